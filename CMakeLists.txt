@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.24)
+project(fusee VERSION 0.1.0 LANGUAGES CXX)
+
+option(FUSEE_PYTHON "Build the Python extension" ON)
+option(FUSEE_DEVELOP "Build the tests, and put the extension beside the Python sources" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+find_package(Threads REQUIRED)
+
+# FMA is explicit in the kernels, so that results do not depend on what a compiler contracts.
+add_compile_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition
+                    -Wall -Wextra -Wno-missing-field-initializers)
+
+add_library(fusee SHARED)
+add_library(fusee::fusee ALIAS fusee)
+target_include_directories(fusee PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
+target_link_libraries(fusee PRIVATE Threads::Threads)
+target_link_options(fusee PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
+
+# Code that runs once for each model is built for size, which also halves the time to build it.
+file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/ir/*.cpp src/aten/*.cpp src/passes/*.cpp)
+set_source_files_properties(${compiler_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS src/core/*.cpp src/eval/*.cpp src/runtime/*.cpp
+     src/backends/reference/*.cpp src/api/*.cpp)
+target_sources(fusee PRIVATE ${compiler_sources} ${runtime_sources})
+include(src/backends/cpu/sources.cmake OPTIONAL)
+
+if(FUSEE_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/src/python/CMakeLists.txt)
+  add_subdirectory(src/python)
+endif()
+
+if(FUSEE_DEVELOP)
+  find_package(GTest REQUIRED)
+  file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+  add_executable(fusee_tests ${test_sources})
+  target_include_directories(fusee_tests PRIVATE src tests/cpp)
+  target_compile_options(fusee_tests PRIVATE -O0)
+  target_link_libraries(fusee_tests PRIVATE fusee GTest::gmock GTest::gtest_main)
+endif()
