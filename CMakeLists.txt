@@ -39,6 +39,15 @@ file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS src/core/*.cpp src/eval/*.cp
 target_sources(fusee PRIVATE ${compiler_sources} ${runtime_sources})
 include(src/backends/cpu/sources.cmake OPTIONAL)
 
+if(SKBUILD)
+  # In a wheel the extension lies in fusee/ and finds the library one folder down.
+  set(CMAKE_INSTALL_RPATH $ORIGIN/lib)
+  install(TARGETS fusee LIBRARY DESTINATION fusee/lib)
+else()
+  install(TARGETS fusee)
+  install(DIRECTORY include/fusee TYPE INCLUDE)
+endif()
+
 if(FUSEE_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/src/python/CMakeLists.txt)
   add_subdirectory(src/python)
 endif()
