@@ -1,0 +1,88 @@
+"""What the worker processes do. Each job is a generator that yields one record for each step."""
+
+import ctypes
+import gc
+import re
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from bench.cache import Record
+from bench.case import Case, Reference, count_flops
+from bench.runtimes import Call, Runtime
+
+
+def record_reference(case: Case, folder: Path) -> Iterator[Record]:
+    module, inputs = workload = case.build()
+    Reference([tensor.numpy() for tensor in inputs], module(*inputs).numpy()).save(folder)
+    yield {"flops": count_flops(workload)}
+
+
+def serve(
+    runtime: Runtime, case: Case, folder: Path, reference_folder: Path, cold: bool, seconds: float
+) -> Iterator[Record]:
+    """Gets the runtime ready, from the module if `cold`; then times one round at each step."""
+    reference = Reference.load(reference_folder)
+    workload = case.build() if cold else None
+    _reset_peak_memory()
+    start = time.perf_counter()
+    if workload:
+        call = runtime.compile(workload, folder, case.threads)
+    else:
+        call = runtime.load(case, reference.inputs, folder)
+    with runtime.mode():
+        output = call()
+        first = {"first_result_s": time.perf_counter() - start, "compile_peak_mb": _peak_memory()}
+        reference.check(output)
+        del workload
+        _reset_peak_memory()
+        gc.disable()
+        _wait_until_idle()
+        yield first
+        while True:
+            # The pause has put the threads to sleep, and the others have had the caches.
+            _time_calls(call, seconds / 5)
+            times, output = _time_calls(call, seconds)
+            error = reference.check(output)
+            _wait_until_idle()
+            yield {"median_s": statistics.median(times), "error": error, "peak_mb": _peak_memory()}
+
+
+def _time_calls(call: Call, seconds: float) -> tuple[list[float], object]:
+    """Calls at least once. Returns each call's time, and the last output."""
+    times = []
+    deadline = time.perf_counter() + seconds
+    while True:
+        start = time.perf_counter()
+        output = call()
+        end = time.perf_counter()
+        times.append(end - start)
+        if end >= deadline:
+            return times, output
+
+
+def _wait_until_idle() -> None:
+    """Waits for this process's spinning threads to sleep, or they would slow the next runtime."""
+    window = 0.02
+    for _ in range(250):
+        used = time.process_time()
+        time.sleep(window)
+        if time.process_time() - used < window / 10:
+            return
+    raise RuntimeError("its threads still spin 5 s after a call, which would slow the others")
+
+
+def _peak_memory() -> float:
+    """The most that was resident since the last reset, in MB."""
+    kibibytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+    return int(kibibytes) * 1024 / 1e6
+
+
+def _reset_peak_memory() -> None:
+    gc.collect()
+    # Hands back what was freed. Only glibc has the function.
+    with suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
