@@ -1,0 +1,14 @@
+#pragma once
+
+#include "runtime/report.h"
+#include "runtime/session.h"
+
+namespace fusee::detail {
+
+// Throws an `Error` that lists the devices if there is none of this name.
+std::unique_ptr<Backend> make_backend(std::string_view device);
+
+// Verifies and compiles a program. `threads` is 0 for the default.
+std::unique_ptr<Session> open_session(Program program, std::string_view device, int threads);
+
+}  // namespace fusee::detail

@@ -1,0 +1,276 @@
+#pragma once
+
+// The IR's operators. Values are immutable and have no layout; each operator gives one value.
+// `fields` lists an operator's attributes for the text form, which also decides equality.
+
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "core/size.h"
+#include "ir/functions.h"
+
+namespace fusee::detail {
+
+struct Type {
+  DType dtype = f32;
+  Shape shape;
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  bool operator==(const Type&) const = default;
+};
+
+void append(std::string& out, const Type& type);  // Such as float32[s0, 3].
+
+using Axes = std::vector<int>;  // Never negative.
+using Ints = std::vector<int64_t>;
+
+// max and min give NaN if any element is. argmax and argmin give the int64 position of the first
+// NaN, or else of the first extreme.
+enum class Reduction : uint8_t { sum, product, max, min, argmax, argmin };
+
+// What a scatter does with the element that is already there.
+enum class Combine : uint8_t { replace, add, multiply, max, min };
+
+namespace op {
+
+// ---- Sources.
+
+struct Input {
+  static constexpr std::string_view name = "input";
+  std::string label;
+  Type type;
+  void fields(auto&& f) { f("label", label), f("type", type); }
+};
+
+struct Constant {
+  static constexpr std::string_view name = "constant";
+  Tensor value;
+  void fields(auto&& f) { f("value", value); }
+};
+
+// A size as a 0-d int64.
+struct SizeValue {
+  static constexpr std::string_view name = "size";
+  Size value;
+  void fields(auto&& f) { f("value", value); }
+};
+
+// 0, 1, ..., length - 1 as int64.
+struct Iota {
+  static constexpr std::string_view name = "iota";
+  Size length;
+  void fields(auto&& f) { f("length", length); }
+};
+
+// ---- Views of (x), which a backend can serve by changing strides.
+
+struct Reshape {
+  static constexpr std::string_view name = "reshape";
+  Shape shape;
+  void fields(auto&& f) { f("shape", shape); }
+};
+
+// Axis i of the result is axis order[i] of x.
+struct Transpose {
+  static constexpr std::string_view name = "transpose";
+  Axes order;
+  void fields(auto&& f) { f("order", order); }
+};
+
+struct Broadcast {
+  static constexpr std::string_view name = "broadcast";
+  Shape shape;
+  void fields(auto&& f) { f("shape", shape); }
+};
+
+// Elements start, start + step, ... of one axis, all within it. The step may be negative.
+struct Slice {
+  static constexpr std::string_view name = "slice";
+  int axis = 0;
+  Size start;
+  Size length;
+  int64_t step = 1;
+  void fields(auto&& f) {
+    f("axis", axis), f("start", start), f("length", length), f("step", step);
+  }
+};
+
+// ---- Movement, of any dtype. Indices are int64; one out of range is an `InputError`.
+
+// (x, ...)
+struct Concat {
+  static constexpr std::string_view name = "concat";
+  int axis = 0;
+  void fields(auto&& f) { f("axis", axis); }
+};
+
+// (x, fill), with a 0-d fill and an amount that is not negative for each side of each axis.
+struct Pad {
+  static constexpr std::string_view name = "pad";
+  Shape before;
+  Shape after;
+  void fields(auto&& f) { f("before", before), f("after", after); }
+};
+
+// (x, update): x with the slice that has the update's length replaced.
+struct UpdateSlice {
+  static constexpr std::string_view name = "update_slice";
+  int axis = 0;
+  Size start;
+  int64_t step = 1;
+  void fields(auto&& f) { f("axis", axis), f("start", start), f("step", step); }
+};
+
+// (x, indices), as `numpy.take`: the indices' shape takes the place of the axis. With `wrap`,
+// negative indices count from the end.
+struct Take {
+  static constexpr std::string_view name = "take";
+  int axis = 0;
+  bool wrap = false;
+  void fields(auto&& f) { f("axis", axis), f("wrap", wrap); }
+};
+
+// (x, indices), as `torch.gather`: the result has the indices' shape, which is nowhere larger
+// than x's but on the axis.
+struct Gather {
+  static constexpr std::string_view name = "gather";
+  int axis = 0;
+  void fields(auto&& f) { f("axis", axis); }
+};
+
+// (x, indices, updates), the inverse of a gather. Updates have the indices' shape, and are
+// applied in row-major order.
+struct Scatter {
+  static constexpr std::string_view name = "scatter";
+  int axis = 0;
+  Combine combine = Combine::replace;
+  void fields(auto&& f) { f("axis", axis), f("combine", combine); }
+};
+
+// (x): the same bytes as another dtype. Between widths the last axis grows or shrinks.
+struct Bitcast {
+  static constexpr std::string_view name = "bitcast";
+  DType dtype = f32;
+  void fields(auto&& f) { f("dtype", dtype); }
+};
+
+// ---- Arithmetic.
+
+// A row of functions.h, under whose name it appears in text.
+struct Elementwise {
+  static constexpr std::string_view name = "elementwise";
+  Fn fn = Fn::add;
+  void fields(auto&&) {}
+};
+
+// (x), by the rules of `convert_element`.
+struct Convert {
+  static constexpr std::string_view name = "convert";
+  DType dtype = f32;
+  void fields(auto&& f) { f("dtype", dtype); }
+};
+
+// (x): the axes, in ascending order, stay with size 1. Only sum and product take an empty axis;
+// argmax and argmin take exactly one axis. The dtype is x's, but for those two.
+struct Reduce {
+  static constexpr std::string_view name = "reduce";
+  Reduction kind = Reduction::sum;
+  Axes axes;
+  void fields(auto&& f) { f("kind", kind), f("axes", axes); }
+};
+
+// (x): the running sum, product, max or min, each element included.
+struct Scan {
+  static constexpr std::string_view name = "scan";
+  Reduction kind = Reduction::sum;
+  int axis = 0;
+  void fields(auto&& f) { f("kind", kind), f("axis", axis); }
+};
+
+// (x): the int64 positions of a stable sort, in which NaN is the largest value.
+struct Argsort {
+  static constexpr std::string_view name = "argsort";
+  int axis = 0;
+  bool descending = false;
+  void fields(auto&& f) { f("axis", axis), f("descending", descending); }
+};
+
+// (a [..., M, K], b [..., K, N]), whose leading axes broadcast.
+struct Matmul {
+  static constexpr std::string_view name = "matmul";
+  void fields(auto&&) {}
+};
+
+// How a window slides over the spatial axes; one entry for each. It takes
+// (size + before + after - dilation * (extent - 1) - 1) // stride + 1 positions.
+struct Sliding {
+  Ints stride;
+  Ints dilation;
+  Shape before;
+  Shape after;
+  void fields(auto&& f) {
+    f("stride", stride), f("dilation", dilation), f("before", before), f("after", after);
+  }
+};
+
+// (x [N, spatial..., C], weight [O, C / groups, extents...]) gives [N, spatial..., O], padding
+// with zeros. Channels are last because that is what kernels want; passes cancel the transposes.
+struct Conv {
+  static constexpr std::string_view name = "conv";
+  Sliding sliding;
+  int64_t groups = 1;
+  void fields(auto&& f) { sliding.fields(f), f("groups", groups); }
+};
+
+// (x [N, spatial..., C]): the sum or max of each window. Padding counts for nothing, so a window
+// that holds nothing else gives 0, or the dtype's lowest value (-inf for a float).
+struct Pool {
+  static constexpr std::string_view name = "pool";
+  Reduction kind = Reduction::max;
+  Ints extent;
+  Sliding sliding;
+  void fields(auto&& f) { f("kind", kind), f("extent", extent), sliding.fields(f); }
+};
+
+// ---- Composites, on floats. composites.cpp defines each by its expansion into the above.
+
+// (x)
+struct Softmax {
+  static constexpr std::string_view name = "softmax";
+  int axis = 0;
+  void fields(auto&& f) { f("axis", axis); }
+};
+
+// (x [..., C], weight [C], bias [C]): layer norm over the last axis, or without `centre`, RMS norm.
+struct Norm {
+  static constexpr std::string_view name = "norm";
+  double epsilon = 0;
+  bool centre = true;
+  void fields(auto&& f) { f("epsilon", epsilon), f("centre", centre); }
+};
+
+// (q [B, L, H, D], k [B, S, G, D], v [B, S, G, E], mask?) gives [B, L, H, E]. Head h reads head
+// h // (H / G) of k and v. The mask has rank 4 and broadcasts to [B, H, L, S]; it is added to the
+// scaled scores, or if bool, is true where a query may attend. With `causal`, query i attends to
+// keys 0 to i. A query whose scores are all -inf gives zeros.
+struct Attention {
+  static constexpr std::string_view name = "attention";
+  double scale = 1;
+  bool causal = false;
+  void fields(auto&& f) { f("scale", scale), f("causal", causal); }
+};
+
+}  // namespace op
+
+using Op = std::variant<op::Input, op::Constant, op::SizeValue, op::Iota, op::Reshape,
+                        op::Transpose, op::Broadcast, op::Slice, op::Concat, op::Pad,
+                        op::UpdateSlice, op::Take, op::Gather, op::Scatter, op::Bitcast,
+                        op::Elementwise, op::Convert, op::Reduce, op::Scan, op::Argsort, op::Matmul,
+                        op::Conv, op::Pool, op::Softmax, op::Norm, op::Attention>;
+
+// An operator's name, or an elementwise function's.
+std::string_view op_name(const Op& op);
+
+}  // namespace fusee::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "runtime/constants.h"
+
+namespace fusee::detail {
+
+// One kernel call of a plan.
+struct StepReport {
+  std::string operators;  // Those fused into it, such as "matmul+add+gelu".
+  std::string kernel;     // "reference" where a tuned backend has none.
+  std::string result;     // Such as "float32[1, 32, 384]".
+  Origin origin;
+  double flops = 0;
+  double bytes = 0;
+  double seconds = 0;  // Only in a profile.
+};
+
+struct PlanReport {
+  std::vector<StepReport> steps;
+  int64_t weight_bytes = 0;
+  int64_t arena_bytes = 0;
+};
+
+// A compiled graph. Any number of threads may use it at once. The inputs are dense and fit the
+// graph's types under `symbols`, and the graph's checks hold.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  // Appends the graph's outputs, each dense and with memory of its own. If `profile` is given,
+  // it receives each step with the time that it took.
+  virtual void run(std::span<const Tensor> inputs, Bindings symbols, std::vector<Tensor>& outputs,
+                   PlanReport* profile) const = 0;
+
+  virtual PlanReport describe(Bindings symbols) const = 0;
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Such as "cpu (avx2)".
+  virtual std::string description() const = 0;
+
+  virtual std::unique_ptr<Executable> compile(const Graph& graph, int threads,
+                                              SharedConstants& shared) const = 0;
+};
+
+}  // namespace fusee::detail

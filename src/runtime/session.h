@@ -1,0 +1,46 @@
+#pragma once
+
+#include <mutex>
+
+#include "ir/program.h"
+#include "runtime/backend.h"
+
+namespace fusee::detail {
+
+// A program compiled for one backend, with its state. Any number of threads may call it; calls of
+// a program that has state take turns.
+class Session {
+ public:
+  // `threads` is 0 for the default.
+  Session(Program program, const Backend& backend, int threads);
+
+  const Program& program() const;
+  int threads() const;
+
+  // Runs a method on its tensor arguments, which may have any strides; int32 is taken for int64.
+  // Arguments that the model writes to are written to. The results are dense and the caller's.
+  // Throws an `InputError` that names the argument if the call does not fit.
+  std::vector<Tensor> run(std::span<const Tensor> arguments, int method = 0);
+
+  // The median time of each step over several calls, which change no argument and no state.
+  PlanReport profile(std::span<const Tensor> arguments, int method = 0);
+
+  // The signature, the conditions on sizes, the steps with their kernels, and the memory.
+  std::string explain() const;
+
+  // The same weights with the initial state.
+  std::unique_ptr<Session> fork() const;
+  void reset();
+
+ private:
+  struct Compiled;
+  explicit Session(std::shared_ptr<const Compiled> compiled);
+
+  std::vector<Tensor> call(std::span<const Tensor> arguments, int method, PlanReport* profile);
+
+  std::shared_ptr<const Compiled> compiled_;
+  std::mutex state_mutex_;
+  std::vector<Tensor> state_;
+};
+
+}  // namespace fusee::detail
