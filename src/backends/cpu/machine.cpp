@@ -3,9 +3,10 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <stdexcept>
 #include <string>
 #include <string_view>
+
+#include "fusee/error.h"
 
 namespace fusee::detail::cpu {
 namespace {
@@ -18,8 +19,7 @@ Isa isa_cap() {
   for (Isa isa : kNativeIsas) {
     if (std::string_view(text) == name(isa)) return isa;
   }
-  throw std::invalid_argument(std::string("FUSEE_ISA is '") + text +
-                              "', but must be baseline, avx2 or avx512.");
+  throw Error(std::string("FUSEE_ISA is '") + text + "', but must be baseline, avx2 or avx512.");
 }
 
 CacheSizes query_cache_sizes() {

@@ -48,6 +48,7 @@ FUSEE_INLINE Vec operator-(Vec a, Vec b) { return {a.raw - b.raw}; }
 FUSEE_INLINE Vec operator*(Vec a, Vec b) { return {a.raw * b.raw}; }
 FUSEE_INLINE Vec operator/(Vec a, Vec b) { return {a.raw / b.raw}; }
 FUSEE_INLINE Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
+FUSEE_INLINE void accumulate(Vec& sum, Vec a, Vec b) { sum = fma(a, b, sum); }
 FUSEE_INLINE Vec fnma(Vec a, Vec b, Vec c) { return c - a * b; }
 FUSEE_INLINE Vec min(Vec a, Vec b) { return {a.raw < b.raw ? a.raw : b.raw}; }
 FUSEE_INLINE Vec max(Vec a, Vec b) { return {a.raw > b.raw ? a.raw : b.raw}; }

@@ -7,6 +7,7 @@
 //   load_first(p, n)      touches only n floats, 0 <= n <= kLanes; the other lanes are zero
 //   store_first(p, v, n)  likewise; first_lanes(n) is the mask of those lanes
 //   fma(a, b, c)          a * b + c; fnma is c - a * b. The baseline rounds twice.
+//   accumulate(s, a, b)   s = fma(a, b, s), kept in its register: for loops that use them all
 //   min(a, b), max(a, b)  b when either is NaN, so max(zero(), x) lets a NaN in x through
 //   round                 to the nearest, ties to even; to_int likewise, within int32's range
 //   bits, from_bits       reinterpret; shift_right is arithmetic

@@ -1,0 +1,175 @@
+#include "backends/cpu/dense/product.h"
+
+#include <algorithm>
+
+#include "backends/cpu/machine.h"
+
+namespace fusee::detail::cpu {
+namespace {
+
+constexpr int64_t kLine = 16;  // floats in a cache line
+
+// Rough cycles for each float, beyond the arithmetic.
+constexpr double kReadCycles = 0.08;    // from the shared cache or memory, mostly prefetched
+constexpr double kGatherCycles = 0.25;  // copied in runs
+constexpr double kPackCycles = 0.5;     // transposed
+constexpr double kSpillCycles = 0.25;   // pushed out of L2 before it is used again
+constexpr double kTileCycles = 500;     // for each tile
+
+int64_t l2_floats() { return cache_sizes().l2 / static_cast<int64_t>(sizeof(float)); }
+
+// A block of b takes a quarter of L2, as does the next one that is being fetched, and is at least
+// two panels wide. The depth decides the order of the sums, so the threads must not bear on it.
+int64_t choose_block_depth(const GemmKernels& gemm, int64_t depth) {
+  const int64_t limit = l2_floats() / 8 / gemm.panel_width;
+  if (depth <= limit) return std::max<int64_t>(depth, 1);
+  return round_up(ceil_div(depth, ceil_div(depth, limit)), kLine);
+}
+
+// The kernel for one or two rows works on eight vectors at once.
+int64_t column_unit(const GemmKernels& gemm, int64_t rows) {
+  return rows <= 2 ? 8 * gemm.lanes : gemm.panel_width;
+}
+
+int64_t choose_block_columns(const GemmKernels& gemm, int64_t rows, int64_t block_depth) {
+  // Nothing hides the fetch of a step's first block. Few rows stay in L2 however narrow the blocks
+  // are, so they take narrow ones.
+  const int64_t floats = std::min(l2_floats() / 4, rows * block_depth);
+  const int64_t unit = column_unit(gemm, rows);
+  return std::max<int64_t>(floats / block_depth / unit, 1) * unit;
+}
+
+}  // namespace
+
+GemmFinish offset(GemmFinish finish, int64_t row, int64_t column) {
+  if (finish.bias != nullptr) finish.bias += column;
+  if (finish.residual != nullptr) finish.residual += row * finish.residual_stride + column;
+  return finish;
+}
+
+TiledProduct::TiledProduct(Isa isa, const ProductShape& shape, int threads)
+    : gemm_(kernels<GemmKernels>(isa)),
+      patch_kernels_(kernels<PatchKernels>(isa)),
+      shape_(shape),
+      block_depth_(choose_block_depth(gemm_, shape.depth)),
+      block_columns_(choose_block_columns(gemm_, shape.rows, block_depth_)),
+      grid_({.matrices = shape.matrices,
+             .rows = shape.rows,
+             .columns = shape.columns,
+             .column_unit = column_unit(gemm_, shape.rows),
+             .threads = threads,
+             .cycles = [this](int64_t rows, int64_t columns) {
+               return tile_cycles(rows, columns);
+             }}) {}
+
+double TiledProduct::tile_cycles(int64_t rows, int64_t columns) const {
+  const auto m = static_cast<double>(rows);
+  const auto n = static_cast<double>(columns);
+  const auto k = static_cast<double>(shape_.depth + 1);
+  // Fewer than four rows wait for their weights.
+  double cycles = kTileCycles + std::max(m, 4.0) * n * k / (2 * gemm_.lanes);
+  if (copies_a()) {
+    cycles += m * k * kGatherCycles;
+  } else if (rows * shape_.depth > l2_floats() / 2) {
+    cycles += m * k * kReadCycles * static_cast<double>(ceil_div(columns, block_columns_));
+  } else {
+    cycles += m * k * kReadCycles / 4;
+  }
+  cycles += n * k * (shape_.b ? kPackCycles : kReadCycles);
+  // The results are read again by the epilogue, and a copy of a by the kernel.
+  const int64_t kept = rows * (columns + (copies_a() ? block_depth_ : 0));
+  return cycles + static_cast<double>(std::max<int64_t>(kept - l2_floats() / 2, 0)) * kSpillCycles *
+                      static_cast<double>(ceil_div(shape_.depth + 1, block_depth_));
+}
+
+// An odd number of lines, so that a strip's rows fall in different cache sets.
+int64_t TiledProduct::a_scratch_stride() const {
+  return (ceil_div(block_depth_ + gemm_.lanes, kLine) | 1) * kLine;
+}
+
+int64_t TiledProduct::a_scratch_floats() const {
+  return copies_a() ? grid_.max_rows() * a_scratch_stride() : 0;
+}
+
+int64_t TiledProduct::b_scratch_floats() const {
+  return shape_.b ? block_depth_ * std::min(block_columns_, grid_.max_columns()) : 0;
+}
+
+void TiledProduct::copy_a(const PatchBlock& block) const {
+  if (shape_.patches) {
+    patch_kernels_.gather(*shape_.patches, block);
+    return;
+  }
+  const auto [row_stride, depth_stride] = shape_.a;
+  const float* a = block.input + block.row * row_stride + block.column * depth_stride;
+  // A line's worth of depth at a time, so that the lines of a transposed matrix stay in L1.
+  for (int64_t begin = 0; begin < block.columns; begin += kLine) {
+    const int64_t end = std::min(begin + kLine, block.columns);
+    for (int64_t r = 0; r < block.rows; ++r) {
+      for (int64_t k = begin; k < end; ++k) {
+        block.out[r * block.out_stride + k] = a[r * row_stride + k * depth_stride];
+      }
+    }
+  }
+}
+
+const float* TiledProduct::panels_at(const float* b, int64_t k, int64_t column) const {
+  return b + column * shape_.depth + k * gemm_.panel_width;
+}
+
+void TiledProduct::run(const ProductOperands& operands, int64_t tile, float* scratch) const {
+  const Region region = grid_[tile];
+  const int64_t column_end = region.column + region.columns;
+  float* const b_scratch = scratch + a_scratch_floats();
+  GemmBlock block{.rows = region.rows, .c_stride = shape_.c_stride};
+  // An empty sum still takes one pass, which stores the zeros.
+  for (int64_t k = 0; k == 0 || k < shape_.depth; k += block_depth_) {
+    block.depth = std::min(block_depth_, shape_.depth - k);
+    block.accumulate = k > 0;
+    const bool last = k + block.depth == shape_.depth;
+    if (copies_a()) {
+      block.a = scratch;
+      block.a_stride = a_scratch_stride();
+      copy_a({.input = operands.a,
+              .row = region.row,
+              .rows = region.rows,
+              .column = k,
+              .columns = block.depth,
+              .out = scratch,
+              .out_stride = block.a_stride});
+    } else {
+      block.a = operands.a + region.row * shape_.a.row + k;
+      block.a_stride = shape_.a.row;
+    }
+    for (int64_t column = region.column; column < column_end; column += block_columns_) {
+      block.columns = std::min(block_columns_, column_end - column);
+      block.c = operands.c + region.row * shape_.c_stride + column;
+      if (last) block.finish = offset(operands.finish, region.row, column);
+      if (shape_.b) {
+        block.b = b_scratch;
+        block.panel_stride = block.depth * gemm_.panel_width;
+        gemm_.pack({.depth = block.depth,
+                    .columns = block.columns,
+                    .source = operands.b + k * shape_.b->row + column * shape_.b->column,
+                    .depth_stride = shape_.b->row,
+                    .column_stride = shape_.b->column,
+                    .panels = b_scratch,
+                    .panel_stride = block.panel_stride});
+      } else {
+        block.b = panels_at(operands.b, k, column);
+        block.panel_stride = shape_.depth * gemm_.panel_width;
+        if (column + block.columns < column_end) {
+          block.next_b = panels_at(operands.b, k, column + block.columns);
+        } else if (!last) {
+          block.next_b = panels_at(operands.b, k + block.depth, region.column);
+        } else {
+          // This thread will most likely take the next tile too.
+          block.next_b = panels_at(operands.b, 0, grid_[(tile + 1) % grid_.size()].column);
+        }
+      }
+      gemm_.multiply(block);
+    }
+  }
+}
+
+}  // namespace fusee::detail::cpu

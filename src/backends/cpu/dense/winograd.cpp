@@ -1,0 +1,243 @@
+#include "backends/cpu/dense/winograd.h"
+
+#include <algorithm>
+
+#include "backends/cpu/machine.h"
+
+namespace fusee::detail::cpu {
+namespace {
+
+constexpr int64_t kLine = 16;  // floats in a cache line
+
+// Rough cycles.
+constexpr double kTransformCycles = 4;  // for a vector of one point
+constexpr double kMemoryCycles = 0.8;   // for a weight that comes from memory
+constexpr double kSharedCycles = 0.3;   // for one that comes from the shared cache
+constexpr double kSpillCycles = 0.1;    // for a float of scratch memory that L2 cannot hold
+
+// An odd number of lines, so that the points of a square fall in different cache sets.
+int64_t staggered(int64_t floats) { return (ceil_div(floats, kLine) | 1) * kLine; }
+
+int64_t l2_floats() { return cache_sizes().l2 / static_cast<int64_t>(sizeof(float)); }
+
+// Prefetching overlaps most of the shorter with the longer.
+double overlapped(double a, double b) { return std::max(a, b) + 0.25 * std::min(a, b); }
+
+bool is_plain_3x3(const Patches& patches) {
+  const auto& [d, h, w] = patches.axes;
+  const auto plain = [](const WindowAxis& a) {
+    return a.taps == 3 && a.stride == 1 && a.dilation == 1;
+  };
+  return d.input == 1 && d.output == 1 && d.taps == 1 && d.padding == 0 && plain(h) && plain(w) &&
+         patches.channels == patches.pixel_stride;
+}
+
+}  // namespace
+
+int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_t filters) {
+  if (!is_plain_3x3(patches) || patches.channels < kLine || filters < kLine) return 0;
+  const double lanes = kernels<GemmKernels>(isa).lanes;
+  const auto weights = static_cast<double>(patches.channels * filters);
+  const auto count = [&](int side) {
+    return static_cast<double>(images * ceil_div(patches.axes[1].output, side) *
+                               ceil_div(patches.axes[2].output, side));
+  };
+  int best_side = 0;
+  double best = 9 * weights * overlapped(count(1) / (2 * lanes), kMemoryCycles);
+  for (const int side : {2, 4}) {
+    const double vectors = count(side) * static_cast<double>(patches.channels + filters) / lanes;
+    const double cycles = (side + 2) * (side + 2) *
+                          (weights * overlapped(count(side) / (2 * lanes), kMemoryCycles) +
+                           vectors * kTransformCycles);
+    if (cycles < best) {
+      best = cycles;
+      best_side = side;
+    }
+  }
+  return best_side;
+}
+
+int64_t winograd_point_stride(Isa isa, int64_t channels, int64_t filters) {
+  return staggered(channels * round_up(filters, kernels<GemmKernels>(isa).panel_width));
+}
+
+const WinogradTransforms& winograd_transforms(Isa isa, int side) {
+  const auto& all = kernels<WinogradKernels>(isa);
+  return side == 2 ? all.two : all.four;
+}
+
+TiledWinograd::TiledWinograd(Isa isa, const WinogradShape& shape, int threads)
+    : gemm_(kernels<GemmKernels>(isa)),
+      patch_kernels_(kernels<PatchKernels>(isa)),
+      transforms_(winograd_transforms(isa, shape.side)),
+      shape_(shape),
+      squares_down_(ceil_div(height().output, shape.side)),
+      squares_across_(ceil_div(width().output, shape.side)),
+      weight_stride_(winograd_point_stride(isa, shape.patches.channels, shape.filters)),
+      grid_(
+          {.matrices = 1,
+           .rows = square_count(),
+           .columns = shape.filters,
+           // The transforms need a whole vector, so a narrower last tile must not arise.
+           .column_unit = (shape.filters - 1) % gemm_.panel_width + 1 >= gemm_.lanes
+                              ? gemm_.panel_width
+                              : round_up(shape.filters, gemm_.panel_width),
+           .threads = threads,
+           .cycles = [this](int64_t rows, int64_t columns) { return tile_cycles(rows, columns); }}),
+      input_stride_(staggered(grid_.max_rows() * shape.patches.channels)),
+      sum_stride_(staggered(grid_.max_rows() * grid_.max_columns())) {}
+
+double TiledWinograd::tile_cycles(int64_t squares, int64_t filters) const {
+  const int64_t channels = shape_.patches.channels;
+  const auto weights = static_cast<double>(points() * channels * filters);
+  const int64_t scratch = points() * squares * (channels + filters);
+  const double arithmetic = static_cast<double>(squares) / (2 * gemm_.lanes);
+  // Of the tiles that use the same weights, the first brings them from memory.
+  const double first = static_cast<double>(squares) / static_cast<double>(square_count());
+  return weights * (first * overlapped(arithmetic, kMemoryCycles) +
+                    (1 - first) * overlapped(arithmetic, kSharedCycles)) +
+         static_cast<double>(scratch) * kTransformCycles / gemm_.lanes +
+         static_cast<double>(std::max<int64_t>(scratch - l2_floats() / 2, 0)) * kSpillCycles;
+}
+
+int64_t TiledWinograd::scratch_floats() const {
+  const int64_t depth = 9 * shape_.patches.channels;
+  return std::max(points() * (input_stride_ + sum_stride_),
+                  depth * gemm_.panel_width + gemm_.strip_height * (depth + gemm_.lanes)) +
+         shape_.patches.channels;
+}
+
+TiledWinograd::Corner TiledWinograd::corner(int64_t square) const {
+  const int64_t line = square / squares_across_;
+  return {.image = line / squares_down_,
+          .y = line % squares_down_ * shape_.side,
+          .x = square % squares_across_ * shape_.side};
+}
+
+void TiledWinograd::run(const ProductOperands& operands, int64_t tile, float* scratch) const {
+  const Region region = grid_[tile];
+  float* sums = scratch + points() * input_stride_;
+  transform_inputs(operands.a, region, sums + points() * sum_stride_, scratch);
+  multiply(scratch, operands.b, tile, sums);
+  // The transforms spread a NaN over its whole square, and turn an infinity into one.
+  if (!transform_outputs(operands, region, sums)) run_directly(operands, tile, scratch);
+}
+
+void TiledWinograd::transform_inputs(const float* input, const Region& region, float* zeros,
+                                     float* out) const {
+  const int64_t channels = shape_.patches.channels;
+  std::fill_n(zeros, channels, 0.0F);
+  for (int64_t i = 0; i < region.rows; ++i) {
+    const auto [image, y, x] = corner(region.row + i);
+    transforms_.input({.y = y - height().padding,
+                       .x = x - width().padding,
+                       .height = height().input,
+                       .width = width().input,
+                       .pixel_stride = channels,
+                       .channels = channels,
+                       .point_stride = input_stride_},
+                      input + image * height().input * width().input * channels, zeros,
+                      out + i * channels);
+  }
+}
+
+void TiledWinograd::multiply(const float* inputs, const float* weights, int64_t tile,
+                             float* sums) const {
+  const Region region = grid_[tile];
+  const int64_t channels = shape_.patches.channels;
+  const int64_t step = round_up(ceil_div(l2_floats() / 32, channels), gemm_.panel_width);
+  for (int64_t point = 0; point < points(); ++point) {
+    const float* panels = weights + point * weight_stride_ + region.column * channels;
+    const float* following = point + 1 < points()
+                                 ? panels + weight_stride_
+                                 : weights + grid_[(tile + 1) % grid_.size()].column * channels;
+    for (int64_t column = 0; column < region.columns; column += step) {
+      const bool last = column + step >= region.columns;
+      gemm_.multiply({.rows = region.rows,
+                      .columns = std::min(step, region.columns - column),
+                      .depth = channels,
+                      .a = inputs + point * input_stride_,
+                      .a_stride = channels,
+                      .b = panels + column * channels,
+                      .panel_stride = channels * gemm_.panel_width,
+                      .c = sums + point * sum_stride_ + column,
+                      .c_stride = region.columns,
+                      .next_b = last ? following : panels + (column + step) * channels});
+    }
+  }
+}
+
+bool TiledWinograd::transform_outputs(const ProductOperands& operands, const Region& region,
+                                      const float* sums) const {
+  for (int64_t i = 0; i < region.rows; ++i) {
+    const auto [image, y, x] = corner(region.row + i);
+    const int64_t first_pixel = image * height().output * width().output;
+    const bool finite = transforms_.output(
+        {.y = y,
+         .x = x,
+         .height = height().output,
+         .width = width().output,
+         .pixel_stride = shape_.filters,
+         .channels = region.columns,
+         .point_stride = sum_stride_},
+        sums + i * region.columns, offset(operands.finish, first_pixel, region.column),
+        operands.c + first_pixel * shape_.filters + region.column);
+    if (!finite) return false;
+  }
+  return true;
+}
+
+void TiledWinograd::run_directly(const ProductOperands& operands, int64_t tile,
+                                 float* scratch) const {
+  const Region region = grid_[tile];
+  const int64_t channels = shape_.patches.channels;
+  const int64_t depth = 9 * channels;
+  const int64_t end = region.column + region.columns;
+  float* patches = scratch + depth * gemm_.panel_width;
+  for (int64_t column = region.column; column < end; column += gemm_.panel_width) {
+    transforms_.recover_weights(
+        {.channels = channels, .width = gemm_.panel_width, .point_stride = weight_stride_},
+        operands.b + column * channels, scratch);
+    const auto convolve = [&](const Region& run) {
+      for (int64_t row = run.row; row < run.row + run.rows; row += gemm_.strip_height) {
+        const int64_t rows = std::min<int64_t>(gemm_.strip_height, run.row + run.rows - row);
+        patch_kernels_.gather(shape_.patches, {.input = operands.a,
+                                               .row = row,
+                                               .rows = rows,
+                                               .column = 0,
+                                               .columns = depth,
+                                               .out = patches,
+                                               .out_stride = depth + gemm_.lanes});
+        gemm_.multiply({.rows = rows,
+                        .columns = std::min<int64_t>(gemm_.panel_width, end - column),
+                        .depth = depth,
+                        .a = patches,
+                        .a_stride = depth + gemm_.lanes,
+                        .b = scratch,
+                        .c = operands.c + row * shape_.filters + column,
+                        .c_stride = shape_.filters,
+                        .finish = offset(operands.finish, row, column)});
+      }
+    };
+    for_each_run(tile, std::cref(convolve));
+  }
+}
+
+void TiledWinograd::for_each_run(int64_t tile,
+                                 const std::function<void(const Region&)>& visit) const {
+  const Region region = grid_[tile];
+  const int64_t end = region.row + region.rows;
+  for (int64_t square = region.row; square < end;) {
+    const auto [image, y, x] = corner(square);
+    const int64_t squares = std::min(end - square, squares_across_ - x / shape_.side);
+    for (int64_t line = y; line < std::min(y + shape_.side, height().output); ++line) {
+      visit({.row = (image * height().output + line) * width().output + x,
+             .rows = std::min(squares * shape_.side, width().output - x),
+             .column = region.column,
+             .columns = region.columns});
+    }
+    square += squares;
+  }
+}
+
+}  // namespace fusee::detail::cpu
