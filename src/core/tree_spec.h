@@ -8,16 +8,32 @@ namespace fusee::detail {
 
 // How a flat list of tensors is nested. Leaves are numbered depth first.
 struct TreeSpec {
-  enum class Kind : uint8_t { tensor, tuple, list, dict };
+  enum class Kind : uint8_t {
+    tensor,
+    number,    // A leaf that is a 0-d tensor to the program and a plain number to the caller.
+    constant,  // No leaf: a value that capture froze.
+    tuple,
+    list,
+    dict,
+    record,  // An object, whose attributes are its children.
+  };
 
   Kind kind = Kind::tuple;
+  std::string text;  // A constant as Python prints it, or the name of a container's own class.
   std::vector<std::string> keys;
   std::vector<TreeSpec> children;
 };
 
+struct Parameter {
+  std::string name;
+  bool by_position = true;
+  bool by_name = true;
+  TreeSpec tree;
+};
+
 // The shape of a method's arguments and results, as the caller sees them.
 struct Signature {
-  TreeSpec arguments;
+  std::vector<Parameter> parameters;  // Those that may be given by position come first.
   TreeSpec results;
 };
 
