@@ -76,4 +76,4 @@ def count_flops(workload: Workload) -> int:
     # The counter has no formula for the CPU's fused attention and would count it as nothing.
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         module(*inputs)
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())

@@ -1,5 +1,8 @@
-// Prints the float32 GFLOP/s that THREADS threads reach on multiply-adds between registers, and the
-// width of the vectors in bits. Build it for the processor at hand, with -ffp-contract=fast.
+// Usage: fma_peak CPU...
+// Prints the float32 GFLOP/s that one thread on each CPU reaches on multiply-adds between
+// registers, and the vectors' width in bits. Build it for the processor, with -ffp-contract=fast.
+#include <sched.h>
+
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -24,7 +27,12 @@ constexpr int kTrials = 20;
 
 using Vector [[gnu::vector_size(kLanes * sizeof(float))]] = float;
 
-void multiply_add() {
+void multiply_add(int cpu) {
+  // A trial is too short for the scheduler to spread the threads out by itself.
+  cpu_set_t only{};
+  CPU_SET(cpu, &only);
+  sched_setaffinity(0, sizeof(only), &only);
+
   // Volatile, so that the compiler can neither fold the loop nor drop it.
   volatile float opaque = 0.5f;
   const Vector factor = Vector{} + opaque;
@@ -39,20 +47,21 @@ void multiply_add() {
   }
 }
 
-double trial(int threads) {
+double trial(const std::vector<int>& cpus) {
   const auto start = std::chrono::steady_clock::now();
   std::vector<std::thread> workers;
-  for (int i = 0; i < threads; ++i) workers.emplace_back(multiply_add);
+  for (int cpu : cpus) workers.emplace_back(multiply_add, cpu);
   for (std::thread& worker : workers) worker.join();
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  return 2e-9 * kLanes * kSums * kSteps * threads / elapsed.count();
+  return 2e-9 * kLanes * kSums * kSteps * cpus.size() / elapsed.count();
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const int threads = argc > 1 ? std::stoi(argv[1]) : 1;
+  std::vector<int> cpus;
+  for (int i = 1; i < argc; ++i) cpus.push_back(std::stoi(argv[i]));
   double best = 0;
-  for (int i = 0; i < kTrials; ++i) best = std::max(best, trial(threads));
+  for (int i = 0; i < kTrials; ++i) best = std::max(best, trial(cpus));
   std::printf("%.1f %d\n", best, kLanes * 32);
 }

@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from bench.case import Array, Case
 
 if TYPE_CHECKING:
@@ -19,7 +21,7 @@ Call = Callable[[], object]
 
 class Runtime(ABC):
     name: str
-    # Printed in the report and part of the cache's key: change it with the settings.
+    # Printed in the report. Part of the cache's key, so change it when the compiled files change.
     settings: str
     packages: tuple[str, ...] = ()
     # Whether `compile` leaves files in its folder that make `load` quick.
@@ -76,7 +78,11 @@ class Inductor(Eager):
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
         import torch
         from torch._inductor import config
+        from torch._inductor.codegen.cpp_wrapper_cpu import CppWrapperCpu
 
+        # Inductor writes each frozen weight's address into a comment, so that the C++ differs from
+        # run to run and misses its own cache. Leave those comments out.
+        CppWrapperCpu.write_constant = lambda *_: None  # type: ignore[method-assign]
         # Dynamo reads `freezing` too, and does not see the options given to torch.compile.
         config.freezing = True
         config.cpp_wrapper = True
@@ -86,7 +92,10 @@ class Inductor(Eager):
 
 
 class Exporting(Runtime):
-    """A runtime that converts the module to a file, and serves that file without PyTorch."""
+    """A runtime that converts the module to a file, and serves that file without PyTorch.
+
+    The caller of `open` keeps the inputs alive, as the runtime reads them in place.
+    """
 
     @abstractmethod
     def export(self, workload: Workload, folder: Path) -> None: ...
@@ -119,9 +128,19 @@ class OnnxRuntime(Exporting):
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.intra_op_num_threads = threads
         session = ort.InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
-        feed = {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)}
-        outputs = [session.get_outputs()[0].name]
-        return lambda: session.run(outputs, feed)[0]
+        # Buffers bound once save a third of the smallest model's time.
+        binding = session.io_binding()
+        for port, array in zip(session.get_inputs(), inputs, strict=True):
+            binding.bind_cpu_input(port.name, array)
+        (port,) = session.get_outputs()
+        output = np.zeros(port.shape, np.float32)
+        binding.bind_output(port.name, "cpu", 0, output.dtype, output.shape, output.ctypes.data)
+
+        def call() -> Array:
+            session.run_with_iobinding(binding)
+            return output
+
+        return call
 
 
 class OnnxRuntimeTransformers(OnnxRuntime):
@@ -163,7 +182,16 @@ class OpenVino(Exporting):
         }
         model = ov.Core().compile_model(folder / "model.xml", "CPU", config)
         request = model.create_infer_request()
-        return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
+        # Buffers bound once save two thirds of the smallest model's time.
+        for index, array in enumerate(inputs):
+            request.set_input_tensor(index, ov.Tensor(array, shared_memory=True))
+        output: Array = request.get_output_tensor().data
+
+        def call() -> Array:
+            request.infer(share_inputs=True, share_outputs=True)
+            return output
+
+        return call
 
 
 RUNTIMES: dict[str, Runtime] = {

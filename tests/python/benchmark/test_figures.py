@@ -1,0 +1,98 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from bench import report
+from bench.case import Case, Reference, count_flops
+from bench.machine import Peak
+from bench.race import Race, Result, Schedule, turn_order
+
+PEAK = Peak(gflops=100.0, vector_bits=256)
+
+
+def make_race(*results):
+    return Race(Case("model", batch=1, threads=2), flops=10**9, results=list(results))
+
+
+def timed(name, *medians, **fields):
+    return Result(name, round_medians_s=list(medians), **fields)
+
+
+def test_ratio_is_against_the_fastest_peer_that_did_not_fail():
+    ours = timed("fusee", 0.02)
+    broken = timed("broken", 0.001, failure="wrong output")
+    race = make_race(ours, timed("slow", 0.09), timed("fast", 0.03), broken)
+    assert race.fastest_peer.runtime == "fast"
+    assert report.speed_ratio(race, ours) == pytest.approx(1.5)
+    assert report.speed_ratio(race, broken) is None
+    assert report.share_of_peak(race, ours, PEAK) == pytest.approx(0.5)
+
+
+def test_no_ratio_is_claimed_without_a_peer():
+    race = make_race(timed("fusee", 0.02))
+    assert report.speed_ratio(race, race.fusee) is None
+
+
+def test_one_disturbed_round_moves_neither_median_nor_spread():
+    result = timed("fusee", 9.0, 10.0, 500.0, 11.0, 9.0)
+    assert result.median_s == 10.0
+    assert result.spread == pytest.approx(0.2)
+
+
+def test_every_runtime_gets_to_go_first():
+    orders = ["".join(turn_order("abc", number)) for number in range(4)]
+    assert orders == ["abc", "bca", "cab", "abc"]
+
+
+def test_every_report_names_a_failed_peer():
+    race = make_race(timed("fusee", 0.02), Result("broken", failure="no such operator"))
+    assert "broken failed: no such operator" in report.table(race, PEAK)
+    assert "broken" in report.summary([race])
+    setting = report.Setting("processor", {2: PEAK}, Schedule(1, 0.1), [])
+    results = json.loads(json.dumps(report.as_json(setting, [race])))["cases"][0]["results"]
+    assert results[0]["median_s"] == 0.02
+    assert results[1] == {"runtime": "broken", "failure": "no such operator"}
+
+
+@pytest.mark.parametrize("earlier", [False, True])
+def test_cold_figures_from_an_earlier_run_are_labelled(earlier):
+    race = make_race(timed("peer", 0.02, first_result_s=12.0, recorded_earlier=earlier))
+    assert (r"12.0 s \*" in report.table(race, PEAK)) == earlier
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"), [(3.5e-5, "35.0 us"), (0.009, "9.00 ms"), (0.222, "222 ms"), (4, "4.00 s")]
+)
+def test_durations_have_three_digits(seconds, text):
+    assert report.duration(seconds) == text
+
+
+def test_error_is_relative_to_the_largest_output():
+    reference = Reference([], np.float32([0, -1000]))
+    assert reference.check(np.float32([0.05, -1000])) == pytest.approx(5e-5)
+
+
+@pytest.mark.parametrize(
+    "output",
+    [np.float32([1, 1.001]), np.float32([1, np.nan]), np.float32([1]), np.float16([1, 1])],
+    ids=["value", "nan", "shape", "dtype"],
+)
+def test_a_wrong_output_is_refused(output):
+    with pytest.raises(ValueError, match="eager"):
+        Reference([], np.float32([1, 1])).check(output)
+
+
+def test_flops_include_attention():
+    class Attention(nn.Linear):
+        def forward(self, x):
+            x = super().forward(x)
+            return nn.functional.scaled_dot_product_attention(x, x, x)
+
+    heads, length, width = 3, 5, 8
+    projection = 2 * heads * length * width * width
+    attention = 2 * 2 * heads * length * length * width
+    workload = (Attention(width, width), (torch.ones(1, heads, length, width),))
+    assert count_flops(workload) == projection + attention

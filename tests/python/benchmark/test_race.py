@@ -1,0 +1,66 @@
+import pytest
+from benchmark.fake_runtimes import OUTPUT, Correct, Crashing, EmptyCase, Raising, RightOnlyOnce
+
+from bench import cache, race
+from bench.case import Case, Reference
+
+SCHEDULE = race.Schedule(rounds=2, seconds=0.001)
+
+
+@pytest.fixture
+def case(tmp_path, monkeypatch):
+    monkeypatch.setenv("FUSEE_BENCH_CACHE", str(tmp_path))
+    case = EmptyCase("empty", batch=1, threads=1)
+    folder = cache.entry(case, "reference")
+
+    def record():
+        Reference([], OUTPUT).save(folder)
+        return {"flops": 1}
+
+    cache.fill(folder, record)
+    return case
+
+
+def test_failing_runtimes_are_reported_and_the_others_go_on(case):
+    done = race.run(case, [Raising(), Crashing(), RightOnlyOnce(), Correct()], SCHEDULE)
+    raising, crashing, wrong, correct = done.results
+    assert "NotImplementedError: no such operator" in raising.failure
+    assert "ended with status 3" in crashing.failure
+    assert "differs from eager" in wrong.failure
+    assert correct.failure is None
+    assert len(correct.round_medians_s) == SCHEDULE.rounds
+
+
+def test_first_result_stays_the_cold_figure_until_measured_again(case):
+    first, cached, cold = (
+        race.run(case, [Correct()], SCHEDULE, cold=cold).results[0] for cold in (False, False, True)
+    )
+    assert [result.recorded_earlier for result in (first, cached, cold)] == [False, True, False]
+    assert cached.first_result_s == first.first_result_s
+
+
+def test_an_interrupted_fill_is_not_trusted(tmp_path):
+    folder = tmp_path / "entry"
+
+    def interrupted():
+        (folder / "half").touch()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.fill(folder, interrupted)
+    assert cache.fill(folder, lambda: {"left": len(list(folder.iterdir()))}) == {"left": 0}
+
+
+def test_cache_entries_depend_on_all_that_shapes_them(monkeypatch):
+    case = Case("minilm", batch=1, threads=2)
+    entries = [
+        cache.entry(case, "peer"),
+        cache.entry(Case("minilm", batch=8, threads=2), "peer"),
+        cache.entry(Case("minilm", batch=1, threads=1), "peer"),
+        cache.entry(case, "peer", settings="other"),
+    ]
+    monkeypatch.setattr(cache, "processor_name", lambda: "another processor")
+    entries.append(cache.entry(case, "peer"))
+    monkeypatch.setattr(cache.metadata, "version", lambda package: "99")
+    entries.append(cache.entry(case, "peer"))
+    assert len(set(entries)) == len(entries)
