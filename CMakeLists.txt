@@ -2,7 +2,8 @@ cmake_minimum_required(VERSION 3.24)
 project(fusee VERSION 0.1.0 LANGUAGES CXX)
 
 option(FUSEE_PYTHON "Build the Python extension" ON)
-option(FUSEE_DEVELOP "Build the tests, and put the extension beside the Python sources" OFF)
+option(FUSEE_DEVELOP "Put the extension beside the Python sources" OFF)
+option(FUSEE_TESTS "Build the C++ tests" ${FUSEE_DEVELOP})
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -52,7 +53,7 @@ if(FUSEE_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/src/python/CMakeLists.txt)
   add_subdirectory(src/python)
 endif()
 
-if(FUSEE_DEVELOP)
+if(FUSEE_TESTS)
   find_package(GTest REQUIRED)
   file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
   add_executable(fusee_tests ${test_sources})

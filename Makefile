@@ -1,0 +1,89 @@
+# Each target sets up what it needs in the virtual environment. `make help` lists them.
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build
+
+BIN := $(abspath $(VENV))/bin
+STAMPS := $(VENV)/stamps
+TEST_LIBRARIES := $(abspath $(VENV))/test-libraries
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements-dev.txt
+CXX_FOLDERS := include src tests/cpp bench
+CXX_FILES = $(shell find $(wildcard $(CXX_FOLDERS)) -name '*.cpp' -o -name '*.h')
+CONFIGURE = $(BIN)/cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DFUSEE_DEVELOP=ON \
+            -DPython_EXECUTABLE=$(BIN)/python -DCMAKE_PREFIX_PATH=$(TEST_LIBRARIES)/usr
+JOBS ?= $(shell nproc)
+
+export PATH := $(BIN):$(PATH)
+# With paths relative to the checkout, ccache shares objects with the builds of `package-check`.
+export CCACHE_BASEDIR := $(CURDIR)
+
+.PHONY: help demo build test test-cpp test-python bench lint tidy format package-check clean \
+        configure-tests
+# The targets share one environment and one build folder; Ninja does the parallel work.
+.NOTPARALLEL:
+.PRECIOUS: $(STAMPS)/group-%
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+
+demo: $(STAMPS)/group-demo build ## compile a pretrained MiniLM, check it and time it
+	$(BIN)/python examples/demo.py
+
+build: $(STAMPS)/editable ## build the library and the Python extension
+	$(CONFIGURE) -DFUSEE_TESTS=OFF
+	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
+
+test: test-cpp test-python ## run all the tests
+
+test-cpp: configure-tests ## run the C++ tests; ARGS goes to GoogleTest
+	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
+	$(BUILD)/fusee_tests --gtest_brief=1 $(ARGS)
+
+test-python: $(STAMPS)/group-test build ## run the Python tests; ARGS goes to pytest
+	$(BIN)/python -m pytest $(ARGS)
+
+bench: $(STAMPS)/group-bench build ## time Fusee beside its peers; try ARGS=--help
+	$(BIN)/python -m bench $(ARGS)
+
+lint: $(STAMPS)/group-lint ## check the formatting, and run ruff and mypy
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+
+tidy: $(STAMPS)/group-lint configure-tests ## run clang-tidy, which takes minutes
+	$(BIN)/run-clang-tidy.py -p $(BUILD) -j $(JOBS) -quiet -hide-progress \
+	  -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-ignored-optimization-argument \
+	  '^$(CURDIR)/(src|tests)/'
+
+format: $(STAMPS)/group-lint ## format the sources
+	@$(BIN)/clang-format -i $(CXX_FILES)
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+FROM ?= wheel sdist git
+package-check: $(STAMPS)/group-package ## install outside the checkout; FROM="wheel sdist git"
+	scripts/check_package.sh $(BIN)/python $(FROM)
+
+clean: ## remove what was built, but not the environment
+	rm -rf $(BUILD) dist python/fusee/*.so
+
+configure-tests: $(STAMPS)/editable
+	scripts/get_test_libraries.sh $(TEST_LIBRARIES)
+	$(CONFIGURE) -DFUSEE_TESTS=ON
+
+$(STAMPS)/pip: requirements-dev.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit( \
+	  "Fusee needs Python 3.11 or later. Name one with PYTHON=...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(PIP_INSTALL) pip
+	@mkdir -p $(STAMPS) && touch $@
+
+$(STAMPS)/group-%: $(STAMPS)/pip pyproject.toml
+	$(PIP_INSTALL) --group $*
+	@touch $@
+
+# Only the metadata and a path to python/: the extension comes from the development build.
+$(STAMPS)/editable: $(STAMPS)/group-build
+	$(PIP_INSTALL) --no-build-isolation -C wheel.cmake=false -C editable.mode=inplace --editable .
+	@touch $@
