@@ -22,6 +22,12 @@ bool Scanner::at_end() {
 
 char Scanner::peek() { return at_end() ? '\0' : text_[at_]; }
 
+bool Scanner::at_line_start() {
+  at_end();
+  const size_t before = text_.substr(0, at_).find_last_not_of(" \t");
+  return before == std::string_view::npos || text_[before] == '\n';
+}
+
 bool Scanner::accept(std::string_view token) {
   if (at_end() || !text_.substr(at_).starts_with(token)) return false;
   const size_t end = at_ + token.size();

@@ -13,7 +13,8 @@ class Scanner {
   explicit Scanner(std::string_view text) : text_(text) {}
 
   bool at_end();
-  char peek();  // Zero at the end.
+  char peek();           // Zero at the end.
+  bool at_line_start();  // Whether the next token is the first on its line.
 
   // A token that ends in a letter does not match the start of a longer name.
   bool accept(std::string_view token);

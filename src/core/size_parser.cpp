@@ -86,7 +86,7 @@ class Parser {
         value = value * signed_power();
       } else if (in_.accept("//")) {
         value = floor_div(value, signed_power());
-      } else if (in_.accept("%")) {
+      } else if (!in_.at_line_start() && in_.accept("%")) {  // There it names a graph's value.
         value = floor_mod(value, signed_power());
       } else {
         return value;

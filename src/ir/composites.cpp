@@ -1,0 +1,82 @@
+#include "ir/composites.h"
+
+#include <limits>
+
+namespace fusee::detail {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+// The largest element on an axis, and -inf where the axis is empty.
+Value peak(Value x, int axis) {
+  if (!always(less(0, x.size(axis)))) {
+    Shape after(x.rank(), 0);
+    after[axis] = 1;
+    x = emit(op::Pad{Shape(x.rank(), 0), after}, {x, scalar_like(x, -infinity)});
+  }
+  return reduce(x, Reduction::max, {axis});
+}
+
+Value softmax(Value x, Value largest, int axis) {
+  const Value weights = apply(Fn::exp, x - largest);
+  return weights / reduce(weights, Reduction::sum, {axis});
+}
+
+Value norm(const op::Norm& op, Value x, Value weight, Value bias) {
+  const Axes last = {x.rank() - 1};
+  if (op.centre) x = x - mean(x, last);
+  return x / apply(Fn::sqrt, mean(x * x, last) + op.epsilon) * weight + bias;
+}
+
+// [B, S, G, D] as [B, heads, S, D].
+Value by_head(Value x, const Size& heads) {
+  x = swap_axes(x, 1, 2);
+  if (x.size(1) == heads) return x;
+  const Shape shape = x.shape();
+  x = broadcast(unsqueeze(x, 2),
+                {shape[0], shape[1], floor_div(heads, shape[1]), shape[2], shape[3]});
+  return reshape(x, {shape[0], heads, shape[2], shape[3]});
+}
+
+Value attention(const op::Attention& op, std::span<const Value> operands) {
+  const Size heads = operands[0].size(2);
+  const Value q = by_head(widen(operands[0]), heads);
+  const Value k = by_head(widen(operands[1]), heads);
+  const Value v = by_head(widen(operands[2]), heads);
+  Value scores = matmul(q, swap_axes(k, 2, 3)) * op.scale;
+  const Value zero = scalar_like(scores, 0);
+  const Value hidden = scalar_like(scores, -infinity);
+  if (operands.size() == 4) {
+    const Value mask = operands[3];
+    scores = scores + (mask.dtype() == boolean ? select(mask, zero, hidden) : widen(mask));
+  }
+  if (op.causal) scores = select(positions(scores, 3) <= positions(scores, 2), scores, hidden);
+  const Value largest = peak(scores, 3);
+  const Value weights =
+      select(apply(Fn::equal, largest, hidden), zero, softmax(scores, largest, 3));
+  return swap_axes(matmul(weights, v), 1, 2);
+}
+
+Value expand(const Op& op, std::span<const Value> operands) {
+  if (const auto* which = std::get_if<op::Softmax>(&op)) {
+    const Value x = widen(operands[0]);
+    return softmax(x, peak(x, which->axis), which->axis);
+  }
+  if (const auto* which = std::get_if<op::Norm>(&op)) {
+    return norm(*which, widen(operands[0]), widen(operands[1]), widen(operands[2]));
+  }
+  return attention(std::get<op::Attention>(op), operands);
+}
+
+}  // namespace
+
+bool is_composite(const Op& op) {
+  return std::holds_alternative<op::Softmax>(op) || std::holds_alternative<op::Norm>(op) ||
+         std::holds_alternative<op::Attention>(op);
+}
+
+Value expand_composite(const Op& op, std::span<const Value> operands) {
+  return convert(expand(op, operands), operands[0].dtype());
+}
+
+}  // namespace fusee::detail

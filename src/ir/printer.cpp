@@ -1,0 +1,130 @@
+#include <cmath>
+#include <unordered_map>
+
+#include "core/element.h"
+#include "ir/attribute_names.h"
+#include "ir/text_form.h"
+
+namespace fusee::detail {
+namespace {
+
+using WeightNamer = std::function<std::string(const Tensor&)>;
+
+std::string identity(const Tensor& tensor) {
+  return cat(reinterpret_cast<uintptr_t>(tensor.data()), tensor.dtype(), tensor.shape(),
+             tensor.strides());
+}
+
+std::string element_text(const Tensor& dense, int64_t index) {
+  if (is_complex(dense.dtype())) {
+    const auto value = read_element<std::complex<double>>(dense, index);
+    return cat(value.real(), ", ", value.imag());
+  }
+  if (is_floating(dense.dtype())) return cat(read_element<double>(dense, index));
+  if (is_unsigned(dense.dtype())) return cat(read_element<uint64_t>(dense, index));
+  return cat(read_element<int64_t>(dense, index));
+}
+
+// Writes each attribute that an operator's `fields` shows it.
+class AttributeWriter {
+ public:
+  AttributeWriter(std::string& out, const WeightNamer& name_weight)
+      : out_(out), name_weight_(name_weight) {}
+
+  template <class T>
+  void operator()(std::string_view name, const T& value) {
+    out_ += cat(' ', name, '=', text(value));
+  }
+
+ private:
+  template <class T>
+  static std::string text(const T& value) {
+    if constexpr (Spelled<T>) {
+      return std::string(spellings(value)[static_cast<size_t>(value)]);
+    } else {
+      return cat(value);
+    }
+  }
+  template <class T>
+  static std::string text(const std::vector<T>& values) {
+    return cat('[', join(values), ']');
+  }
+  static std::string text(bool value) { return value ? "true" : "false"; }
+  static std::string text(const std::string& value) { return quote(value); }
+
+  std::string text(const Tensor& value) const {
+    const Type type{value.dtype(), to_shape(value.shape())};
+    if (value.numel() > largest_inline_constant) return cat(type, '@', name_weight_(value));
+    const Tensor dense = value.dense();
+    std::vector<std::string> elements;
+    for (int64_t i = 0; i < dense.numel(); ++i) elements.push_back(element_text(dense, i));
+    return cat(type, '{', join(elements), '}');
+  }
+
+  std::string& out_;
+  const WeightNamer& name_weight_;
+};
+
+std::string attributes(Op op, const WeightNamer& name_weight) {
+  std::string out;
+  std::visit([&](auto& which) { which.fields(AttributeWriter(out, name_weight)); }, op);
+  return out;
+}
+
+std::string value_list(std::span<const ValueId> values) {
+  return values.empty() ? "" : "%" + join(values, ", %");
+}
+
+std::string symbol_line(size_t index, const Symbol& symbol) {
+  std::string out = cat("symbol s", index);
+  if (symbol.range.min != 0) out += cat(" from ", symbol.range.min);
+  if (symbol.range.max != Range::highest) out += cat(" to ", symbol.range.max);
+  if (symbol.scalar_input >= 0) out += cat(" of ", symbol.scalar_input);
+  return out + '\n';
+}
+
+}  // namespace
+
+std::string print_graph(const Graph& graph, const PrintOptions& options) {
+  std::vector<Tensor> own_weights;
+  std::vector<Tensor>& weights = options.weights != nullptr ? *options.weights : own_weights;
+  std::unordered_map<std::string, size_t> positions;
+  for (size_t i = 0; i < weights.size(); ++i) positions.emplace(identity(weights[i]), i);
+  const WeightNamer name_weight = [&](const Tensor& weight) {
+    const auto [at, added] = positions.emplace(identity(weight), weights.size());
+    if (added) weights.push_back(weight);
+    return cat(at->second);
+  };
+  const auto line_end = [&](const OriginPtr& origin) {
+    return options.origins && origin
+               ? cat(" at ", quote(origin->source), " in ", quote(origin->module), '\n')
+               : "\n";
+  };
+
+  std::string out;
+  for (size_t i = 0; i < graph.symbols().size(); ++i) out += symbol_line(i, graph.symbols()[i]);
+  for (const Check& check : graph.checks()) {
+    out += cat("check ", check.condition, ' ', quote(check.reason), line_end(check.origin));
+  }
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    const Node& node = graph[value];
+    out += cat('%', value, " = ", op_name(node.op), '(', value_list(node.inputs), ')',
+               attributes(node.op, name_weight));
+    if (!node.is<op::Input>() && !node.is<op::Constant>()) out += cat(" : ", node.type);
+    out += line_end(node.origin);
+  }
+  return cat(out, "return ", value_list(graph.outputs()), '\n');
+}
+
+std::string op_key(const Op& op) {
+  std::string key = cat(op_name(op), attributes(op, identity));
+  // Text does not tell one NaN from another, and a bit cast would.
+  const auto* held = std::get_if<op::Constant>(&op);
+  if (held != nullptr && key.find("nan") != std::string::npos) {
+    const Tensor dense = held->value.dense();
+    key.append(dense.data<char>(), dense.bytes());
+  }
+  return key;
+}
+
+}  // namespace fusee::detail

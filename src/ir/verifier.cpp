@@ -1,0 +1,89 @@
+#include "ir/verifier.h"
+
+#include <set>
+
+#include "fusee/error.h"
+#include "ir/symbol_sources.h"
+
+namespace fusee::detail {
+namespace {
+
+void verify_symbols(const Graph& graph, const Size& size) {
+  std::vector<int> used;
+  size.collect_symbols(used);
+  for (int symbol : used) {
+    if (symbol < 0 || symbol >= std::ssize(graph.symbols())) {
+      throw Error(cat("symbol s", symbol, " is not declared"));
+    }
+  }
+}
+
+// Visits the sizes among an operator's attributes.
+struct AttributeVerifier {
+  const Graph& graph;
+
+  void operator()(std::string_view, const Size& size) const { verify_symbols(graph, size); }
+  void operator()(std::string_view, const Shape& shape) const {
+    for (const Size& size : shape) verify_symbols(graph, size);
+  }
+  void operator()(std::string_view name, const Type& type) const { (*this)(name, type.shape); }
+  void operator()(std::string_view, const auto&) const {}
+};
+
+void verify_variant(const Program& program, const Method& method, const Variant& variant) {
+  const Graph& graph = variant.graph;
+  verify(graph);
+  const Variant& first = method.variants.front();
+  if (graph.inputs().size() != first.graph.inputs().size() ||
+      graph.outputs().size() - variant.writes.size() !=
+          first.graph.outputs().size() - first.writes.size()) {
+    throw Error("its variants differ in their number of arguments or results");
+  }
+  if (graph.inputs().size() < program.state.size()) throw Error("it does not take the state");
+  const auto input_type = [&](size_t input) { return graph[graph.inputs()[input]].type; };
+  size_t input = graph.inputs().size() - program.state.size();
+  for (const State& state : program.state) {
+    if (input_type(input++) != Type{state.initial.dtype(), to_shape(state.initial.shape())}) {
+      throw Error(cat("it takes the state ", quote(state.name), " as another type"));
+    }
+  }
+  if (variant.writes.size() > graph.outputs().size()) throw Error("a write has no value");
+  size_t output = graph.outputs().size() - variant.writes.size();
+  for (int written : variant.writes) {
+    if (written < 0 || written >= std::ssize(graph.inputs()) ||
+        graph[graph.outputs()[output++]].type != input_type(written)) {
+      throw Error(cat("its write to input ", written, " does not fit"));
+    }
+  }
+}
+
+}  // namespace
+
+// `Graph::add` has already checked the order and the types of the nodes.
+void verify(const Graph& graph) {
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    Op op = graph[value].op;
+    std::visit([&](auto& which) { which.fields(AttributeVerifier{graph}); }, op);
+  }
+  for (const Check& check : graph.checks()) verify_symbols(graph, check.condition);
+  for (ValueId output : graph.outputs()) {
+    if (output < 0 || output >= graph.size()) throw Error("an output is not a value of the graph");
+  }
+  symbol_sources(graph);
+}
+
+void verify(const Program& program) {
+  if (program.methods.empty()) throw Error("The program has no method.");
+  std::set<std::string> names;
+  for (const Method& method : program.methods) {
+    try {
+      if (!names.insert(method.name).second) throw Error("another has its name");
+      if (method.variants.empty()) throw Error("it has no graph");
+      for (const Variant& variant : method.variants) verify_variant(program, method, variant);
+    } catch (const Error& error) {
+      throw Error(cat("The method ", quote(method.name), " is malformed: ", error.what(), '.'));
+    }
+  }
+}
+
+}  // namespace fusee::detail
