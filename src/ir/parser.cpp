@@ -1,4 +1,5 @@
 #include <unordered_map>
+#include <utility>
 
 #include "core/element.h"
 #include "core/size_parser.h"
