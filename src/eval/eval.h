@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "ir/graph.h"
 
 namespace fusee::detail::eval {
@@ -11,8 +13,9 @@ namespace fusee::detail::eval {
 Tensor evaluate(const Node& node, std::span<const Tensor> operands, Bindings symbols);
 
 // A graph's outputs, which may share memory with the inputs, the constants and each other.
-// The graph's checks must hold.
-std::vector<Tensor> run(const Graph& graph, std::span<const Tensor> inputs, Bindings symbols);
+// The graph's checks must hold. `finished`, if given, is called after each node.
+std::vector<Tensor> run(const Graph& graph, std::span<const Tensor> inputs, Bindings symbols,
+                        const std::function<void(ValueId)>& finished = nullptr);
 
 // The errors that every backend raises in the same words.
 [[noreturn]] void refuse_index(int64_t index, int64_t size, const OriginPtr& origin);
