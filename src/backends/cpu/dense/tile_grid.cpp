@@ -8,8 +8,10 @@ namespace {
 
 // Handing a step to other threads, and reading their results from another core's cache.
 constexpr double kSharingCycles = 6000;
-// Cores never run quite alike, so at the end of a step the others wait for part of a tile.
+// Cores never run quite alike, so at the end of a step the others wait for part of a tile,
+// or, if the tiles are few, for the slowest core's lag.
 constexpr double kIdleTiles = 0.3;
+constexpr double kLag = 0.12;
 
 // 1, 2, 3, 4, 6, 8, 12, 16...
 int64_t next_count(int64_t n) { return (n & (n - 1)) == 0 ? n + ceil_div(n, 2) : n / 3 * 4; }
@@ -29,7 +31,9 @@ TileGrid::TileGrid(const GridRequest& request)
           ceil_div(rows_, down), std::min(columns_, ceil_div(units_, across) * column_unit_));
       const double usual = request.cycles(ceil_div(rows_, down), ceil_div(columns_, across));
       double cycles = largest + usual * static_cast<double>(ceil_div(tiles, request.threads) - 1);
-      if (tiles > 1 && request.threads > 1) cycles += kSharingCycles + kIdleTiles * largest;
+      if (tiles > 1 && request.threads > 1) {
+        cycles += kSharingCycles + std::min(kIdleTiles * largest, kLag * cycles);
+      }
       if (cycles < cycles_) {
         cycles_ = cycles;
         row_parts_ = down;

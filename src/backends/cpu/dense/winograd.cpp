@@ -10,10 +10,11 @@ namespace {
 constexpr int64_t kLine = 16;  // floats in a cache line
 
 // Rough cycles.
-constexpr double kTransformCycles = 4;  // for a vector of one point
-constexpr double kMemoryCycles = 0.8;   // for a weight that comes from memory
-constexpr double kSharedCycles = 0.3;   // for one that comes from the shared cache
-constexpr double kSpillCycles = 0.1;    // for a float of scratch memory that L2 cannot hold
+constexpr double kInputCycles = 6;     // to transform a vector of one point
+constexpr double kOutputCycles = 3;    // and back
+constexpr double kMemoryCycles = 0.8;  // for a weight that comes from memory
+constexpr double kSharedCycles = 0.3;  // for one that comes from the shared cache
+constexpr double kSpillCycles = 0.1;   // for a float of scratch memory that L2 cannot hold
 
 // An odd number of lines, so that the points of a square fall in different cache sets.
 int64_t staggered(int64_t floats) { return (ceil_div(floats, kLine) | 1) * kLine; }
@@ -22,6 +23,11 @@ int64_t l2_floats() { return cache_sizes().l2 / static_cast<int64_t>(sizeof(floa
 
 // Prefetching overlaps most of the shorter with the longer.
 double overlapped(double a, double b) { return std::max(a, b) + 0.25 * std::min(a, b); }
+
+double transform_cycles(int64_t channels, int64_t filters) {
+  return static_cast<double>(channels) * kInputCycles +
+         static_cast<double>(filters) * kOutputCycles;
+}
 
 bool is_plain_3x3(const Patches& patches) {
   const auto& [d, h, w] = patches.axes;
@@ -45,10 +51,10 @@ int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_
   int best_side = 0;
   double best = 9 * weights * overlapped(count(1) / (2 * lanes), kMemoryCycles);
   for (const int side : {2, 4}) {
-    const double vectors = count(side) * static_cast<double>(patches.channels + filters) / lanes;
-    const double cycles = (side + 2) * (side + 2) *
-                          (weights * overlapped(count(side) / (2 * lanes), kMemoryCycles) +
-                           vectors * kTransformCycles);
+    const double transforms = count(side) * transform_cycles(patches.channels, filters) / lanes;
+    const double cycles =
+        (side + 2) * (side + 2) *
+        (weights * overlapped(count(side) / (2 * lanes), kMemoryCycles) + transforms);
     if (cycles < best) {
       best = cycles;
       best_side = side;
@@ -96,15 +102,15 @@ double TiledWinograd::tile_cycles(int64_t squares, int64_t filters) const {
   const double first = static_cast<double>(squares) / static_cast<double>(square_count());
   return weights * (first * overlapped(arithmetic, kMemoryCycles) +
                     (1 - first) * overlapped(arithmetic, kSharedCycles)) +
-         static_cast<double>(scratch) * kTransformCycles / gemm_.lanes +
+         static_cast<double>(points() * squares) * transform_cycles(channels, filters) /
+             gemm_.lanes +
          static_cast<double>(std::max<int64_t>(scratch - l2_floats() / 2, 0)) * kSpillCycles;
 }
 
 int64_t TiledWinograd::scratch_floats() const {
   const int64_t depth = 9 * shape_.patches.channels;
-  return std::max(points() * (input_stride_ + sum_stride_),
-                  depth * gemm_.panel_width + gemm_.strip_height * (depth + gemm_.lanes)) +
-         shape_.patches.channels;
+  return points() * (input_stride_ + sum_stride_) + depth * gemm_.panel_width +
+         shape_.side * (depth + gemm_.lanes);
 }
 
 TiledWinograd::Corner TiledWinograd::corner(int64_t square) const {
@@ -117,10 +123,17 @@ TiledWinograd::Corner TiledWinograd::corner(int64_t square) const {
 void TiledWinograd::run(const ProductOperands& operands, int64_t tile, float* scratch) const {
   const Region region = grid_[tile];
   float* sums = scratch + points() * input_stride_;
-  transform_inputs(operands.a, region, sums + points() * sum_stride_, scratch);
+  float* spare = sums + points() * sum_stride_;
+  transform_inputs(operands.a, region, spare, scratch);
   multiply(scratch, operands.b, tile, sums);
-  // The transforms spread a NaN over its whole square, and turn an infinity into one.
-  if (!transform_outputs(operands, region, sums)) run_directly(operands, tile, scratch);
+  for (int64_t i = 0; i < region.rows; ++i) {
+    const int64_t square = region.row + i;
+    if (!transform_output(operands, square, region.column, region.columns,
+                          sums + i * region.columns)) {
+      // The transforms spread a NaN over its whole square, and turn an infinity into one.
+      run_directly(operands, {square, 1, region.column, region.columns}, spare);
+    }
+  }
 }
 
 void TiledWinograd::transform_inputs(const float* input, const Region& region, float* zeros,
@@ -167,65 +180,55 @@ void TiledWinograd::multiply(const float* inputs, const float* weights, int64_t 
   }
 }
 
-bool TiledWinograd::transform_outputs(const ProductOperands& operands, const Region& region,
-                                      const float* sums) const {
-  for (int64_t i = 0; i < region.rows; ++i) {
-    const auto [image, y, x] = corner(region.row + i);
-    const int64_t first_pixel = image * height().output * width().output;
-    const bool finite = transforms_.output(
-        {.y = y,
-         .x = x,
-         .height = height().output,
-         .width = width().output,
-         .pixel_stride = shape_.filters,
-         .channels = region.columns,
-         .point_stride = sum_stride_},
-        sums + i * region.columns, offset(operands.finish, first_pixel, region.column),
-        operands.c + first_pixel * shape_.filters + region.column);
-    if (!finite) return false;
-  }
-  return true;
+bool TiledWinograd::transform_output(const ProductOperands& operands, int64_t square,
+                                     int64_t column, int64_t columns, const float* sums) const {
+  const auto [image, y, x] = corner(square);
+  const int64_t first_pixel = image * height().output * width().output;
+  return transforms_.output({.y = y,
+                             .x = x,
+                             .height = height().output,
+                             .width = width().output,
+                             .pixel_stride = shape_.filters,
+                             .channels = columns,
+                             .point_stride = sum_stride_},
+                            sums, offset(operands.finish, first_pixel, column),
+                            operands.c + first_pixel * shape_.filters + column);
 }
 
-void TiledWinograd::run_directly(const ProductOperands& operands, int64_t tile,
+void TiledWinograd::run_directly(const ProductOperands& operands, const Region& squares,
                                  float* scratch) const {
-  const Region region = grid_[tile];
   const int64_t channels = shape_.patches.channels;
   const int64_t depth = 9 * channels;
-  const int64_t end = region.column + region.columns;
+  const int64_t end = squares.column + squares.columns;
   float* patches = scratch + depth * gemm_.panel_width;
-  for (int64_t column = region.column; column < end; column += gemm_.panel_width) {
+  for (int64_t column = squares.column; column < end; column += gemm_.panel_width) {
     transforms_.recover_weights(
         {.channels = channels, .width = gemm_.panel_width, .point_stride = weight_stride_},
         operands.b + column * channels, scratch);
     const auto convolve = [&](const Region& run) {
-      for (int64_t row = run.row; row < run.row + run.rows; row += gemm_.strip_height) {
-        const int64_t rows = std::min<int64_t>(gemm_.strip_height, run.row + run.rows - row);
-        patch_kernels_.gather(shape_.patches, {.input = operands.a,
-                                               .row = row,
-                                               .rows = rows,
-                                               .column = 0,
-                                               .columns = depth,
-                                               .out = patches,
-                                               .out_stride = depth + gemm_.lanes});
-        gemm_.multiply({.rows = rows,
-                        .columns = std::min<int64_t>(gemm_.panel_width, end - column),
-                        .depth = depth,
-                        .a = patches,
-                        .a_stride = depth + gemm_.lanes,
-                        .b = scratch,
-                        .c = operands.c + row * shape_.filters + column,
-                        .c_stride = shape_.filters,
-                        .finish = offset(operands.finish, row, column)});
-      }
+      patch_kernels_.gather(shape_.patches, {.input = operands.a,
+                                             .row = run.row,
+                                             .rows = run.rows,
+                                             .column = 0,
+                                             .columns = depth,
+                                             .out = patches,
+                                             .out_stride = depth + gemm_.lanes});
+      gemm_.multiply({.rows = run.rows,
+                      .columns = std::min<int64_t>(gemm_.panel_width, end - column),
+                      .depth = depth,
+                      .a = patches,
+                      .a_stride = depth + gemm_.lanes,
+                      .b = scratch,
+                      .c = operands.c + run.row * shape_.filters + column,
+                      .c_stride = shape_.filters,
+                      .finish = offset(operands.finish, run.row, column)});
     };
-    for_each_run(tile, std::cref(convolve));
+    for_each_run(squares, std::cref(convolve));
   }
 }
 
-void TiledWinograd::for_each_run(int64_t tile,
+void TiledWinograd::for_each_run(const Region& region,
                                  const std::function<void(const Region&)>& visit) const {
-  const Region region = grid_[tile];
   const int64_t end = region.row + region.rows;
   for (int64_t square = region.row; square < end;) {
     const auto [image, y, x] = corner(square);

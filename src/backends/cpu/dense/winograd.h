@@ -33,8 +33,8 @@ class TiledWinograd {
   const TileGrid& grid() const { return grid_; }
   int64_t scratch_floats() const;
   void run(const ProductOperands& operands, int64_t tile, float* scratch) const;
-  // Visits the runs of output pixels that a tile covers.
-  void for_each_run(int64_t tile, const std::function<void(const Region&)>& visit) const;
+  // Visits the runs of output pixels that a region of squares covers.
+  void for_each_run(const Region& region, const std::function<void(const Region&)>& visit) const;
 
  private:
   struct Corner {
@@ -51,9 +51,9 @@ class TiledWinograd {
   double tile_cycles(int64_t squares, int64_t filters) const;
   void transform_inputs(const float* input, const Region& region, float* zeros, float* out) const;
   void multiply(const float* inputs, const float* weights, int64_t tile, float* sums) const;
-  bool transform_outputs(const ProductOperands& operands, const Region& region,
-                         const float* sums) const;
-  void run_directly(const ProductOperands& operands, int64_t tile, float* scratch) const;
+  bool transform_output(const ProductOperands& operands, int64_t square, int64_t column,
+                        int64_t columns, const float* sums) const;
+  void run_directly(const ProductOperands& operands, const Region& squares, float* scratch) const;
 
   const GemmKernels& gemm_;
   const PatchKernels& patch_kernels_;

@@ -140,6 +140,7 @@ void multiply_tiles(const GemmBlock& g, const Strip& strip, int64_t begin, int64
         if (V <= kVectors && k % (kUnroll / kVectors) == 0) {
           __builtin_prefetch(ahead, 0, 2);
           ahead += ahead_step;
+          asm("" : "+r"(ahead));  // Or GCC spends registers on multiples of the step.
         }
         add_products(sums, a, done + k, b + k * kWidth, panel_stride);
       }
