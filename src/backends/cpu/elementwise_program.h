@@ -99,6 +99,7 @@ class BoundProgram {
   BoundProgram(const ElementwiseProgram& program, Planner& planner, const View& result,
                bool in_order);
   void run_block(const Frame& frame, const Block& block) const;
+  void run_calls(const Frame& frame, const Block& block, std::byte* workspace) const;
 
   Planes planes_;
   std::vector<Ref> refs_;

@@ -1,0 +1,240 @@
+// Row kernels for float32, on the vector type.
+
+#include "backends/cpu/kernels/rows.h"
+#include "backends/cpu/simd/math.h"
+
+namespace fusee::detail::cpu::FUSEE_TARGET {
+namespace {
+
+using Wide = Vecs<kInterleave>;
+constexpr int kWidth = kInterleave * kLanes;
+constexpr int kNeither = -1;
+
+// ---- Cheap functions, a vector at a time.
+
+template <Fn fn>
+FUSEE_INLINE Vec cheap(Vec a, Vec b) {
+  if constexpr (fn == Fn::neg) return -a;
+  if constexpr (fn == Fn::abs) return abs(a);
+  if constexpr (fn == Fn::floor) return floor(a);
+  if constexpr (fn == Fn::ceil) return -floor(-a);
+  if constexpr (fn == Fn::round) return round(a);
+  if constexpr (fn == Fn::trunc) return copysign(floor(abs(a)), a);
+  if constexpr (fn == Fn::sqrt) return sqrt(a);
+  if constexpr (fn == Fn::add) return a + b;
+  if constexpr (fn == Fn::sub) return a - b;
+  if constexpr (fn == Fn::mul) return a * b;
+  if constexpr (fn == Fn::div) return a / b;
+  if constexpr (fn == Fn::max) return select(is_nan(b), b, max(b, a));
+  if constexpr (fn == Fn::min) return select(is_nan(b), b, min(b, a));
+}
+
+template <Fn fn, int repeating>
+bool cheap_rows(const RowArguments& args) {
+  constexpr int kSecond = fn >= Fn::add ? 1 : 0;
+  const int64_t out_step = args.out_step, a_step = args.in_step[0], b_step = args.in_step[kSecond];
+  const int64_t whole = args.columns / kLanes * kLanes;
+  const int tail = static_cast<int>(args.columns - whole);
+  auto* out = static_cast<float*>(args.out);
+  const auto* a = static_cast<const float*>(args.in[0]);
+  const auto* b = static_cast<const float*>(args.in[kSecond]);
+  for (int64_t rows = args.rows; rows > 0; --rows, out += out_step, a += a_step, b += b_step) {
+    const Vec same = broadcast(repeating == 0 ? *a : *b);
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < whole; i += kLanes) {
+      store(out + i,
+            cheap<fn>(repeating == 0 ? same : load(a + i), repeating == 1 ? same : load(b + i)));
+    }
+    if (tail == 0) continue;
+    store_first(out + whole,
+                cheap<fn>(repeating == 0 ? same : load_first(a + whole, tail),
+                          repeating == 1 ? same : load_first(b + whole, tail)),
+                tail);
+  }
+  return true;
+}
+
+// ---- Costly functions, a pack at a time.
+
+// For the rare arguments that a vector function does not cover.
+template <float (*function)(float, float)>
+[[gnu::noinline]] void by_library(float* x, const float* y) {
+  for (int i = 0; i < kWidth; ++i) x[i] = function(x[i], y[i]);
+}
+
+// Lanes outside `rare` keep `usual`, so that no result depends on its neighbours.
+template <float (*function)(float, float)>
+FUSEE_INLINE Wide unless(const Pack<Mask, kInterleave>& rare, const Wide& usual, const Wide& x,
+                         const Wide& y) {
+  if (!any(rare)) [[likely]] {
+    return usual;
+  }
+  float first[kWidth], second[kWidth];
+  store(first, x);
+  store(second, y);
+  by_library<function>(first, second);
+  return select(rare, load_pack<kInterleave>(first), usual);
+}
+
+float library_sin(float x, float) { return __builtin_sinf(x); }
+float library_cos(float x, float) { return __builtin_cosf(x); }
+float library_pow(float x, float y) { return __builtin_powf(x, y); }
+
+FUSEE_INLINE Wide power(const Wide& x, const Wide& y) {
+  const auto rare = is_nan(x) | is_nan(y) | (kLargest < abs(x)) | (kLargestExponent < abs(y));
+  // Squares and cubes are exact wherever they can be, as in PyTorch.
+  const auto square = x * x;
+  const Wide usual =
+      select(equals(y, 2.0F), square, select(equals(y, 3.0F), square * x, pow(x, y)));
+  return unless<library_pow>(rare, select(equals(y, 1.0F), x, usual), x, y);
+}
+
+template <Fn fn>
+FUSEE_INLINE Wide costly(const Wide& x, const Wide& y) {
+  if constexpr (fn == Fn::exp) return exp(x);
+  if constexpr (fn == Fn::expm1) return expm1(x);
+  if constexpr (fn == Fn::log) return log(x);
+  if constexpr (fn == Fn::log1p) return log1p(x);
+  if constexpr (fn == Fn::log2) return log2(x);
+  if constexpr (fn == Fn::log10) return log10(x);
+  if constexpr (fn == Fn::sin) return unless<library_sin>(kLargestAngle < abs(x), sin(x), x, x);
+  if constexpr (fn == Fn::cos) return unless<library_cos>(kLargestAngle < abs(x), cos(x), x, x);
+  if constexpr (fn == Fn::atan) return atan(x);
+  if constexpr (fn == Fn::tanh) return tanh(x);
+  if constexpr (fn == Fn::erf) return erf(x);
+  if constexpr (fn == Fn::sigmoid) return sigmoid(x);
+  if constexpr (fn == Fn::silu) return silu(x);
+  if constexpr (fn == Fn::gelu) return gelu(x);
+  if constexpr (fn == Fn::gelu_tanh) return gelu_tanh(x);
+  if constexpr (fn == Fn::pow) return power(x, y);
+}
+
+// Computes whole packs that follow each other in memory.
+using PackRun = void (*)(float* out, const float* x, const float* y, int64_t packs);
+
+template <Fn fn>
+void run_packs(float* out, const float* x, const float* y, int64_t packs) {
+  for (int64_t i = 0; i < packs * kWidth; i += kWidth) {
+    store(out + i, costly<fn>(load_pack<kInterleave>(x + i), load_pack<kInterleave>(y + i)));
+  }
+}
+
+// What is left of each row after its whole packs is gathered from several rows into one run, so
+// that the narrow tiles of an epilogue fill packs too.
+void run_remainders(const RowArguments& args, int64_t first, int operands, PackRun run) {
+  constexpr int kCapacity = 32 * kLanes;
+  const int count = static_cast<int>(args.columns - first);
+  const int whole = count / kLanes * kLanes;
+  const int padded = (count + kLanes - 1) / kLanes * kLanes;
+  const int batch = kCapacity / padded;
+  alignas(64) float gathered[2][kCapacity];
+  for (int64_t row = 0; row < args.rows; row += batch) {
+    const int rows = args.rows - row < batch ? static_cast<int>(args.rows - row) : batch;
+    const int packs = (rows * padded + kWidth - 1) / kWidth;
+    for (int k = 0; k < operands; ++k) {
+      const int64_t step = args.in_step[k];
+      const float* from = static_cast<const float*>(args.in[k]) + row * step + first;
+      store(gathered[k] + (packs - 1) * kWidth, Wide{});
+      for (int i = 0; i < whole; i += kLanes) {
+        for (int r = 0; r < rows; ++r)
+          store(gathered[k] + r * padded + i, load(from + r * step + i));
+      }
+      for (int r = 0; whole < count && r < rows; ++r) {
+        store(gathered[k] + r * padded + whole, load_first(from + r * step + whole, count - whole));
+      }
+    }
+    run(gathered[0], gathered[0], gathered[operands - 1], packs);
+    const int64_t step = args.out_step;
+    float* to = static_cast<float*>(args.out) + row * step + first;
+    for (int i = 0; i < whole; i += kLanes) {
+      for (int r = 0; r < rows; ++r) store(to + r * step + i, load(gathered[0] + r * padded + i));
+    }
+    for (int r = 0; whole < count && r < rows; ++r) {
+      store_first(to + r * step + whole, load(gathered[0] + r * padded + whole), count - whole);
+    }
+  }
+}
+
+[[gnu::noinline]] bool costly_rows(const RowArguments& args, int operands, PackRun run) {
+  const int64_t packs = args.columns / kWidth;
+  const int last = operands - 1;
+  for (int64_t row = 0; packs > 0 && row < args.rows; ++row) {
+    run(static_cast<float*>(args.out) + row * args.out_step,
+        static_cast<const float*>(args.in[0]) + row * args.in_step[0],
+        static_cast<const float*>(args.in[last]) + row * args.in_step[last], packs);
+  }
+  if (packs * kWidth < args.columns) run_remainders(args, packs * kWidth, operands, run);
+  return true;
+}
+
+// ---- The table.
+
+template <Fn fn>
+RowFunction unary() {
+  return {.kernel = cheap_rows<fn, kNeither>, .cycles = (fn == Fn::sqrt ? 5.0F : 1.5F) / kLanes};
+}
+
+template <Fn fn>
+RowFunction binary() {
+  return {.kernel = cheap_rows<fn, kNeither>,
+          .repeating = {cheap_rows<fn, 0>, cheap_rows<fn, 1>},
+          .cycles = (fn == Fn::div ? 4.0F : 2.0F) / kLanes};
+}
+
+template <Fn fn>
+RowFunction packed() {
+  constexpr int kOperands = fn == Fn::pow ? 2 : 1;
+  return {.kernel = [](const RowArguments& a) { return costly_rows(a, kOperands, run_packs<fn>); },
+          .cycles = 12.0F * kOperands * kOperands / kLanes};
+}
+
+RowFunction function(Fn fn) {
+  // clang-format off
+  switch (fn) {
+    case Fn::neg: return unary<Fn::neg>();
+    case Fn::abs: return unary<Fn::abs>();
+    case Fn::floor: return unary<Fn::floor>();
+    case Fn::ceil: return unary<Fn::ceil>();
+    case Fn::round: return unary<Fn::round>();
+    case Fn::trunc: return unary<Fn::trunc>();
+    case Fn::sqrt: return unary<Fn::sqrt>();
+    case Fn::add: return binary<Fn::add>();
+    case Fn::sub: return binary<Fn::sub>();
+    case Fn::mul: return binary<Fn::mul>();
+    case Fn::div: return binary<Fn::div>();
+    case Fn::max: return binary<Fn::max>();
+    case Fn::min: return binary<Fn::min>();
+    case Fn::exp: return packed<Fn::exp>();
+    case Fn::expm1: return packed<Fn::expm1>();
+    case Fn::log: return packed<Fn::log>();
+    case Fn::log1p: return packed<Fn::log1p>();
+    case Fn::log2: return packed<Fn::log2>();
+    case Fn::log10: return packed<Fn::log10>();
+    case Fn::sin: return packed<Fn::sin>();
+    case Fn::cos: return packed<Fn::cos>();
+    case Fn::atan: return packed<Fn::atan>();
+    case Fn::tanh: return packed<Fn::tanh>();
+    case Fn::erf: return packed<Fn::erf>();
+    case Fn::sigmoid: return packed<Fn::sigmoid>();
+    case Fn::silu: return packed<Fn::silu>();
+    case Fn::gelu: return packed<Fn::gelu>();
+    case Fn::gelu_tanh: return packed<Fn::gelu_tanh>();
+    case Fn::pow: return packed<Fn::pow>();
+    default: return {};
+  }
+  // clang-format on
+}
+
+constexpr FloatRows kTable{function};
+
+}  // namespace
+}  // namespace fusee::detail::cpu::FUSEE_TARGET
+
+namespace fusee::detail::cpu {
+
+template <>
+const FloatRows& kernel_table<FloatRows, Isa::FUSEE_TARGET>() {
+  return FUSEE_TARGET::kTable;
+}
+
+}  // namespace fusee::detail::cpu

@@ -1,0 +1,167 @@
+#include "backends/cpu/scalar_rows.h"
+
+#include <cmath>
+#include <numbers>
+#include <type_traits>
+
+namespace fusee::detail::cpu {
+namespace {
+
+template <class T, class F, bool divides>
+bool map_rows(const RowArguments& args) {
+  for (int64_t row = 0; row < args.rows; ++row) {
+    T* out = static_cast<T*>(args.out) + row * args.out_step;
+    const T* a = static_cast<const T*>(args.in[0]) + row * args.in_step[0];
+    if constexpr (std::is_invocable_v<F, T>) {
+      for (int64_t i = 0; i < args.columns; ++i) out[i] = F{}(a[i]);
+    } else {
+      const T* b = static_cast<const T*>(args.in[1]) + row * args.in_step[1];
+      for (int64_t i = 0; i < args.columns; ++i) {
+        if (divides && b[i] == 0) return false;
+        out[i] = F{}(a[i], b[i]);
+      }
+    }
+  }
+  return true;
+}
+
+template <class T, bool divides = false, class F>
+RowFunction rows(F) {
+  return {.kernel = map_rows<T, F, divides>, .cycles = 20};
+}
+
+// The processor traps on the lowest integer divided by -1.
+template <class T>
+T quotient(T a, T b) {
+  return b == -1 ? static_cast<T>(0 - static_cast<std::make_unsigned_t<T>>(a)) : a / b;
+}
+
+template <class T>
+T truncated_remainder(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    return b == -1 ? 0 : a % b;
+  } else {
+    return std::fmod(a, b);
+  }
+}
+
+// Whether a division that rounded toward zero and left `remainder` rounded up.
+template <class T>
+bool rounded_up(T remainder, T divisor) {
+  return remainder != 0 && (remainder < 0) != (divisor < 0);
+}
+
+template <class T>
+T floor_remainder(T a, T b) {
+  const T remainder = truncated_remainder(a, b);
+  return rounded_up(remainder, b) ? remainder + b : remainder;
+}
+
+template <class T>
+T floor_quotient(T a, T b) {
+  const T remainder = truncated_remainder(a, b);
+  if constexpr (std::is_integral_v<T>) {
+    return quotient(a, b) - rounded_up(remainder, b);
+  } else {
+    if (b == 0) return a / b;
+    // Whole but for rounding, unlike a / b, which may round up to the next integer.
+    const T nearly = (a - remainder) / b - T(rounded_up(remainder, b));
+    if (nearly == 0) return std::copysign(T(0), a / b);
+    const T below = std::floor(nearly);
+    return nearly - below > T(0.5) ? below + 1 : below;
+  }
+}
+
+template <class T>
+T integer_power(T base, T exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  using Unsigned = std::make_unsigned_t<T>;
+  Unsigned result = 1;
+  auto square = static_cast<Unsigned>(base);
+  for (Unsigned rest = exponent < 0 ? exponent & 1 : exponent; rest != 0; rest >>= 1) {
+    if ((rest & 1) != 0) result *= square;
+    square *= square;
+  }
+  return static_cast<T>(result);
+}
+
+template <class T>
+RowFunction integer_function(Fn fn) {
+  // clang-format off
+  switch (fn) {
+    case Fn::div: return rows<T, true>([](T a, T b) { return quotient(a, b); });
+    case Fn::floor_div: return rows<T, true>([](T a, T b) { return floor_quotient(a, b); });
+    case Fn::fmod: return rows<T, true>([](T a, T b) { return truncated_remainder(a, b); });
+    case Fn::floor_mod: return rows<T, true>([](T a, T b) { return floor_remainder(a, b); });
+    case Fn::pow: return rows<T>([](T a, T b) { return integer_power(a, b); });
+    default: return {};
+  }
+  // clang-format on
+}
+
+// What float32 has no vector kernel for.
+template <class T>
+RowFunction rare_function(Fn fn) {
+  // clang-format off
+  switch (fn) {
+    case Fn::tan: return rows<T>([](T a) { return std::tan(a); });
+    case Fn::asin: return rows<T>([](T a) { return std::asin(a); });
+    case Fn::acos: return rows<T>([](T a) { return std::acos(a); });
+    case Fn::sinh: return rows<T>([](T a) { return std::sinh(a); });
+    case Fn::cosh: return rows<T>([](T a) { return std::cosh(a); });
+    case Fn::asinh: return rows<T>([](T a) { return std::asinh(a); });
+    case Fn::acosh: return rows<T>([](T a) { return std::acosh(a); });
+    case Fn::atanh: return rows<T>([](T a) { return std::atanh(a); });
+    case Fn::erfc: return rows<T>([](T a) { return std::erfc(a); });
+    case Fn::atan2: return rows<T>([](T a, T b) { return std::atan2(a, b); });
+    case Fn::floor_div: return rows<T>([](T a, T b) { return floor_quotient(a, b); });
+    case Fn::fmod: return rows<T>([](T a, T b) { return truncated_remainder(a, b); });
+    case Fn::floor_mod: return rows<T>([](T a, T b) { return floor_remainder(a, b); });
+    default: return {};
+  }
+  // clang-format on
+}
+
+double gelu(double x) { return 0.5 * x * std::erfc(-x / std::numbers::sqrt2); }
+
+double gelu_tanh(double x) {
+  constexpr double kFactor = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return 0.5 * x * (1 + std::tanh(kFactor * (x + 0.044715 * x * x * x)));
+}
+
+RowFunction double_function(Fn fn) {
+  using T = double;
+  // clang-format off
+  switch (fn) {
+    case Fn::exp: return rows<T>([](T a) { return std::exp(a); });
+    case Fn::expm1: return rows<T>([](T a) { return std::expm1(a); });
+    case Fn::log: return rows<T>([](T a) { return std::log(a); });
+    case Fn::log1p: return rows<T>([](T a) { return std::log1p(a); });
+    case Fn::log2: return rows<T>([](T a) { return std::log2(a); });
+    case Fn::log10: return rows<T>([](T a) { return std::log10(a); });
+    case Fn::sin: return rows<T>([](T a) { return std::sin(a); });
+    case Fn::cos: return rows<T>([](T a) { return std::cos(a); });
+    case Fn::atan: return rows<T>([](T a) { return std::atan(a); });
+    case Fn::tanh: return rows<T>([](T a) { return std::tanh(a); });
+    case Fn::erf: return rows<T>([](T a) { return std::erf(a); });
+    case Fn::sigmoid: return rows<T>([](T a) { return 1 / (1 + std::exp(-a)); });
+    case Fn::silu: return rows<T>([](T a) { return a / (1 + std::exp(-a)); });
+    case Fn::gelu: return rows<T>([](T a) { return gelu(a); });
+    case Fn::gelu_tanh: return rows<T>([](T a) { return gelu_tanh(a); });
+    case Fn::pow: return rows<T>([](T a, T b) { return b == 2 ? a * a : std::pow(a, b); });
+    default: return rare_function<T>(fn);
+  }
+  // clang-format on
+}
+
+}  // namespace
+
+RowFunction scalar_function(Fn fn, DType dtype) {
+  if (dtype == i32) return integer_function<int32_t>(fn);
+  if (dtype == i64) return integer_function<int64_t>(fn);
+  if (dtype == f32) return rare_function<float>(fn);
+  if (dtype == f64) return double_function(fn);
+  return {};
+}
+
+}  // namespace fusee::detail::cpu

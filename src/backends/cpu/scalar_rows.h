@@ -1,0 +1,11 @@
+#pragma once
+
+#include "backends/cpu/kernels/rows.h"
+
+namespace fusee::detail::cpu {
+
+// Row kernels that take an element at a time, and so are built only once: integer division and
+// powers, and the C library's functions. There is no kernel for what they lack.
+RowFunction scalar_function(Fn fn, DType dtype);
+
+}  // namespace fusee::detail::cpu
