@@ -68,6 +68,19 @@ T quotient(T a, T b) {
   return a / b;
 }
 
+// Scales by the divisor's larger part, and like `times` recovers nothing from NaN.
+template <>
+inline Complex quotient(Complex a, Complex b) {
+  if (b == 0.0) return {a.real() / 0.0, a.imag() / 0.0};
+  if (std::abs(b.real()) < std::abs(b.imag())) {
+    a = {a.imag(), -a.real()};
+    b = {b.imag(), -b.real()};
+  }
+  const double ratio = b.imag() / b.real();
+  return Complex(a.real() + a.imag() * ratio, a.imag() - a.real() * ratio) /
+         (b.real() + b.imag() * ratio);
+}
+
 template <Ordered T>
 T truncated_remainder(T a, T b) {
   if constexpr (std::floating_point<T>) {
@@ -121,8 +134,10 @@ T power(T base, T exponent) {
       base = times(base, base);
     }
     return result;
+  } else if constexpr (Ordered<T>) {
+    return std::pow(base, exponent);
   } else {
-    return exponent == T(0) ? T(1) : std::pow(base, exponent);
+    return std::exp(times(exponent, std::log(base)));
   }
 }
 
