@@ -83,7 +83,10 @@ $(STAMPS)/group-%: $(STAMPS)/pip pyproject.toml
 	$(PIP_INSTALL) --group $*
 	@touch $@
 
-# Only the metadata and a path to python/: the extension comes from the development build.
+# pip installs only the metadata and entry points. The code, with the development build's extension,
+# is found by a plain path, which unlike the hook of `pip install --editable` yields to PYTHONPATH.
 $(STAMPS)/editable: $(STAMPS)/group-build
-	$(PIP_INSTALL) --no-build-isolation -C wheel.cmake=false -C editable.mode=inplace --editable .
+	$(PIP_INSTALL) --no-build-isolation -C wheel.cmake=false -C 'wheel.exclude=fusee' .
+	echo $(CURDIR)/python > "$$($(BIN)/python -c \
+	  'import sysconfig; print(sysconfig.get_path("purelib"))')/fusee.pth"
 	@touch $@

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from bench import cache, jobs
 from bench.case import Case
@@ -74,58 +73,43 @@ def run(case: Case, runtimes: Sequence[Runtime], schedule: Schedule, *, cold: bo
             return dict(job.step())
 
     flops = cache.fill(reference, record_reference)["flops"]
+    stack = ExitStack()
+
+    def start(runtime: Runtime, result: Result) -> Worker:
+        folder = cache.entry(case, runtime.name, runtime.packages, runtime.settings)
+
+        def spawn(*, from_module: bool) -> Worker:
+            args = (runtime, case, folder, reference, from_module, schedule.seconds)
+            return Worker(folder.with_suffix(".log"), jobs.serve, *args)
+
+        def compile_into_cache() -> cache.Record:
+            print(f"{case.workload}: compiling for {runtime.name}", file=sys.stderr)
+            result.recorded_earlier = False
+            with spawn(from_module=True) as compiler:
+                return dict(compiler.step())
+
+        result.recorded_earlier = runtime.cached
+        recorded = cache.fill(folder, compile_into_cache, again=cold) if runtime.cached else None
+        worker = stack.enter_context(spawn(from_module=not runtime.cached))
+        live = worker.step()
+        result.first_result_s = (recorded or live)["first_result_s"]
+        result.compile_peak_mb = (recorded or live)["compile_peak_mb"]
+        return worker
+
     results = {runtime.name: Result(runtime.name) for runtime in runtimes}
-    with ExitStack() as stack:
+    workers = {}
+    with stack:
         # One at a time, so that none is compiling while another's compilation is timed.
-        workers = {}
         for runtime in runtimes:
-            result = results[runtime.name]
             try:
-                workers[runtime.name] = _start(
-                    runtime, case, reference, schedule, cold, result, stack
-                )
+                workers[runtime.name] = start(runtime, results[runtime.name])
             except WorkerError as error:
-                result.failure = str(error)
+                results[runtime.name].failure = str(error)
         for round_number in range(schedule.rounds):
             for name in turn_order(list(workers), round_number):
                 if not results[name].failure:
                     _take_turn(workers[name], results[name])
     return Race(case, flops, list(results.values()))
-
-
-def _start(
-    runtime: Runtime,
-    case: Case,
-    reference: Path,
-    schedule: Schedule,
-    cold: bool,
-    result: Result,
-    stack: ExitStack,
-) -> Worker:
-    folder = cache.entry(case, runtime.name, runtime.packages, runtime.settings)
-
-    def spawn(*, from_module: bool) -> Worker:
-        args = (runtime, case, folder, reference, from_module, schedule.seconds)
-        return Worker(folder.with_suffix(".log"), jobs.serve, *args)
-
-    def compile_into_cache() -> cache.Record:
-        print(f"{case.workload}: compiling for {runtime.name}", file=sys.stderr)
-        result.recorded_earlier = False
-        with spawn(from_module=True) as compiler:
-            return dict(compiler.step())
-
-    if runtime.cached:
-        result.recorded_earlier = True
-        first = cache.fill(folder, compile_into_cache, again=cold)
-        worker = stack.enter_context(spawn(from_module=False))
-        if schedule.rounds:
-            worker.step()
-    else:
-        worker = stack.enter_context(spawn(from_module=True))
-        first = worker.step()
-    result.first_result_s = first["first_result_s"]
-    result.compile_peak_mb = first["compile_peak_mb"]
-    return worker
 
 
 def _take_turn(worker: Worker, result: Result) -> None:

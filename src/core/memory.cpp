@@ -22,7 +22,7 @@ std::shared_ptr<void> map_huge_pages(int64_t bytes) {
   const int64_t length = checked_add(round_up(bytes, 4096), huge_page);
   void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) refuse(bytes);
-  const std::shared_ptr<void> mapping(start, [length](void* p) { munmap(p, length); });
+  std::shared_ptr<void> mapping(start, [length](void* p) { munmap(p, length); });
   size_t space = length;
   std::align(huge_page, bytes, start, space);
 #ifdef MADV_HUGEPAGE
