@@ -47,6 +47,20 @@ void Graph::require(const Size& condition, std::string_view reason) {
   checks_.push_back({condition, std::string(reason), origin_});
 }
 
+void Graph::keep(const std::vector<bool>& marked) {
+  std::vector<ValueId> renumbered(nodes_.size(), -1);
+  std::vector<Node> kept;
+  for (ValueId value = 0; value < size(); ++value) {
+    if (!marked[value]) continue;
+    renumbered[value] = static_cast<ValueId>(kept.size());
+    kept.push_back(std::move(nodes_[value]));
+    for (ValueId& operand : kept.back().inputs) operand = renumbered[operand];
+  }
+  nodes_ = std::move(kept);
+  for (ValueId& value : inputs_) value = renumbered[value];
+  for (ValueId& value : outputs_) value = renumbered[value];
+}
+
 Graph Graph::without_nodes() const {
   Graph graph;
   graph.symbols_ = symbols_;

@@ -1,0 +1,49 @@
+#include "backends/cpu/backend.h"
+
+#include "backends/cpu/steps.h"
+#include "runtime/host_executable.h"
+
+namespace fusee::detail::cpu {
+namespace {
+
+std::optional<Step> select_step(const Context& context, const Group& group) {
+  const Graph& graph = context.graph;
+  const ValueId first = group.first();
+  if (graph[first].is_elementwise()) {
+    if (!fuses(graph, first)) return std::nullopt;
+    return elementwise_step(context, group);
+  }
+  if (!anchors(graph, first)) return single_step(context, first);
+  if (graph[first].is<op::Matmul>()) return matmul_step(context, group);
+  return is_depthwise(graph, first) ? depthwise_step(context, group) : conv_step(context, group);
+}
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(Isa isa) : isa_(isa) {}
+
+  std::string description() const override { return cat("cpu (", name(isa_), ')'); }
+
+  std::unique_ptr<Executable> compile(const Graph& graph, int threads,
+                                      SharedConstants& shared) const override {
+    const HostKernels kernels{
+        .fuses = fuses,
+        .anchors = anchors,
+        .select =
+            [&](const Graph& optimised, Constants& constants, const Group& group) {
+              return select_step({optimised, constants, isa_, threads}, group);
+            },
+        .copy = [isa = isa_](Planner& planner, const View& from,
+                             const View& to) { plan_copy(isa, planner, from, to); }};
+    return compile_for_host(graph, kernels, threads, shared);
+  }
+
+ private:
+  Isa isa_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(Isa isa) { return std::make_unique<CpuBackend>(isa); }
+
+}  // namespace fusee::detail::cpu

@@ -1,0 +1,72 @@
+#include <cmath>
+
+#include "core/element.h"
+#include "passes/passes.h"
+#include "passes/rewriter.h"
+
+namespace fusee::detail {
+namespace {
+
+// `product + bias`, where the weight and the bias are constants.
+struct Affine {
+  Value product;
+  std::optional<Value> bias;
+};
+
+// A constant for each channel that is small enough for a folded weight to stay far from overflow.
+bool is_channel_constant(Value x) {
+  const auto* held = x.node().as<op::Constant>();
+  if (held == nullptr || !is_row(x)) return false;
+  const Tensor dense = held->value.dense();
+  for (int64_t i = 0; i < dense.numel(); ++i) {
+    if (!(std::abs(read_element<double>(dense, i)) < 1e4)) return false;
+  }
+  return true;
+}
+
+Value scaled(Value product, Value scale) {
+  const Value weight = product.operand(1);
+  if (product.node().is<op::Conv>()) {
+    Shape filters(weight.rank(), 1);
+    filters[0] = scale.size(0);
+    const Value folded = weight * reshape(scale, filters);
+    return emit(product.node().op, {product.operand(0), folded});
+  }
+  return matmul(product.operand(0), weight * scale);
+}
+
+}  // namespace
+
+Graph fold_scales(const Graph& graph) {
+  std::unordered_map<ValueId, Affine> affine;
+  const auto rule = [&](Rewriter& out, const Node& node,
+                        std::span<const Value> operands) -> std::optional<Value> {
+    if (!is_floating(node.type.dtype)) return std::nullopt;
+    if ((node.is<op::Matmul>() || node.is<op::Conv>()) && out.is_constant(operands[1])) {
+      const Value product = emit(node.op, operands);
+      affine.emplace(product.id, Affine{product});
+      return product;
+    }
+    if (!node.is(Fn::add) && !node.is(Fn::mul)) return std::nullopt;
+    const size_t side = affine.contains(operands[0].id) ? 0 : 1;
+    const auto found = affine.find(operands[side].id);
+    if (found == affine.end() || !out.sole_reader(side) ||
+        operands[side].shape() != node.type.shape || !is_channel_constant(operands[1 - side])) {
+      return std::nullopt;
+    }
+    const Value channels = reshape(operands[1 - side], {operands[1 - side].numel()});
+    Affine next = found->second;
+    if (node.is(Fn::add)) {
+      next.bias = next.bias ? *next.bias + channels : channels;
+    } else {
+      next.product = scaled(next.product, channels);
+      if (next.bias) next.bias = *next.bias * channels;
+    }
+    const Value result = next.bias ? next.product + *next.bias : next.product;
+    affine.insert_or_assign(result.id, next);
+    return result;
+  };
+  return Rewriter::run(graph, rule);
+}
+
+}  // namespace fusee::detail

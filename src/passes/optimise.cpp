@@ -1,0 +1,38 @@
+#include <cstdio>
+#include <cstdlib>
+
+#include "ir/text_form.h"
+#include "ir/verifier.h"
+#include "passes/passes.h"
+
+namespace fusee::detail {
+
+Graph optimise(const Graph& graph) {
+  static constexpr std::pair<const char*, Graph (*)(const Graph&)> pipeline[] = {
+      {"widen_halves", widen_halves},
+      {"simplify", simplify},
+      {"share_heads", share_heads},
+      {"recognise_norms", recognise_norms},
+      {"sink_transposes", sink_transposes},
+      {"sink_reshapes", sink_reshapes},
+      {"simplify", simplify},
+      {"absorb_padding", absorb_padding},
+      {"fold_scales", fold_scales},
+      {"merge_products", merge_products},
+      {"simplify", simplify}};
+  const char* debug = std::getenv("FUSEE_DEBUG");
+  const bool shown = debug != nullptr && std::string_view(debug) == "passes";
+  Graph result = graph;
+  const auto show = [&](const char* stage) {
+    if (shown) std::fputs(cat("\n==== after ", stage, '\n', print_graph(result)).c_str(), stderr);
+  };
+  show("lowering");
+  for (const auto& [name, pass] : pipeline) {
+    result = pass(result);
+    show(name);
+  }
+  verify(result);
+  return result;
+}
+
+}  // namespace fusee::detail

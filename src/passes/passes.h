@@ -1,0 +1,44 @@
+#pragma once
+
+// Rewrites that hold on any device and for every size. Each is in the file of its name.
+
+#include "ir/graph.h"
+
+namespace fusee::detail {
+
+// Constants of up to this many elements are folded by passes; larger ones when they are packed.
+inline constexpr int64_t largest_folded_constant = 8192;
+
+// Folds small constants, merges views, drops what changes nothing and computes repeats once.
+Graph simplify(const Graph& graph);
+
+// Computes half-precision operators in float32, for backends with no half-precision kernels.
+Graph widen_halves(const Graph& graph);
+
+// Moves transposes toward the outputs, where most meet their inverse. Activations then stay
+// channels-last through a whole convolutional network.
+Graph sink_transposes(const Graph& graph);
+
+// Moves reshapes that stand between a product and its activation or residual past those.
+Graph sink_reshapes(const Graph& graph);
+
+// Gives a convolution the zero padding that was applied before it.
+Graph absorb_padding(const Graph& graph);
+
+// Folds constant scales and shifts of a product's channels, such as a batch norm, into its
+// weight and one bias.
+Graph fold_scales(const Graph& graph);
+
+// Finds RMS norms that a model spells out.
+Graph recognise_norms(const Graph& graph);
+
+// Lets attention share key and value heads that a model repeats, and broadcast its mask.
+Graph share_heads(const Graph& graph);
+
+// Joins products of one value with several weights, such as queries, keys and values.
+Graph merge_products(const Graph& graph);
+
+// All of the above. With `FUSEE_DEBUG=passes`, prints the graph after each.
+Graph optimise(const Graph& graph);
+
+}  // namespace fusee::detail

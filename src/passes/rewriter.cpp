@@ -1,0 +1,66 @@
+#include "passes/rewriter.h"
+
+#include "core/element.h"
+#include "fusee/error.h"
+
+namespace fusee::detail {
+namespace {
+
+Graph without_dead_nodes(Graph source) {
+  std::vector<bool> live(source.size());
+  for (ValueId value : source.outputs()) live[value] = true;
+  for (ValueId value : source.inputs()) live[value] = true;
+  for (ValueId value = source.size(); value-- > 0;) {
+    if (!live[value]) continue;
+    for (ValueId operand : source[value].inputs) live[operand] = true;
+  }
+  source.keep(live);
+  return source;
+}
+
+}  // namespace
+
+Graph Rewriter::run(const Graph& source, const Rule& rule) {
+  Rewriter rewriter(source);
+  Graph& target = rewriter.target_;
+  const auto readers = source.readers();
+  for (ValueId value = 0; value < source.size(); ++value) {
+    const Node& node = source[value];
+    rewriter.current_ = value;
+    target.set_origin(node.origin);
+    std::vector<Value> operands;
+    for (ValueId operand : node.inputs) operands.push_back(rewriter.replacement(operand));
+    std::optional<Value> result;
+    if (!node.is<op::Input>()) result = rule(rewriter, node, operands);
+    if (!result)
+      result = operands.empty() ? Value{&target, target.add(node.op)} : emit(node.op, operands);
+    if (result->dtype() != node.type.dtype || result->rank() != node.type.rank()) {
+      throw Error(cat("A pass turned ", node.type, " into ", result->node().type, '.'));
+    }
+    // The same size may have been spelled another way, which later nodes could not match.
+    const ValueId id = reshape(*result, node.type.shape).id;
+    rewriter.replacements_.push_back(id);
+    rewriter.reads_[id] += readers[value].size();
+  }
+  for (ValueId output : source.outputs()) target.add_output(rewriter.replacements_[output]);
+  return without_dead_nodes(std::move(target));
+}
+
+bool Rewriter::sole_reader(size_t operand) const {
+  return reads_.at(replacements_[source_[current_].inputs[operand]]) == 1;
+}
+
+bool Rewriter::is_constant(Value value) {
+  extend_constant_values(target_, constant_);
+  return constant_[value.id];
+}
+
+std::optional<double> scalar_of(Value value) {
+  const auto* held = value.node().as<op::Constant>();
+  if (held == nullptr || held->value.numel() != 1 || is_complex(value.dtype())) return std::nullopt;
+  return read_element<double>(held->value);
+}
+
+bool is_row(Value value) { return value.rank() == 0 || value.numel() == value.size(-1); }
+
+}  // namespace fusee::detail

@@ -1,0 +1,83 @@
+#include "passes/passes.h"
+#include "passes/rewriter.h"
+
+namespace fusee::detail {
+namespace {
+
+// `transpose`, merged with one that the value already ends in.
+Value permute(Value x, Axes order) {
+  if (const auto* inner = x.node().as<op::Transpose>()) {
+    for (int& axis : order) axis = inner->order[axis];
+    x = x.operand(0);
+  }
+  return transpose(x, order);
+}
+
+Shape permute(const Shape& shape, const Axes& order) {
+  Shape result;
+  for (int axis : order) result.push_back(shape[axis]);
+  return result;
+}
+
+// The transpose that decides a node's layout: that of the first operand that varies and is as
+// large as the result. The other operands are then read through the inverse, which is free.
+std::optional<Axes> leading_order(Rewriter& out, const Node& node,
+                                  std::span<const Value> operands) {
+  if (!node.is_elementwise() && !node.is<op::Concat>()) operands = operands.first(1);
+  for (Value operand : operands) {
+    if (out.is_constant(operand)) continue;
+    if (node.is_elementwise() && operand.node().type.shape != node.type.shape) continue;
+    const auto* transposed = operand.node().as<op::Transpose>();
+    if (transposed != nullptr) return transposed->order;
+    // A product's result can take the node as its epilogue only in its own layout.
+    if (operand.node().is<op::Matmul>() || node.is<op::Concat>()) return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+// The operator that does to untransposed operands what the node does to transposed ones.
+std::optional<Op> before_transpose(const Node& node, const Axes& order) {
+  Op op = node.op;
+  if (auto* pad = std::get_if<op::Pad>(&op)) {
+    *pad = {permute(pad->before, inverse(order)), permute(pad->after, inverse(order))};
+  } else if (auto* reduce = std::get_if<op::Reduce>(&op)) {
+    for (int& axis : reduce->axes) axis = order[axis];
+    std::ranges::sort(reduce->axes);
+  } else if (auto* slice = std::get_if<op::Slice>(&op)) {
+    slice->axis = order[slice->axis];
+  } else if (auto* concat = std::get_if<op::Concat>(&op)) {
+    concat->axis = order[concat->axis];
+  } else if (auto* softmax = std::get_if<op::Softmax>(&op)) {
+    softmax->axis = order[softmax->axis];
+  } else if (auto* take = std::get_if<op::Take>(&op)) {
+    take->axis = order[take->axis];
+  } else if (!node.is_elementwise()) {
+    return std::nullopt;
+  }
+  return op;
+}
+
+std::optional<Value> rule(Rewriter& out, const Node& node, std::span<const Value> operands) {
+  if (operands.empty()) return std::nullopt;
+  if (const auto* transposed = node.as<op::Transpose>()) {
+    return permute(operands[0], transposed->order);
+  }
+  if (node.is<op::Take>() && operands[1].rank() != 1) return std::nullopt;
+  const std::optional<Axes> order = leading_order(out, node, operands);
+  if (!order) return std::nullopt;
+  const std::optional<Op> op = before_transpose(node, *order);
+  if (!op) return std::nullopt;
+  std::vector<Value> moved(operands.begin(), operands.end());
+  const size_t laid_out = node.is_elementwise() || node.is<op::Concat>() ? moved.size() : 1;
+  for (Value& operand : std::span(moved).first(laid_out)) {
+    if (operand.rank() > 0)
+      operand = permute(with_rank(operand, node.type.rank()), inverse(*order));
+  }
+  return transpose(emit(*op, moved), *order);
+}
+
+}  // namespace
+
+Graph sink_transposes(const Graph& graph) { return Rewriter::run(graph, rule); }
+
+}  // namespace fusee::detail

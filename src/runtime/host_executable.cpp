@@ -1,0 +1,130 @@
+#include "runtime/host_executable.h"
+
+#include <chrono>
+
+#include "core/memory.h"
+#include "passes/passes.h"
+#include "runtime/plan_cache.h"
+#include "runtime/thread_pool.h"
+
+namespace fusee::detail {
+namespace {
+
+// The memory that one call works in.
+struct Workspace {
+  std::shared_ptr<void> arena;
+  int64_t capacity = 0;
+  std::vector<std::byte*> buffers;
+
+  void prepare(const Plan& plan, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
+    if (!arena || capacity < plan.arena_bytes) {
+      arena.reset();
+      arena = allocate_resident(plan.arena_bytes);
+      capacity = plan.arena_bytes;
+    }
+    buffers.clear();
+    for (const Plan::Place& place : plan.buffers)
+      buffers.push_back(address(place, inputs, outputs));
+  }
+
+  std::byte* address(const Plan::Place& place, std::span<const Tensor> inputs,
+                     std::span<const Tensor> outputs) const {
+    switch (place.kind) {
+      case Plan::Place::Kind::arena:
+        return static_cast<std::byte*>(arena.get()) + place.where;
+      case Plan::Place::Kind::input:
+        return inputs[place.where].data<std::byte>();
+      case Plan::Place::Kind::output:
+        return outputs[place.where].data<std::byte>();
+      default:
+        return place.constant;
+    }
+  }
+};
+
+class HostExecutable final : public Executable {
+ public:
+  HostExecutable(const Graph& graph, const HostKernels& kernels, int threads,
+                 SharedConstants& shared)
+      : schedule_(optimise(graph), kernels, threads, shared), plans_(schedule_) {}
+
+  void run(std::span<const Tensor> inputs, Bindings symbols, std::vector<Tensor>& outputs,
+           PlanReport* profile) const override {
+    const std::shared_ptr<const Plan> plan = plans_.get(symbols);
+    outputs.reserve(outputs.size() + plan->outputs.size());
+    for (const Plan::Output& output : plan->outputs) {
+      outputs.push_back(Tensor::empty(output.dtype, output.shape));
+    }
+    if (profile != nullptr) *profile = report(*plan, symbols);
+
+    // If a task throws, the workspace is freed and a later call makes another.
+    Workspace workspace = lease();
+    workspace.prepare(*plan, inputs, std::span(outputs).last(plan->outputs.size()));
+    const Frame frame{workspace.buffers.data()};
+    ParallelRegion region(schedule_.threads);
+    for (size_t index = 0; index < plan->tasks.size(); ++index) {
+      const Task& task = plan->tasks[index];
+      const auto start = profile != nullptr ? Clock::now() : Clock::time_point();
+      region.for_each(task.tiles, task.scratch_bytes,
+                      [&](int64_t tile, std::byte* scratch) { task.run(frame, tile, scratch); });
+      if (profile != nullptr) {
+        profile->steps[index].seconds = std::chrono::duration<double>(Clock::now() - start).count();
+      }
+    }
+    const std::scoped_lock lock(mutex_);
+    idle_.push_back(std::move(workspace));
+  }
+
+  PlanReport describe(Bindings symbols) const override {
+    return report(*plans_.get(symbols), symbols);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Workspace lease() const {
+    const std::scoped_lock lock(mutex_);
+    if (idle_.empty()) return {};
+    Workspace workspace = std::move(idle_.back());
+    idle_.pop_back();
+    return workspace;
+  }
+
+  PlanReport report(const Plan& plan, Bindings symbols) const {
+    PlanReport report{.weight_bytes = schedule_.weight_bytes, .arena_bytes = plan.arena_bytes};
+    for (size_t index = 0; index < plan.tasks.size(); ++index) {
+      const Task& task = plan.tasks[index];
+      StepReport step{
+          .operators = "output", .kernel = task.kernel, .flops = task.flops, .bytes = task.bytes};
+      if (plan.entries[index] < std::ssize(schedule_.entries)) {
+        name_step(schedule_.entries[plan.entries[index]].group, symbols, step);
+      }
+      report.steps.push_back(std::move(step));
+    }
+    return report;
+  }
+
+  void name_step(const Group& group, Bindings symbols, StepReport& step) const {
+    const Graph& graph = schedule_.graph;
+    std::vector<std::string_view> names;
+    for (ValueId value : group.nodes) names.push_back(op_name(graph[value].op));
+    step.operators = join(names, "+");
+    const Type& type = graph[group.result()].type;
+    step.result = cat(type.dtype, to_shape(evaluate(type.shape, symbols)));
+    if (const OriginPtr& origin = graph[group.first()].origin) step.origin = *origin;
+  }
+
+  Schedule schedule_;
+  mutable PlanCache plans_;
+  mutable std::mutex mutex_;
+  mutable std::vector<Workspace> idle_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> compile_for_host(const Graph& graph, const HostKernels& kernels,
+                                             int threads, SharedConstants& shared) {
+  return std::make_unique<HostExecutable>(graph, kernels, threads, shared);
+}
+
+}  // namespace fusee::detail

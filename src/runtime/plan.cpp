@@ -1,0 +1,145 @@
+#include "runtime/plan.h"
+
+#include "core/checked.h"
+#include "fusee/error.h"
+#include "ir/strided_view.h"
+#include "runtime/arena_layout.h"
+
+namespace fusee::detail {
+namespace {
+
+using Kind = Plan::Place::Kind;
+
+class PlanBuilder final : public Planner {
+ public:
+  PlanBuilder(const Schedule& schedule, Bindings symbols)
+      : schedule_(schedule), symbols_(symbols), positions_(schedule.graph.size(), -1) {
+    views_.reserve(schedule.graph.size());
+  }
+
+  Plan build() {
+    for (int64_t input = 0; input < std::ssize(graph().inputs()); ++input) {
+      const ValueId value = graph().inputs()[input];
+      remember(value, buffer({Kind::input, input}, graph()[value].type.dtype, shape(value)));
+    }
+    for (const Schedule::Entry& entry : schedule_.entries) {
+      result_ = entry.group.result();
+      const View view = temporary(graph()[result_].type.dtype, shape(result_));
+      remember(result_, view);
+      if (view.numel() > 0) entry.step.plan(*this);
+      ++step_;
+    }
+    for (ValueId output : graph().outputs()) hand_over(output);
+
+    const ArenaLayout layout = lay_out_arena(lifetimes_);
+    for (size_t index = 0; index < plan_.buffers.size(); ++index) {
+      Plan::Place& place = plan_.buffers[index];
+      if (place.kind == Kind::arena) place.where = layout.offsets[index];
+    }
+    plan_.arena_bytes = layout.bytes;
+    return std::move(plan_);
+  }
+
+  const Graph& graph() const override { return schedule_.graph; }
+  Bindings symbols() const override { return symbols_; }
+  int threads() const override { return schedule_.threads; }
+
+  View read(ValueId value) override {
+    std::vector<ValueId> pending;
+    for (; positions_[value] < 0; value = graph()[value].inputs[0]) {
+      if (const auto found = schedule_.constants.find(value); found != schedule_.constants.end()) {
+        remember(value, constant(*found->second));
+        break;
+      }
+      if (!graph()[value].is_view()) throw Error("A step reads a value that it did not declare.");
+      pending.push_back(value);
+    }
+    View view = views_[positions_[value]];
+    for (; !pending.empty(); pending.pop_back()) {
+      view = through(graph()[pending.back()], view);
+      remember(pending.back(), view);
+    }
+    lifetimes_[view.ref.buffer].last = step_;
+    return view;
+  }
+
+  View result() override { return views_[positions_[result_]]; }
+
+  View temporary(DType dtype, const Dims& shape) override {
+    View view = buffer({Kind::arena}, dtype, shape);
+    lifetimes_.back().bytes = checked_mul(shape.product(), element_size(dtype));
+    return view;
+  }
+
+  void copy(const View& from, const View& to) override {
+    if (to.numel() > 0) schedule_.copy(*this, from, to);
+  }
+
+  void emit(Task task) override {
+    if (task.tiles == 0) return;
+    plan_.tasks.push_back(std::move(task));
+    plan_.entries.push_back(step_);
+  }
+
+ private:
+  void remember(ValueId value, const View& view) {
+    positions_[value] = static_cast<int>(views_.size());
+    views_.push_back(view);
+  }
+
+  View buffer(const Plan::Place& place, DType dtype, const Dims& shape) {
+    const Ref ref{static_cast<int>(plan_.buffers.size())};
+    plan_.buffers.push_back(place);
+    lifetimes_.push_back({.first = step_, .last = step_});
+    return {ref, dtype, shape, dense_strides(shape)};
+  }
+
+  View constant(const Tensor& tensor) {
+    View view =
+        buffer({Kind::constant, 0, tensor.data<std::byte>()}, tensor.dtype(), tensor.shape());
+    view.strides = tensor.strides();
+    return view;
+  }
+
+  View through(const Node& node, View view) {
+    std::optional<Strided> strided = apply_view(node, {view.shape, view.strides}, symbols_);
+    if (!strided) {
+      lifetimes_[view.ref.buffer].last = step_;
+      view = dense(view);
+      strided = apply_view(node, {view.shape, view.strides}, symbols_);
+    }
+    view.ref.offset += strided->offset * element_size(view.dtype);
+    return {view.ref, view.dtype, strided->shape, strided->strides};
+  }
+
+  // A buffer that is exactly an output is computed in the caller's tensor; any other is copied.
+  void hand_over(ValueId output) {
+    const View view = read(output);
+    const Plan::Place place{Kind::output, std::ssize(plan_.outputs)};
+    plan_.outputs.push_back({view.dtype, view.shape});
+    int64_t& arena_bytes = lifetimes_[view.ref.buffer].bytes;
+    if (arena_bytes > 0 && arena_bytes == view.bytes() && view.is_dense()) {
+      arena_bytes = 0;
+      plan_.buffers[view.ref.buffer] = place;
+    } else {
+      copy(view, buffer(place, view.dtype, view.shape));
+    }
+  }
+
+  const Schedule& schedule_;
+  Bindings symbols_;
+  Plan plan_;
+  std::vector<Lifetime> lifetimes_;  // Of each buffer; one outside the arena has no bytes.
+  std::vector<View> views_;
+  std::vector<int> positions_;  // Each value's in `views_`.
+  int step_ = 0;
+  ValueId result_ = -1;
+};
+
+}  // namespace
+
+Plan make_plan(const Schedule& schedule, Bindings symbols) {
+  return PlanBuilder(schedule, symbols).build();
+}
+
+}  // namespace fusee::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "runtime/schedule.h"
+
+namespace fusee::detail {
+
+// A schedule for one set of sizes: a flat list of tasks, and the place of each buffer.
+struct Plan {
+  struct Place {
+    enum class Kind : uint8_t { arena, input, output, constant };
+
+    Kind kind = Kind::arena;
+    int64_t where = 0;  // An offset in the arena, or the position of an input or output.
+    std::byte* constant = nullptr;
+  };
+
+  struct Output {
+    DType dtype;
+    Dims shape;
+  };
+
+  std::vector<Task> tasks;
+  std::vector<int> entries;  // Each task's in the schedule; past the end for an output's copy.
+  std::vector<Place> buffers;
+  std::vector<Output> outputs;
+  int64_t arena_bytes = 0;
+};
+
+Plan make_plan(const Schedule& schedule, Bindings symbols);
+
+}  // namespace fusee::detail

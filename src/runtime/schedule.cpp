@@ -1,0 +1,77 @@
+#include "runtime/schedule.h"
+
+#include "eval/eval.h"
+
+namespace fusee::detail {
+namespace {
+
+Tensor as_tensor(const Frame& frame, const View& view) {
+  return {view.dtype, view.shape, view.strides, frame.at(view.ref)};
+}
+
+Step reference_step(const Node& node) {
+  return {
+      .reads = node.inputs, .plan = [&node](Planner& planner) {
+        std::vector<View> operands;
+        double bytes = 0;
+        for (ValueId operand : node.inputs) {
+          operands.push_back(planner.read(operand));
+          bytes += static_cast<double>(operands.back().bytes());
+        }
+        const View result = planner.result();
+        const std::vector<int64_t> symbols(planner.symbols().begin(), planner.symbols().end());
+        planner.emit(
+            {.kernel = "reference",
+             .bytes = bytes + static_cast<double>(result.bytes()),
+             .run = [&node, operands, result, symbols](const Frame& frame, int64_t, std::byte*) {
+               std::vector<Tensor> tensors;
+               for (const View& view : operands) tensors.push_back(as_tensor(frame, view));
+               as_tensor(frame, result).copy_from(eval::evaluate(node, tensors, symbols));
+             }});
+      }};
+}
+
+// The bytes that a tensor's distinct elements take.
+int64_t distinct_bytes(const Tensor& tensor) {
+  int64_t bytes = element_size(tensor.dtype());
+  for (size_t axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.strides()[axis] != 0) bytes *= tensor.shape()[axis];
+  }
+  return bytes;
+}
+
+}  // namespace
+
+Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
+                   SharedConstants& shared)
+    : graph(std::move(optimised)), threads(threads), copy(kernels.copy) {
+  Constants known(graph, shared);
+  const auto keep_if_constant = [&](ValueId value) {
+    while (!known.known(value) && graph[value].is_view()) value = graph[value].inputs[0];
+    if (!known.known(value) || constants.contains(value)) return;
+    // A transposed constant would cost a strided read in every call; a broadcast one costs none.
+    const auto tensor = known.derive<Tensor>(value, "plain", [](const Tensor& plain) {
+      return distinct_bytes(plain) == plain.bytes() ? plain.dense() : plain;
+    });
+    weight_bytes += distinct_bytes(*tensor);
+    constants.emplace(value, tensor);
+  };
+
+  std::vector<bool> computed(graph.size());
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    computed[value] =
+        !known.known(value) && !graph[value].is_view() && !graph[value].is<op::Input>();
+  }
+  const FusionRules rules{.fuses = [&](ValueId value) { return kernels.fuses(graph, value); },
+                          .anchors = [&](ValueId value) { return kernels.anchors(graph, value); }};
+  for (Group& group : form_groups(graph, computed, rules)) {
+    std::optional<Step> step = kernels.select(graph, known, group);
+    if (!step) step = reference_step(graph[group.result()]);
+    std::ranges::for_each(step->reads, keep_if_constant);
+    weight_bytes += step->packed_bytes;
+    entries.push_back({std::move(group), std::move(*step)});
+  }
+  std::ranges::for_each(graph.outputs(), keep_if_constant);
+}
+
+}  // namespace fusee::detail

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "passes/fusion.h"
+#include "runtime/constants.h"
+#include "runtime/step.h"
+
+namespace fusee::detail {
+
+// A host backend's kernels, as the runtime sees them.
+struct HostKernels {
+  std::function<bool(const Graph&, ValueId)> fuses;
+  std::function<bool(const Graph&, ValueId)> anchors;
+
+  // May give nothing for a group of one node, which then runs on the reference kernel.
+  std::function<std::optional<Step>(const Graph&, Constants&, const Group&)> select;
+
+  std::function<void(Planner&, const View& from, const View& to)> copy;
+};
+
+// All of a compiled graph that does not depend on sizes. Steps point into it, so it never moves.
+struct Schedule {
+  Schedule(Graph optimised, const HostKernels& kernels, int threads, SharedConstants& shared);
+  Schedule(const Schedule&) = delete;
+  Schedule& operator=(const Schedule&) = delete;
+
+  struct Entry {
+    Group group;
+    Step step;
+  };
+
+  Graph graph;
+  int threads;
+  std::function<void(Planner&, const View& from, const View& to)> copy;
+  std::vector<Entry> entries;
+
+  // The constants that are read as they are, not packed.
+  std::unordered_map<ValueId, std::shared_ptr<const Tensor>> constants;
+
+  int64_t weight_bytes = 0;
+};
+
+}  // namespace fusee::detail

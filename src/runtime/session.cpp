@@ -1,0 +1,173 @@
+#include "runtime/session.h"
+
+#include <chrono>
+
+#include "core/strides.h"
+#include "eval/eval.h"
+#include "fusee/error.h"
+#include "runtime/admission.h"
+#include "runtime/report.h"
+#include "runtime/thread_pool.h"
+
+namespace fusee::detail {
+namespace {
+
+Tensor converted(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  const Node node{op::Convert{dtype}, {}, {dtype, to_shape(tensor.shape())}};
+  return eval::evaluate(node, std::span(&tensor, 1), {});
+}
+
+// The graph reads every argument before it writes to any, which is eager's meaning only if the
+// ones that it writes to share no memory.
+void refuse_shared_writes(const Variant& variant, std::span<const Tensor> arguments) {
+  const auto label = [&](size_t position) {
+    return printable(variant.graph[variant.graph.inputs()[position]].as<op::Input>()->label);
+  };
+  for (size_t written : variant.writes) {
+    if (written >= arguments.size()) continue;
+    const Tensor& target = arguments[written];
+    for (size_t axis = 0; axis < target.rank(); ++axis) {
+      if (target.strides()[axis] == 0 && target.shape()[axis] > 1 && target.numel() > 0) {
+        throw InputError(cat("The model writes to ", label(written),
+                             ", whose elements share memory. Pass a copy."));
+      }
+    }
+    for (size_t other = 0; other < arguments.size(); ++other) {
+      if (other != written && may_overlap(target, arguments[other])) {
+        throw InputError(cat("The model writes to ", label(written), ", which shares memory with ",
+                             label(other), ". Pass a copy of one of them."));
+      }
+    }
+  }
+}
+
+double median(std::vector<double> values) {
+  const auto middle = values.begin() + std::ssize(values) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+}  // namespace
+
+struct Session::Compiled {
+  struct Entry {
+    Admission admission;
+    std::vector<std::unique_ptr<Executable>> variants;
+  };
+
+  Compiled(Program source, const Backend& backend, int thread_count)
+      : program(std::move(source)), device(backend.description()), threads(thread_count) {
+    if (threads < 0 || threads > most_threads) {
+      throw InputError(cat("threads must be from 1 to ", most_threads, ", not ", threads, '.'));
+    }
+    if (threads == 0) threads = default_threads();
+    SharedConstants shared;
+    for (const Method& method : program.methods) {
+      methods.push_back({Admission(method, program.state.size())});
+      for (const Variant& variant : method.variants) {
+        methods.back().variants.push_back(backend.compile(variant.graph, threads, shared));
+      }
+    }
+  }
+
+  Program program;
+  std::string device;
+  int threads;
+  std::vector<Entry> methods;
+};
+
+Session::Session(Program program, const Backend& backend, int threads)
+    : Session(std::make_shared<const Compiled>(std::move(program), backend, threads)) {}
+
+Session::Session(std::shared_ptr<const Compiled> compiled) : compiled_(std::move(compiled)) {
+  reset();
+}
+
+const Program& Session::program() const { return compiled_->program; }
+
+int Session::threads() const { return compiled_->threads; }
+
+std::unique_ptr<Session> Session::fork() const {
+  return std::unique_ptr<Session>(new Session(compiled_));
+}
+
+// A call replaces state tensors and never writes into them, so the initial ones can be shared.
+void Session::reset() {
+  std::vector<Tensor> initial;
+  for (const State& state : program().state) initial.push_back(state.initial.dense());
+  const std::scoped_lock lock(state_mutex_);
+  state_ = std::move(initial);
+}
+
+std::vector<Tensor> Session::run(std::span<const Tensor> arguments, int method) {
+  return call(arguments, method, nullptr);
+}
+
+std::vector<Tensor> Session::call(std::span<const Tensor> arguments, int method,
+                                  PlanReport* profile) {
+  const Compiled::Entry& entry = compiled_->methods.at(method);
+  std::vector<int64_t> symbols;
+  const size_t chosen = entry.admission.admit(arguments, symbols);
+  const Variant& variant = program().methods[method].variants[chosen];
+  refuse_shared_writes(variant, arguments);
+
+  const auto dtype_of = [&](size_t i) {
+    return variant.graph[variant.graph.inputs()[i]].type.dtype;
+  };
+  bool as_given = program().state.empty();
+  for (size_t i = 0; as_given && i < arguments.size(); ++i) {
+    as_given = arguments[i].dtype() == dtype_of(i) && arguments[i].is_dense();
+  }
+  std::vector<Tensor> inputs;
+  for (size_t i = 0; !as_given && i < arguments.size(); ++i) {
+    inputs.push_back(converted(arguments[i], dtype_of(i)).dense());
+  }
+  std::unique_lock lock(state_mutex_, std::defer_lock);
+  if (!program().state.empty()) {
+    lock.lock();
+    inputs.insert(inputs.end(), state_.begin(), state_.end());
+  }
+
+  std::vector<Tensor> outputs;
+  entry.variants[chosen]->run(as_given ? arguments : inputs, symbols, outputs, profile);
+
+  const size_t results = outputs.size() - variant.writes.size();
+  for (size_t i = 0; profile == nullptr && i < variant.writes.size(); ++i) {
+    const size_t written = variant.writes[i];
+    if (written < arguments.size()) {
+      arguments[written].copy_from(converted(outputs[results + i], arguments[written].dtype()));
+    } else {
+      state_[written - arguments.size()] = outputs[results + i];
+    }
+  }
+  outputs.resize(results);
+  return outputs;
+}
+
+PlanReport Session::profile(std::span<const Tensor> arguments, int method) {
+  using Clock = std::chrono::steady_clock;
+  constexpr int fewest_rounds = 3;
+  constexpr int most_rounds = 101;
+  PlanReport report;
+  call(arguments, method, &report);  // The first call plans, and touches new memory.
+  std::vector<std::vector<double>> seconds(report.steps.size());
+  const auto deadline = Clock::now() + std::chrono::milliseconds(500);
+  for (int round = 0; round < fewest_rounds || (round < most_rounds && Clock::now() < deadline);
+       ++round) {
+    call(arguments, method, &report);
+    for (size_t i = 0; i < seconds.size(); ++i) seconds[i].push_back(report.steps[i].seconds);
+  }
+  for (size_t i = 0; i < seconds.size(); ++i) report.steps[i].seconds = median(seconds[i]);
+  return report;
+}
+
+std::string Session::explain() const {
+  std::string text = cat("device: ", compiled_->device, "\nthreads: ", threads(), '\n');
+  for (size_t i = 0; i < program().methods.size(); ++i) {
+    text += '\n' + format_method(program(), program().methods[i], compiled_->methods[i].variants);
+  }
+  return text;
+}
+
+}  // namespace fusee::detail

@@ -1,0 +1,130 @@
+#include "support/compare.h"
+
+#include <cstring>
+
+#include "backends/cpu/backend.h"
+#include "backends/reference/backend.h"
+#include "core/element.h"
+#include "eval/eval.h"
+#include "ir/text_form.h"
+#include "runtime/admission.h"
+#include "runtime/session.h"
+
+namespace fusee::detail::testing {
+namespace {
+
+Session open(const Graph& graph, const Backend& backend, int threads) {
+  return {Program{.methods = {{.variants = {{graph}}}}}, backend, threads};
+}
+
+// Every real and imaginary part of a tensor of floats.
+std::vector<double> parts(const Tensor& tensor) {
+  const Node widened{
+      op::Convert{f64}, {}, {f64, {tensor.numel() * (is_complex(tensor.dtype()) ? 2 : 1)}}};
+  const Tensor dense = tensor.dense();
+  const DType part = tensor.dtype() == c64 ? f32 : (tensor.dtype() == c128 ? f64 : tensor.dtype());
+  const Tensor flat(part, evaluate(widened.type.shape, {}), {1}, dense.data());
+  const Tensor wide = eval::evaluate(widened, std::span(&flat, 1), {});
+  return {wide.data<double>(), wide.data<double>() + wide.numel()};
+}
+
+}  // namespace
+
+std::vector<cpu::Isa> usable_isas() {
+  using enum cpu::Isa;
+  std::vector<cpu::Isa> isas = {baseline, avx2, avx512, avx512_emulated};
+  std::erase_if(isas, [](cpu::Isa isa) { return !cpu::is_usable(isa); });
+  return isas;
+}
+
+Tensor random_tensor(DType dtype, const Dims& shape, std::mt19937& random) {
+  Tensor tensor = Tensor::empty(dtype, shape);
+  std::normal_distribution<float> normal;
+  for (int64_t i = 0, count = tensor.numel(); i < count; ++i) {
+    if (dtype == f32) {
+      tensor.data<float>()[i] = normal(random);
+    } else if (is_floating(dtype) || is_complex(dtype)) {
+      write_element(tensor, i, std::complex<double>(normal(random), normal(random)));
+    } else {
+      const auto draw = static_cast<int64_t>(random());
+      write_element(tensor, i, dtype == boolean ? draw % 2 : draw % 19 - 9);
+    }
+  }
+  return tensor;
+}
+
+Tensor tensor_of(DType dtype, const Dims& shape, const std::vector<double>& values) {
+  Tensor tensor = Tensor::empty(dtype, shape);
+  for (int64_t i = 0; i < tensor.numel(); ++i) write_element(tensor, i, values.at(i));
+  return tensor;
+}
+
+::testing::AssertionResult agrees(const Tensor& actual, const Tensor& expected, double tolerance) {
+  const auto failure = [](const std::string& text) {
+    return ::testing::AssertionFailure() << text;
+  };
+  if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
+    return failure(
+        cat(actual.dtype(), actual.shape(), " is not ", expected.dtype(), expected.shape()));
+  }
+  const std::vector<double> got = parts(actual);
+  const std::vector<double> wanted = parts(expected);
+  const bool exact = !is_floating(expected.dtype()) && !is_complex(expected.dtype());
+  double largest = 0;
+  for (double value : wanted)
+    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (got[i] == wanted[i] || (std::isnan(got[i]) && std::isnan(wanted[i]))) continue;
+    if (exact || !(std::abs(got[i] - wanted[i]) <= tolerance * largest)) {
+      return failure(
+          cat("element ", i, " of ", actual.shape(), " is ", got[i], ", not ", wanted[i]));
+    }
+  }
+  if (exact && !got.empty() &&
+      std::memcmp(actual.dense().data(), expected.dense().data(), actual.bytes()) != 0) {
+    return failure("the integers differ in bits that a double does not hold");
+  }
+  return ::testing::AssertionSuccess();
+}
+
+std::vector<Tensor> run_on_reference(const Graph& graph, std::span<const Tensor> inputs) {
+  return open(graph, *reference::make_backend(), 1).run(inputs);
+}
+
+std::vector<Tensor> run_on_cpu(const Graph& graph, std::span<const Tensor> inputs, cpu::Isa isa,
+                               int threads) {
+  return open(graph, *cpu::make_backend(isa), threads).run(inputs);
+}
+
+std::vector<std::string> cpu_kernels(const Graph& graph, std::span<const Tensor> inputs,
+                                     cpu::Isa isa) {
+  const Method method{.variants = {{graph}}};
+  std::vector<int64_t> symbols;
+  Admission(method, 0).admit(inputs, symbols);
+  SharedConstants shared;
+  std::vector<std::string> kernels;
+  for (const StepReport& step :
+       cpu::make_backend(isa)->compile(graph, 2, shared)->describe(symbols).steps) {
+    kernels.push_back(step.kernel);
+  }
+  return kernels;
+}
+
+::testing::AssertionResult matches_reference(const Graph& graph, const std::vector<Tensor>& inputs,
+                                             double tolerance, int threads) {
+  if (std::ranges::count(cpu_kernels(graph, inputs, cpu::Isa::baseline), "reference") > 0) {
+    return ::testing::AssertionFailure() << "a reference kernel runs in\n" << print_graph(graph);
+  }
+  const std::vector<Tensor> expected = run_on_reference(graph, inputs);
+  for (cpu::Isa isa : usable_isas()) {
+    const std::vector<Tensor> actual = run_on_cpu(graph, inputs, isa, threads);
+    for (size_t i = 0; i < expected.size(); ++i) {
+      if (auto result = agrees(actual.at(i), expected[i], tolerance); !result) {
+        return result << " in output " << i << " on " << name(isa) << " of\n" << print_graph(graph);
+      }
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+}  // namespace fusee::detail::testing

@@ -1,0 +1,40 @@
+#pragma once
+
+// Running graphs on every backend, and comparing the results.
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "backends/cpu/isa.h"
+#include "ir/builder.h"
+
+namespace fusee::detail::testing {
+
+// The instruction sets that this build can run here.
+std::vector<cpu::Isa> usable_isas();
+
+// Floats are normally distributed, and integers lie from -9 to 9 before they wrap.
+Tensor random_tensor(DType dtype, const Dims& shape, std::mt19937& random);
+
+// A dense tensor of the given values, converted to `dtype`.
+Tensor tensor_of(DType dtype, const Dims& shape, const std::vector<double>& values);
+
+// Types must be equal, integers too, NaN and infinities must match, and other floats may differ
+// by `tolerance` times the largest finite expected magnitude.
+::testing::AssertionResult agrees(const Tensor& actual, const Tensor& expected, double tolerance);
+
+std::vector<Tensor> run_on_reference(const Graph& graph, std::span<const Tensor> inputs);
+std::vector<Tensor> run_on_cpu(const Graph& graph, std::span<const Tensor> inputs, cpu::Isa isa,
+                               int threads = 2);
+
+// The kernel of each task of the cpu backend's plan.
+std::vector<std::string> cpu_kernels(const Graph& graph, std::span<const Tensor> inputs,
+                                     cpu::Isa isa);
+
+// Whether the cpu backend agrees with the reference on every usable instruction set, by tuned
+// kernels alone.
+::testing::AssertionResult matches_reference(const Graph& graph, const std::vector<Tensor>& inputs,
+                                             double tolerance = 1e-5, int threads = 2);
+
+}  // namespace fusee::detail::testing
