@@ -47,11 +47,19 @@ void Graph::require(const Size& condition, std::string_view reason) {
   checks_.push_back({condition, std::string(reason), origin_});
 }
 
-void Graph::keep(const std::vector<bool>& marked) {
+void Graph::drop_unused_nodes() {
+  std::vector<bool> used(nodes_.size());
+  for (ValueId value : outputs_) used[value] = true;
+  for (ValueId value : inputs_) used[value] = true;
+  for (ValueId value = size(); value-- > 0;) {
+    if (!used[value]) continue;
+    for (ValueId operand : nodes_[value].inputs) used[operand] = true;
+  }
+
   std::vector<ValueId> renumbered(nodes_.size(), -1);
   std::vector<Node> kept;
   for (ValueId value = 0; value < size(); ++value) {
-    if (!marked[value]) continue;
+    if (!used[value]) continue;
     renumbered[value] = static_cast<ValueId>(kept.size());
     kept.push_back(std::move(nodes_[value]));
     for (ValueId& operand : kept.back().inputs) operand = renumbered[operand];

@@ -75,8 +75,8 @@ class Graph {
   // Sets the origin of the nodes and checks that are added from now on.
   void set_origin(OriginPtr origin) { origin_ = std::move(origin); }
 
-  // Drops the nodes that are not marked, which no marked node or output may read, and renumbers.
-  void keep(const std::vector<bool>& marked);
+  // Drops the nodes, other than inputs, that no output needs, and renumbers the rest.
+  void drop_unused_nodes();
 
   // A graph with these symbols and checks and no nodes, for a pass to fill.
   Graph without_nodes() const;

@@ -4,21 +4,6 @@
 #include "fusee/error.h"
 
 namespace fusee::detail {
-namespace {
-
-Graph without_dead_nodes(Graph source) {
-  std::vector<bool> live(source.size());
-  for (ValueId value : source.outputs()) live[value] = true;
-  for (ValueId value : source.inputs()) live[value] = true;
-  for (ValueId value = source.size(); value-- > 0;) {
-    if (!live[value]) continue;
-    for (ValueId operand : source[value].inputs) live[operand] = true;
-  }
-  source.keep(live);
-  return source;
-}
-
-}  // namespace
 
 Graph Rewriter::run(const Graph& source, const Rule& rule) {
   Rewriter rewriter(source);
@@ -43,7 +28,8 @@ Graph Rewriter::run(const Graph& source, const Rule& rule) {
     rewriter.reads_[id] += readers[value].size();
   }
   for (ValueId output : source.outputs()) target.add_output(rewriter.replacements_[output]);
-  return without_dead_nodes(std::move(target));
+  target.drop_unused_nodes();
+  return std::move(target);
 }
 
 bool Rewriter::sole_reader(size_t operand) const {

@@ -1,0 +1,90 @@
+#include "aten/alias.h"
+
+#include "fusee/error.h"
+
+namespace fusee::detail::aten {
+namespace {
+
+// `base` with the elements that `take` picked replaced.
+Value put_back(const op::Take& take, Value base, Value indices, Value picked) {
+  if (take.wrap) {
+    const Value size = size_value(*base.graph, base.size(take.axis));
+    indices = select(indices < 0, indices + size, indices);
+  }
+  Shape shape = base.shape();
+  shape[take.axis] = indices.numel();
+  Shape along(shape.size(), 1);
+  along[take.axis] = indices.numel();
+  return emit(op::Scatter{take.axis},
+              {base, broadcast(reshape(indices, along), shape), reshape(picked, shape)});
+}
+
+// The value that `base` has once its view `view` holds `updated`.
+Value undo(Value view, Value base, Value updated) {
+  const Node node = view.node();
+  if (node.is<op::Reshape>()) return reshape(updated, base.shape());
+  if (node.is<op::Bitcast>()) return emit(op::Bitcast{base.dtype()}, {updated});
+  if (const auto* transposed = node.as<op::Transpose>()) {
+    return transpose(updated, inverse(transposed->order));
+  }
+  if (const auto* sliced = node.as<op::Slice>()) {
+    return emit(op::UpdateSlice{sliced->axis, sliced->start, sliced->step}, {base, updated});
+  }
+  if (const auto* take = node.as<op::Take>())
+    return put_back(*take, base, view.operand(1), updated);
+  if (node.is<op::Broadcast>() && base.numel() == view.numel())
+    return reshape(updated, base.shape());
+  throw UnsupportedError(cat("a write through a ", op_name(node.op), " view"));
+}
+
+}  // namespace
+
+Alias::Alias(Value value) : memory_(std::make_shared<Memory>(Memory{value})), latest_(value) {}
+
+Alias Alias::view(Value result) const {
+  const ValueId source = read().id;
+  Alias alias = *this;
+  alias.latest_ = result;
+  for (Value step = result; step.id != source; step = step.operand(0)) {
+    if (step.node().inputs.empty()) throw Error("a view does not follow from its base");
+    alias.chain_.insert(alias.chain_.begin() + std::ssize(chain_), step.id);
+  }
+  return alias;
+}
+
+std::vector<Value> Alias::replay() const {
+  Graph& graph = *latest_.graph;
+  std::vector<Value> values = {memory_->value};
+  for (ValueId step : chain_) {
+    std::vector<ValueId> operands = graph[step].inputs;
+    operands[0] = values.back().id;
+    values.push_back({&graph, graph.add(graph[step].op, std::move(operands))});
+  }
+  return values;
+}
+
+Value Alias::read() const {
+  if (latest_writes_ != memory_->writes) {
+    latest_ = replay().back();
+    latest_writes_ = memory_->writes;
+  }
+  return latest_;
+}
+
+void Alias::write(Value value) const {
+  const std::vector<Value> before = replay();
+  Value updated = value;
+  for (size_t step = chain_.size(); step-- > 0;) {
+    updated = undo({value.graph, chain_[step]}, before[step], updated);
+  }
+  memory_->value = updated;
+  ++memory_->writes;
+  // Through a view that picks an element twice, what is read back is not what was written.
+  const auto picks = [&](ValueId step) { return (*value.graph)[step].is<op::Take>(); };
+  if (std::ranges::none_of(chain_, picks)) {
+    latest_ = value;
+    latest_writes_ = memory_->writes;
+  }
+}
+
+}  // namespace fusee::detail::aten

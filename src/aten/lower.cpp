@@ -1,0 +1,142 @@
+#include <set>
+
+#include "aten/call.h"
+#include "aten/lower_call.h"
+#include "fusee/error.h"
+
+namespace fusee::detail::aten {
+namespace {
+
+// Gathers everything that cannot be lowered, so that the user learns of it all at once.
+class Refusals {
+ public:
+  void add(const TraceCall& call, std::string_view why) {
+    const std::string name = cat(call.op.find('.') == std::string::npos ? "aten." : "", call.op,
+                                 call.overload.empty() ? "" : ".", call.overload);
+    const std::string what = printable(cat(name, why.empty() ? "" : ": ", why));
+    // Repeated layers run the same line.
+    if (!seen_.insert(what + call.origin.source).second) return;
+    lines_ += cat("\n  ", what, located(std::make_shared<const Origin>(call.origin)));
+  }
+
+  void raise_if_any() const {
+    if (!lines_.empty()) throw UnsupportedError("Fusee does not support these operators:" + lines_);
+  }
+
+ private:
+  std::set<std::string> seen_;
+  std::string lines_;
+};
+
+class TraceLowering {
+ public:
+  TraceLowering(const Trace& trace, std::span<const State> state) : trace_(trace), scope_(graph_) {
+    for (const TraceSymbol& symbol : trace.symbols) scope_.declare(symbol);
+    for (const TraceInput& argument : trace.inputs) {
+      inputs_.emplace_back(input(graph_, argument.label, scope_.type(argument.type)));
+      scope_.define(argument.id, {inputs_.back(), argument.is_number});
+    }
+    for (const auto& [name, initial] : state) {
+      inputs_.emplace_back(input(graph_, name, {initial.dtype(), to_shape(initial.shape())}));
+    }
+    for (const TraceWeight& weight : trace.weights) {
+      const auto found = std::ranges::find(state, weight.name, &State::name);
+      const Alias alias = found == state.end()
+                              ? Alias(constant(graph_, weight.value))
+                              : inputs_[trace.inputs.size() + (found - state.begin())];
+      weights_.push_back(alias);
+      scope_.define(weight.id, {alias});
+    }
+    for (const TraceGuard& guard : trace.guards) {
+      graph_.set_origin(std::make_shared<const Origin>(guard.origin));
+      graph_.require(scope_.size(guard.condition), "it takes the path that was captured");
+    }
+  }
+
+  void lower_calls(Refusals& refusals) {
+    bool blind = false;  // Whether a result is missing, which may be why later calls fail.
+    for (const TraceCall& call : trace_.calls) {
+      graph_.set_origin(std::make_shared<const Origin>(call.origin));
+      try {
+        lower_call(scope_, call);
+      } catch (const Error& error) {
+        if (!blind || !is_supported(call.op, call.overload)) refusals.add(call, error.what());
+        blind = !stand_in_for(call) || blind;
+      }
+    }
+    graph_.set_origin(nullptr);
+  }
+
+  // Adds the weights that the trace wrote to, if they are not there yet.
+  void collect_state(std::vector<State>& state) const {
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      const TraceWeight& weight = trace_.weights[i];
+      if (weights_[i].written() && std::ranges::count(state, weight.name, &State::name) == 0) {
+        state.push_back({weight.name, weight.value});
+      }
+    }
+  }
+
+  Variant finish() {
+    for (const Argument& output : trace_.outputs) {
+      graph_.add_output(Arg(scope_, output, "result").tensor().id);
+    }
+    std::vector<int> writes;
+    for (int position = 0; position < std::ssize(inputs_); ++position) {
+      if (!inputs_[position].written()) continue;
+      writes.push_back(position);
+      graph_.add_output(inputs_[position].read().id);
+    }
+    graph_.drop_unused_nodes();
+    return {std::move(graph_), std::move(writes)};
+  }
+
+ private:
+  // Defines a refused call's results, so that the calls after it can be judged too.
+  bool stand_in_for(const TraceCall& call) {
+    try {
+      for (const TraceResult& result : call.results) {
+        if (result.id < 0) continue;
+        if (!result.type) return false;
+        scope_.define(result.id, {Alias(input(graph_, "", scope_.type(*result.type)))});
+      }
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  const Trace& trace_;
+  Graph graph_;
+  Scope scope_;
+  std::vector<Alias> inputs_;
+  std::vector<Alias> weights_;
+};
+
+// Lowers with `state` as it stands, and adds to it what the traces turn out to write to.
+std::vector<Variant> lower_variants(std::span<const Trace> traces, std::vector<State>& state) {
+  const std::vector<State> assumed = state;
+  Refusals refusals;
+  std::vector<Variant> variants;
+  for (const Trace& trace : traces) {
+    TraceLowering lowering(trace, assumed);
+    lowering.lower_calls(refusals);
+    refusals.raise_if_any();
+    lowering.collect_state(state);
+    variants.push_back(lowering.finish());
+  }
+  return variants;
+}
+
+}  // namespace
+
+Program lower(Method method, std::span<const Trace> variants) {
+  Program program;
+  method.variants = lower_variants(variants, program.state);
+  // Only lowering shows which weights are state, and they have to be inputs from the start.
+  if (!program.state.empty()) method.variants = lower_variants(variants, program.state);
+  program.methods.push_back(std::move(method));
+  return program;
+}
+
+}  // namespace fusee::detail::aten

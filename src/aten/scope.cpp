@@ -1,0 +1,37 @@
+#include "aten/scope.h"
+
+#include "core/size_parser.h"
+#include "fusee/error.h"
+
+namespace fusee::detail::aten {
+
+void Scope::declare(const TraceSymbol& symbol) {
+  symbols_.emplace(symbol.name, graph_.add_symbol({symbol.range, symbol.scalar_input}));
+}
+
+Size Scope::size(const std::string& expression) const {
+  if (const auto found = parsed_.find(expression); found != parsed_.end()) return found->second;
+  try {
+    Size size = parse_size(expression, [&](std::string_view name) {
+      const auto found = symbols_.find(std::string(name));
+      return found == symbols_.end() ? std::nullopt : std::optional(found->second);
+    });
+    return parsed_.emplace(expression, std::move(size)).first->second;
+  } catch (const FormatError&) {
+    throw UnsupportedError(cat("the size expression ", quote(expression)));
+  }
+}
+
+Type Scope::type(const TraceType& type) const {
+  Type result{type.dtype, {}};
+  for (const std::string& expression : type.shape) result.shape.push_back(size(expression));
+  return result;
+}
+
+const Scope::Entry& Scope::operator[](int id) const {
+  const auto found = entries_.find(id);
+  if (found == entries_.end()) throw Error("it reads a value that nothing before it gives");
+  return found->second;
+}
+
+}  // namespace fusee::detail::aten

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "aten/alias.h"
+#include "aten/trace.h"
+
+namespace fusee::detail::aten {
+
+// What the names of a trace stand for in the graph that is being built.
+class Scope {
+ public:
+  struct Entry {
+    Alias alias;
+    bool is_number = false;
+  };
+
+  explicit Scope(Graph& graph) : graph_(graph) {}
+
+  Graph& graph() const { return graph_; }
+
+  void declare(const TraceSymbol& symbol);
+  Size size(const std::string& expression) const;
+  Type type(const TraceType& type) const;
+
+  void define(int id, Entry entry) { entries_.insert_or_assign(id, std::move(entry)); }
+  const Entry& operator[](int id) const;
+
+ private:
+  Graph& graph_;
+  std::unordered_map<std::string, Size> symbols_;
+  mutable std::unordered_map<std::string, Size> parsed_;
+  std::unordered_map<int, Entry> entries_;
+};
+
+}  // namespace fusee::detail::aten
