@@ -1,0 +1,186 @@
+#include "backends/cpu/dense/epilogue.h"
+#include "backends/cpu/dense/packed_weights.h"
+#include "backends/cpu/dense/winograd.h"
+#include "backends/cpu/steps.h"
+
+namespace fusee::detail::cpu {
+namespace {
+
+// `size` gives each symbolic size a value.
+Patches describe_patches(const Graph& graph, const Node& node,
+                         const std::function<int64_t(const Size&)>& size) {
+  const op::Sliding& sliding = node.as<op::Conv>()->sliding;
+  const Shape& input = graph[node.inputs[0]].type.shape;
+  const Shape& filters = graph[node.inputs[1]].type.shape;
+  Patches patches{.channels = size(filters[1]), .pixel_stride = size(input.back())};
+  const size_t spatial = sliding.stride.size();
+  for (size_t i = 0; i < spatial; ++i) {
+    patches.axes[3 - spatial + i] = {.input = size(input[1 + i]),
+                                     .output = size(node.type.shape[1 + i]),
+                                     .taps = size(filters[2 + i]),
+                                     .stride = sliding.stride[i],
+                                     .dilation = sliding.dilation[i],
+                                     .padding = size(sliding.before[i])};
+  }
+  return patches;
+}
+
+// Whether the input already is the matrix of patches.
+bool is_pointwise(const Patches& patches) {
+  return std::ranges::all_of(patches.axes, [](const WindowAxis& axis) {
+    return axis.taps == 1 && axis.stride == 1 && axis.padding == 0 && axis.input == axis.output;
+  });
+}
+
+// Weights are packed before symbolic sizes are known. Any choice is right for every size, and for
+// speed the guess is one image that has shrunk as its channels grew.
+int winograd_side(const Context& context, const Node& node) {
+  const Shape& filters = context.graph[node.inputs[1]].type.shape;
+  if (filters.size() != 4 || node.as<op::Conv>()->groups != 1) return 0;
+  const int64_t channels = *filters[1].constant();
+  const int64_t guess = std::max<int64_t>(4096 / std::max<int64_t>(channels, 1), 8);
+  Patches patches = describe_patches(
+      context.graph, node, [&](const Size& size) { return size.constant().value_or(guess); });
+  patches.pixel_stride = channels;
+  return choose_winograd_side(context.isa, node.type.shape[0].constant().value_or(1), patches,
+                              *filters[0].constant());
+}
+
+// What the direct and the Winograd plan have in common.
+struct Convolution {
+  Patches patches;
+  int64_t images;
+  int64_t pixels;
+  int64_t filters;
+  int64_t depth;
+  Ref input;
+  Ref result;
+  PlannedEpilogue finish;
+};
+
+struct Conv {
+  Isa isa;
+  const Node* node;
+  std::shared_ptr<const PackedWeights> weights;  // if they are constant
+  int side = 0;                                  // of Winograd's squares, if they are used
+  Epilogue epilogue;
+
+  void operator()(Planner& planner) const;
+  Task direct_task(Planner& planner, const Convolution& conv) const;
+  Task winograd_task(const Planner& planner, const Convolution& conv) const;
+};
+
+// Filters that are not constant, as dense [filter, taps..., channel].
+View channels_last_filters(Planner& planner, View filters) {
+  std::rotate(filters.shape.begin() + 1, filters.shape.begin() + 2, filters.shape.end());
+  std::rotate(filters.strides.begin() + 1, filters.strides.begin() + 2, filters.strides.end());
+  return planner.dense(filters);
+}
+
+void Conv::operator()(Planner& planner) const {
+  const View input = planner.dense(planner.read(node->inputs[0]));
+  const View result = planner.result();
+  const int64_t filters = result.shape.back();
+  const Convolution conv{.patches = describe_patches(
+                             planner.graph(), *node,
+                             [&](const Size& size) { return size.evaluate(planner.symbols()); }),
+                         .images = result.shape[0],
+                         .pixels = result.numel() / filters,
+                         .filters = filters,
+                         .depth = planner.shape(node->inputs[1]).product() / filters,
+                         .input = input.ref,
+                         .result = result.ref,
+                         .finish = epilogue.plan(planner, result)};
+  Task task = side > 0 ? winograd_task(planner, conv) : direct_task(planner, conv);
+  task.flops = 2 * static_cast<double>(result.numel()) * static_cast<double>(conv.depth);
+  task.bytes =
+      static_cast<double>(input.bytes() + filters * conv.depth * sizeof(float) + result.bytes()) +
+      conv.finish.operand_bytes();
+  planner.emit(std::move(task));
+}
+
+Task Conv::direct_task(Planner& planner, const Convolution& conv) const {
+  const int64_t groups = node->as<op::Conv>()->groups;
+  const int64_t columns = conv.filters / groups;
+  ProductShape shape{.matrices = groups,
+                     .rows = conv.pixels,
+                     .columns = columns,
+                     .depth = conv.depth,
+                     .a = {.row = conv.patches.pixel_stride, .column = 1},
+                     .c_stride = conv.filters};
+  if (!is_pointwise(conv.patches)) shape.patches = conv.patches;
+  Ref unpacked;
+  if (!weights) {
+    unpacked = channels_last_filters(planner, planner.read(node->inputs[1])).ref;
+    shape.b = {.row = 1, .column = conv.depth};
+  }
+  const TiledProduct product(isa, shape, planner.threads());
+  return {.kernel = cat(shape.patches ? "conv gemm " : "gemm ", product.grid().max_rows(), 'x',
+                        product.grid().max_columns()),
+          .tiles = groups * product.grid().size(),
+          .scratch_bytes = product.scratch_floats() * int64_t{sizeof(float)},
+          .run = [product, conv, columns, unpacked, packed = weights.get()](
+                     const Frame& frame, int64_t tile, std::byte* scratch) {
+            const int64_t group = tile / product.grid().size();
+            tile %= product.grid().size();
+            const int64_t first = group * columns;
+            product.run({.a = frame.at<float>(conv.input) + group * conv.patches.channels,
+                         .b = packed != nullptr ? packed->matrix(group)
+                                                : frame.at<float>(unpacked) + first * conv.depth,
+                         .c = frame.at<float>(conv.result) + first,
+                         .finish = offset(conv.finish.in_registers(frame), 0, first)},
+                        tile, reinterpret_cast<float*>(scratch));
+            Region region = product.grid()[tile];
+            region.column += first;
+            conv.finish.run_rest(frame, region);
+          }};
+}
+
+Task Conv::winograd_task(const Planner& planner, const Convolution& conv) const {
+  const TiledWinograd winograd(
+      isa, {.side = side, .images = conv.images, .patches = conv.patches, .filters = conv.filters},
+      planner.threads());
+  return {.kernel = cat("winograd", side, ' ', winograd.grid().max_rows(), 'x',
+                        winograd.grid().max_columns()),
+          .tiles = winograd.grid().size(),
+          .scratch_bytes = winograd.scratch_floats() * int64_t{sizeof(float)},
+          .run = [winograd, conv, packed = weights.get()](const Frame& frame, int64_t tile,
+                                                          std::byte* scratch) {
+            winograd.run({.a = frame.at<float>(conv.input),
+                          .b = packed->matrix(0),
+                          .c = frame.at<float>(conv.result),
+                          .finish = conv.finish.in_registers(frame)},
+                         tile, reinterpret_cast<float*>(scratch));
+            if (!conv.finish.has_rest()) return;
+            const auto run_rest = [&](const Region& run) { conv.finish.run_rest(frame, run); };
+            winograd.for_each_run(winograd.grid()[tile], std::cref(run_rest));
+          }};
+}
+
+}  // namespace
+
+Step conv_step(const Context& context, const Group& group) {
+  const Node& node = context.graph[group.first()];
+  const ValueId filters = node.inputs[1];
+  Conv conv{.isa = context.isa, .node = &node, .epilogue = Epilogue(context, group)};
+  Step step{.reads = conv.epilogue.reads()};
+  step.reads.push_back(node.inputs[0]);
+  if (context.constants.known(filters)) {
+    const int64_t groups = node.as<op::Conv>()->groups;
+    conv.side = winograd_side(context, node);
+    conv.weights = context.constants.derive<PackedWeights>(
+        filters, cat("filters ", name(context.isa), ' ', groups, ' ', conv.side),
+        [&](const Tensor& values) {
+          return conv.side > 0
+                     ? pack_winograd_filters(context.isa, context.threads, values, conv.side)
+                     : pack_filters(context.isa, context.threads, values, groups);
+        });
+    step.packed_bytes = conv.weights->bytes();
+  } else {
+    step.reads.push_back(filters);
+  }
+  step.plan = std::move(conv);
+  return step;
+}
+
+}  // namespace fusee::detail::cpu

@@ -1,0 +1,122 @@
+#include "backends/cpu/dense/packed_weights.h"
+
+#include <algorithm>
+
+#include "backends/cpu/dense/winograd.h"
+#include "core/memory.h"
+#include "runtime/thread_pool.h"
+
+namespace fusee::detail::cpu {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+
+// Calls `pack(matrix, column, columns, scratch)` for every panel. Most of the time goes to the
+// first touch of fresh pages, which threads share well.
+template <class Pack>
+void for_each_panel(const GemmKernels& gemm, int threads, int64_t matrices, int64_t columns,
+                    int64_t scratch_floats, const Pack& pack) {
+  const int64_t panels = ceil_div(columns, gemm.panel_width);
+  ParallelRegion(threads).for_each(
+      matrices * panels, scratch_floats * kFloat, [&](int64_t tile, std::byte* scratch) {
+        const int64_t column = tile % panels * gemm.panel_width;
+        pack(tile / panels, column, std::min<int64_t>(gemm.panel_width, columns - column),
+             reinterpret_cast<float*>(scratch));
+      });
+}
+
+// A panel of dense filters, with their depth in the order it has: channels, then taps.
+void pack_filter_panel(const GemmKernels& gemm, const float* filters, int64_t count, int64_t depth,
+                       float* panel) {
+  gemm.pack({.depth = depth,
+             .columns = count,
+             .source = filters,
+             .depth_stride = 1,
+             .column_stride = depth,
+             .panels = panel});
+}
+
+}  // namespace
+
+PackedWeights::PackedWeights(int64_t matrices, int64_t stride)
+    : stride_(stride),
+      bytes_(checked_mul(checked_mul(matrices, stride), kFloat)),
+      memory_(allocate_resident(bytes_)) {}
+
+int64_t element_offset(int64_t index, const Dims& shape, const Dims& strides, size_t axes) {
+  int64_t offset = 0;
+  for (size_t axis = axes; axis-- > 0 && index > 0; index /= shape[axis]) {
+    offset += index % shape[axis] * strides[axis];
+  }
+  return offset;
+}
+
+PackedWeights pack_matrices(Isa isa, int threads, const Tensor& matrices) {
+  const auto& gemm = kernels<GemmKernels>(isa);
+  const Dims& shape = matrices.shape();
+  const Dims& strides = matrices.strides();
+  const size_t leading = shape.size() - 2;
+  const int64_t count = Dims(std::span(shape.data(), leading)).product();
+  const int64_t depth = shape[leading];
+  PackedWeights packed(count, depth * round_up(shape.back(), gemm.panel_width));
+  for_each_panel(gemm, threads, count, shape.back(), 0,
+                 [&](int64_t matrix, int64_t column, int64_t columns, float*) {
+                   gemm.pack({.depth = depth,
+                              .columns = columns,
+                              .source = matrices.data<float>() +
+                                        element_offset(matrix, shape, strides, leading) +
+                                        column * strides.back(),
+                              .depth_stride = strides[leading],
+                              .column_stride = strides.back(),
+                              .panels = packed.matrix(matrix) + column * depth});
+                 });
+  return packed;
+}
+
+PackedWeights pack_filters(Isa isa, int threads, const Tensor& filters, int64_t groups) {
+  const auto& gemm = kernels<GemmKernels>(isa);
+  const Tensor dense = filters.dense();
+  const Dims& shape = dense.shape();
+  const int64_t width = gemm.panel_width;
+  const int64_t count = shape[0] / groups;
+  const int64_t channels = shape[1];
+  const int64_t taps = Dims(std::span(shape.data() + 2, shape.size() - 2)).product();
+  const int64_t depth = channels * taps;
+  PackedWeights packed(groups, depth * round_up(count, width));
+  for_each_panel(gemm, threads, groups, count, depth * width,
+                 [&](int64_t group, int64_t column, int64_t columns, float* scratch) {
+                   float* panel = packed.matrix(group) + column * depth;
+                   pack_filter_panel(gemm, dense.data<float>() + (group * count + column) * depth,
+                                     columns, depth, taps == 1 ? panel : scratch);
+                   if (taps == 1) return;
+                   for (int64_t tap = 0; tap < taps; ++tap) {
+                     gemm.pack({.depth = channels,
+                                .columns = width,
+                                .source = scratch + tap * width,
+                                .depth_stride = taps * width,
+                                .column_stride = 1,
+                                .panels = panel + tap * channels * width});
+                   }
+                 });
+  return packed;
+}
+
+PackedWeights pack_winograd_filters(Isa isa, int threads, const Tensor& filters, int side) {
+  const auto& gemm = kernels<GemmKernels>(isa);
+  const Tensor dense = filters.dense();
+  const int64_t count = dense.shape()[0];
+  const int64_t channels = dense.shape()[1];
+  const int64_t depth = 9 * channels;
+  PackedWeights packed((side + 2) * (side + 2), winograd_point_stride(isa, channels, count));
+  for_each_panel(
+      gemm, threads, 1, count, depth * gemm.panel_width,
+      [&](int64_t, int64_t column, int64_t columns, float* scratch) {
+        pack_filter_panel(gemm, dense.data<float>() + column * depth, columns, depth, scratch);
+        winograd_transforms(isa, side).weights(
+            {.channels = channels, .width = gemm.panel_width, .point_stride = packed.stride()},
+            scratch, packed.matrix(0) + column * channels);
+      });
+  return packed;
+}
+
+}  // namespace fusee::detail::cpu
