@@ -1,0 +1,115 @@
+#include <cmath>
+
+#include "support/random_graph.h"
+
+namespace fusee::detail::testing {
+namespace {
+
+Value conv2d(Value x, Value filters, int64_t before, int64_t after, int64_t stride = 1) {
+  const op::Sliding sliding{{stride, stride}, {1, 1}, {before, before}, {after, after}};
+  return emit(op::Conv{sliding}, {x, filters});
+}
+
+bool uses(const RandomGraph& g, std::string_view kernel) {
+  return std::ranges::any_of(cpu_kernels(g.graph, g.inputs, cpu::best_isa()),
+                             [&](const std::string& name) { return name.starts_with(kernel); });
+}
+
+TEST(Conv, TakesAnyWindowPaddingAndGroups) {
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    RandomGraph g(seed);
+    const int64_t spatial = seed % 3 + 1;
+    op::Conv conv{.groups = g.between(0, 1) == 0 ? 1 : g.between(2, 3)};
+    const int64_t channels = g.between(conv.groups == 1 ? 1 : 2, 19 / spatial);
+    Dims image{g.between(1, 2)};
+    Dims filters{conv.groups * g.between(1, 21 / spatial), channels};
+    for (int64_t axis = 0; axis < spatial; ++axis) {
+      const int64_t taps = g.between(1, 5 - spatial);
+      const int64_t dilation = g.between(1, 2);
+      const int64_t before = g.between(0, 4 - spatial);
+      conv.sliding.stride.push_back(g.between(1, 3));
+      conv.sliding.dilation.push_back(dilation);
+      conv.sliding.before.emplace_back(before);
+      conv.sliding.after.emplace_back(g.between(0, 2));
+      filters.push_back(taps);
+      image.push_back(std::max<int64_t>(dilation * (taps - 1) - before, 0) +
+                      g.between(1, 12 / spatial));
+    }
+    image.push_back(conv.groups * channels);
+    const Value y = emit(conv, {g.input(image), g.operand(filters, seed % 4 != 0)});
+    const Value sum = y + g.weight({filters[0]}) + g.input(evaluate(y.shape(), {}));
+    EXPECT_TRUE(g.check(apply(Fn::silu, sum))) << "seed " << seed;
+  }
+}
+
+TEST(Conv, ReadsAChannelsFirstImage) {
+  for (const Dims& window : {Dims{7, 2, 3}, Dims{4, 4, 0}, Dims{1, 1, 0}, Dims{1, 2, 0}}) {
+    RandomGraph g;
+    const Value image = transpose(g.input({2, 3, 17, 20}), {0, 2, 3, 1});
+    const Value filters = g.weight({18, 3, window[0], window[0]});
+    EXPECT_TRUE(g.check(conv2d(image, filters, window[2], window[2], window[1])));
+  }
+}
+
+TEST(Conv, SplitsALongSumWithinATap) {
+  RandomGraph g;
+  EXPECT_TRUE(g.check(conv2d(g.input({1, 5, 6, 203}), g.weight({9, 203, 5, 5}), 2, 2, 2)));
+  EXPECT_TRUE(g.ignores_threads());
+}
+
+TEST(Conv, TakesEmptyOperands) {
+  for (const Dims& image : {Dims{0, 4, 4, 2}, Dims{1, 4, 4, 0}, Dims{1, 0, 4, 2}}) {
+    RandomGraph g;
+    const Value y = conv2d(g.input(image), g.weight({5, image[3], 2, 2}), 1, 1);
+    EXPECT_TRUE(g.check(y + g.weight({5})));
+  }
+}
+
+TEST(Winograd, CoversPartialSquaresAndChannelTails) {
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    RandomGraph g(seed);
+    const int64_t channels = g.between(32, 39);
+    const int64_t filters = seed == 0 ? 67 : g.between(32, 47);
+    const Value x = g.input({seed % 2 + 1, g.between(12, 16), g.between(12, 16), channels});
+    const Value y = conv2d(x, g.weight({filters, channels, 3, 3}), seed % 3, 1);
+    const Value sum = y + g.weight({filters}) + g.input(evaluate(y.shape(), {}));
+    EXPECT_TRUE(g.check(apply(Fn::max, sum, 0) * g.input({filters}), 3)) << "seed " << seed;
+    EXPECT_TRUE(uses(g, "winograd"));
+    EXPECT_TRUE(g.ignores_threads());
+  }
+}
+
+TEST(Winograd, TakesSmallSquaresForSmallImages) {
+  RandomGraph g;
+  EXPECT_TRUE(g.check(conv2d(g.input({1, 6, 10, 64}), g.weight({80, 64, 3, 3}), 1, 1)));
+  EXPECT_TRUE(uses(g, "winograd2"));
+}
+
+TEST(Winograd, KeepsNaNAndInfinityWithinTheirWindows) {
+  for (const Dims& size : {Dims{16, 16, 32}, Dims{6, 10, 64}}) {
+    RandomGraph g;
+    const int64_t channels = size[2];
+    const Tensor image = g.values({1, size[0], size[1], channels});
+    image.data<float>()[(size[1] + 1) * channels] = NAN;
+    image.data<float>()[(4 * size[1] + 8) * channels + 5] = INFINITY;
+    const Value y = conv2d(g.input(image), g.weight({channels, channels, 3, 3}), 1, 1);
+    EXPECT_TRUE(g.check(apply(Fn::max, y + g.weight({channels}), 0)));
+    EXPECT_TRUE(uses(g, "winograd"));
+    EXPECT_TRUE(g.ignores_threads());
+  }
+}
+
+TEST(Winograd, ServesEverySizeWithOnePacking) {
+  RandomGraph g;
+  const Size height = g.graph.add_symbol({.range = {.min = 1}});
+  const Value x = input(g.graph, "x", {f32, {1, height, 5, 32}});
+  g.graph.add_output(conv2d(x, g.weight({32, 32, 3, 3}), 1, 1).id);
+  for (const int64_t size : {1, 2, 9}) {
+    g.inputs = {g.values({1, size, 5, 32})};
+    EXPECT_TRUE(matches_reference(g.graph, g.inputs));
+    EXPECT_TRUE(uses(g, "winograd"));
+  }
+}
+
+}  // namespace
+}  // namespace fusee::detail::testing
