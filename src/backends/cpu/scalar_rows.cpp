@@ -4,6 +4,8 @@
 #include <numbers>
 #include <type_traits>
 
+#include "eval/arithmetic.h"
+
 namespace fusee::detail::cpu {
 namespace {
 
@@ -30,70 +32,15 @@ RowFunction rows(F) {
   return {.kernel = map_rows<T, F, divides>, .cycles = 20};
 }
 
-// The processor traps on the lowest integer divided by -1.
-template <class T>
-T quotient(T a, T b) {
-  return b == -1 ? static_cast<T>(0 - static_cast<std::make_unsigned_t<T>>(a)) : a / b;
-}
-
-template <class T>
-T truncated_remainder(T a, T b) {
-  if constexpr (std::is_integral_v<T>) {
-    return b == -1 ? 0 : a % b;
-  } else {
-    return std::fmod(a, b);
-  }
-}
-
-// Whether a division that rounded toward zero and left `remainder` rounded up.
-template <class T>
-bool rounded_up(T remainder, T divisor) {
-  return remainder != 0 && (remainder < 0) != (divisor < 0);
-}
-
-template <class T>
-T floor_remainder(T a, T b) {
-  const T remainder = truncated_remainder(a, b);
-  return rounded_up(remainder, b) ? remainder + b : remainder;
-}
-
-template <class T>
-T floor_quotient(T a, T b) {
-  const T remainder = truncated_remainder(a, b);
-  if constexpr (std::is_integral_v<T>) {
-    return quotient(a, b) - rounded_up(remainder, b);
-  } else {
-    if (b == 0) return a / b;
-    // Whole but for rounding, unlike a / b, which may round up to the next integer.
-    const T nearly = (a - remainder) / b - T(rounded_up(remainder, b));
-    if (nearly == 0) return std::copysign(T(0), a / b);
-    const T below = std::floor(nearly);
-    return nearly - below > T(0.5) ? below + 1 : below;
-  }
-}
-
-template <class T>
-T integer_power(T base, T exponent) {
-  if (exponent < 0 && base != 1 && base != -1) return 0;
-  using Unsigned = std::make_unsigned_t<T>;
-  Unsigned result = 1;
-  auto square = static_cast<Unsigned>(base);
-  for (Unsigned rest = exponent < 0 ? exponent & 1 : exponent; rest != 0; rest >>= 1) {
-    if ((rest & 1) != 0) result *= square;
-    square *= square;
-  }
-  return static_cast<T>(result);
-}
-
 template <class T>
 RowFunction integer_function(Fn fn) {
   // clang-format off
   switch (fn) {
-    case Fn::div: return rows<T, true>([](T a, T b) { return quotient(a, b); });
-    case Fn::floor_div: return rows<T, true>([](T a, T b) { return floor_quotient(a, b); });
-    case Fn::fmod: return rows<T, true>([](T a, T b) { return truncated_remainder(a, b); });
-    case Fn::floor_mod: return rows<T, true>([](T a, T b) { return floor_remainder(a, b); });
-    case Fn::pow: return rows<T>([](T a, T b) { return integer_power(a, b); });
+    case Fn::div: return rows<T, true>([](T a, T b) { return eval::quotient(a, b); });
+    case Fn::floor_div: return rows<T, true>([](T a, T b) { return eval::floored_quotient(a, b); });
+    case Fn::fmod: return rows<T, true>([](T a, T b) { return eval::truncated_remainder(a, b); });
+    case Fn::floor_mod: return rows<T, true>([](T a, T b) { return eval::floored_remainder(a, b); });
+    case Fn::pow: return rows<T>([](T a, T b) { return eval::power(a, b); });
     default: return {};
   }
   // clang-format on
@@ -114,9 +61,9 @@ RowFunction rare_function(Fn fn) {
     case Fn::atanh: return rows<T>([](T a) { return std::atanh(a); });
     case Fn::erfc: return rows<T>([](T a) { return std::erfc(a); });
     case Fn::atan2: return rows<T>([](T a, T b) { return std::atan2(a, b); });
-    case Fn::floor_div: return rows<T>([](T a, T b) { return floor_quotient(a, b); });
-    case Fn::fmod: return rows<T>([](T a, T b) { return truncated_remainder(a, b); });
-    case Fn::floor_mod: return rows<T>([](T a, T b) { return floor_remainder(a, b); });
+    case Fn::floor_div: return rows<T>([](T a, T b) { return eval::floored_quotient(a, b); });
+    case Fn::fmod: return rows<T>([](T a, T b) { return eval::truncated_remainder(a, b); });
+    case Fn::floor_mod: return rows<T>([](T a, T b) { return eval::floored_remainder(a, b); });
     default: return {};
   }
   // clang-format on

@@ -1,0 +1,100 @@
+#include "backends/cpu/kernels/reduce.h"
+
+#include "backends/cpu/isa.h"
+#include "backends/cpu/simd/loops.h"
+
+namespace fusee::detail::cpu::FUSEE_TARGET {
+namespace {
+
+template <Fold fold, class T>
+[[gnu::always_inline]] inline T combine(T total, T x) {
+  if constexpr (fold == Fold::sum) return total + x;
+  if constexpr (fold == Fold::product) return total * x;
+  // NOLINTBEGIN(misc-redundant-expression)
+  if constexpr (fold == Fold::max) return (total < x) | (x != x) ? x : total;
+  if constexpr (fold == Fold::min) return (x < total) | (x != x) ? x : total;
+  // NOLINTEND(misc-redundant-expression)
+}
+
+// Folds `count` groups of `width` neighbours, which lie `step` apart, into one group.
+template <Fold fold, int width, class T>
+[[gnu::always_inline]] inline void fold_groups(T* out, const T* in, int64_t step, int64_t count) {
+  T totals[width];
+  for (int i = 0; i < width; ++i) totals[i] = in[i];
+  for (int64_t group = 1; group < count; ++group) {
+    in += step;
+    for (int i = 0; i < width; ++i) totals[i] = combine<fold>(totals[i], in[i]);
+  }
+  for (int i = 0; i < width; ++i) out[i] = totals[i];
+}
+
+template <Fold fold, class T>
+void each_row(void* result, const void* data, int64_t step, int64_t rows, int64_t columns) {
+  constexpr int kWide = 32, kNarrow = 8;
+  for (int64_t row = 0; row < rows; ++row) {
+    const T* in = static_cast<const T*>(data) + row * step;
+    T total = in[0];
+    int64_t i = 1;
+    if (columns >= kWide) {
+      T wide[kWide], narrow[kNarrow];
+      fold_groups<fold, kWide>(wide, in, kWide, columns / kWide);
+      fold_groups<fold, kNarrow>(narrow, wide, kNarrow, kWide / kNarrow);
+      for (i = columns / kWide * kWide; i + kNarrow <= columns; i += kNarrow) {
+        for (int k = 0; k < kNarrow; ++k) narrow[k] = combine<fold>(narrow[k], in[i + k]);
+      }
+      fold_groups<fold, 1>(&total, narrow, 1, kNarrow);
+    }
+    for (; i < columns; ++i) total = combine<fold>(total, in[i]);
+    static_cast<T*>(result)[row] = total;
+  }
+}
+
+template <Fold fold, class T>
+void each_column(void* result, const void* data, int64_t step, int64_t rows, int64_t columns) {
+  T* out = static_cast<T*>(result);
+  const T* first = static_cast<const T*>(data);
+  if (columns < 8) {
+    for (int64_t i = 0; i < columns; ++i) fold_groups<fold, 1>(out + i, first + i, step, rows);
+    return;
+  }
+  __builtin_memcpy(out, first, columns * sizeof(T));
+  for (int64_t row = 1; row < rows; ++row) {
+    const T* in = first + row * step;
+    for_each_independent<8>(columns, [=](int64_t i) { out[i] = combine<fold>(out[i], in[i]); });
+  }
+}
+
+template <Fold fold, class T>
+constexpr Folds kFolds = {each_row<fold, T>, each_column<fold, T>};
+
+// Sums and products of integers wrap, so they are computed in `Wrapping`.
+template <class T, class Wrapping = T>
+Folds find_for(Fold fold) {
+  if (fold == Fold::sum) return kFolds<Fold::sum, Wrapping>;
+  if (fold == Fold::product) return kFolds<Fold::product, Wrapping>;
+  return fold == Fold::max ? kFolds<Fold::max, T> : kFolds<Fold::min, T>;
+}
+
+Folds find(Fold fold, DType dtype) {
+  if (dtype == f32) return find_for<float>(fold);
+  if (dtype == f64) return find_for<double>(fold);
+  if (dtype == i32) return find_for<int32_t, uint32_t>(fold);
+  if (dtype == i64) return find_for<int64_t, uint64_t>(fold);
+  if (dtype == u8) return find_for<uint8_t>(fold);
+  if (dtype == boolean) return find_for<uint8_t>(fold == Fold::sum ? Fold::max : fold);
+  return {};
+}
+
+constexpr ReduceKernels kTable{find};
+
+}  // namespace
+}  // namespace fusee::detail::cpu::FUSEE_TARGET
+
+namespace fusee::detail::cpu {
+
+template <>
+const ReduceKernels& kernel_table<ReduceKernels, Isa::FUSEE_TARGET>() {
+  return FUSEE_TARGET::kTable;
+}
+
+}  // namespace fusee::detail::cpu

@@ -1,0 +1,172 @@
+#include "backends/cpu/kernels/window.h"
+
+#include "backends/cpu/simd/math.h"
+
+namespace fusee::detail::cpu::FUSEE_TARGET {
+namespace {
+
+enum class Kind { convolution, sum, max };
+
+// ---- Any window: one position at a time, over the taps that lie inside the input.
+
+struct Taps {
+  int64_t x;
+  int64_t origin;  // The input position of tap 0.
+  int64_t first;
+  int64_t last;
+};
+
+// `get` and `put` move `n` vectors of channels, starting at `channel`.
+template <Kind kind, int n, class Get, class Put>
+FUSEE_INLINE void one_position(const WindowRow& r, const Taps& taps, int64_t channel, Get get,
+                               Put put) {
+  Vecs<n> total = Vecs<n>{} + (kind == Kind::max ? -kInfinity : 0.0F);
+  if (kind == Kind::convolution && r.finish.bias != nullptr) total = get(r.finish.bias + channel);
+  // `max` drops NaN, so it is looked for apart, off the critical path.
+  Vecs<n> nan{};
+  for (int64_t l = 0; l < r.line_count; ++l) {
+    const WindowLine line = r.lines[l];
+    for (int64_t t = taps.first; t < taps.last; ++t) {
+      const Vecs<n> x = get(line.in + (taps.origin + t * r.dilation) * r.channels + channel);
+      if constexpr (kind == Kind::convolution) {
+        total = fma(x, get(r.weights + (line.tap + t) * r.channels + channel), total);
+      } else if constexpr (kind == Kind::sum) {
+        total = total + x;
+      } else {
+        total = max(x, total);
+        nan = select(is_nan(x), x, nan);
+      }
+    }
+  }
+  if constexpr (kind == Kind::max) total = select(is_nan(nan), nan, total);
+  if constexpr (kind == Kind::convolution) {
+    if (r.finish.residual != nullptr) {
+      total = total + get(r.finish.residual + taps.x * r.finish.residual_stride + channel);
+    }
+    if (r.finish.clamp) total = min(r.finish.high, max(r.finish.low, total));
+  }
+  put(r.out + taps.x * r.channels + channel, total);
+}
+
+template <Kind kind>
+void any_window(const WindowRow& row) {
+  const WindowRow r = row;
+  for (int64_t x = r.begin; x < r.end; ++x) {
+    Taps taps{x, x * r.stride - r.before, 0, r.extent};
+    if (taps.origin < 0) taps.first = (r.dilation - 1 - taps.origin) / r.dilation;
+    if (taps.origin + (r.extent - 1) * r.dilation >= r.width) {
+      taps.last = (r.width - taps.origin + r.dilation - 1) / r.dilation;
+    }
+    int64_t c = 0;
+    for (; c + kInterleave * kLanes <= r.channels; c += kInterleave * kLanes) {
+      one_position<kind, kInterleave>(
+          r, taps, c, [](const float* p) { return load_pack<kInterleave>(p); },
+          [](float* p, const Vecs<kInterleave>& v) { store(p, v); });
+    }
+    for (; c < r.channels; c += kLanes) {
+      const int n = r.channels - c < kLanes ? static_cast<int>(r.channels - c) : kLanes;
+      one_position<kind, 1>(
+          r, taps, c, [n](const float* p) { return Vecs<1>{load_first(p, n)}; },
+          [n](float* p, const Vecs<1>& v) { store_first(p, v.parts[0], n); });
+    }
+  }
+}
+
+// ---- Common extents: neighbouring positions share each load of the input.
+
+constexpr int kPositions = kWindowPositions;
+
+// All the channels of `count` positions from `x`. Only an `edge` may reach outside the input.
+template <int extent, int stride, bool edge>
+[[gnu::noinline]] void positions(const WindowRow& r, int64_t x, int count) {
+  constexpr int kSpan = (kPositions - 1) * stride + extent;
+  const int64_t channels = r.channels;
+  const int64_t origin = x * stride - r.before;
+  uint32_t inside = 0;
+  for (int i = 0; edge && i < kSpan; ++i) {
+    if (origin + i >= 0 && origin + i < r.width) inside |= 1U << i;
+  }
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    // The last vector overlaps the one before it, in place of a remainder.
+    const int64_t c = next + kLanes <= channels ? next : channels - kLanes;
+    Vec totals[kPositions];
+    const Vec bias = r.finish.bias != nullptr ? load(r.finish.bias + c) : zero();
+    FUSEE_UNROLL
+    for (int p = 0; p < kPositions; ++p) totals[p] = bias;
+    for (int64_t l = 0; l < r.line_count; ++l) {
+      const float* filter = r.weights + r.lines[l].tap * channels + c;
+      Vec weights[extent];
+      FUSEE_UNROLL
+      for (int t = 0; t < extent; ++t, filter += channels) weights[t] = load(filter);
+      const float* in = r.lines[l].in + origin * channels + c;
+      FUSEE_UNROLL
+      for (int i = 0; i < kSpan; ++i, in += channels) {
+        // Keeps the compiler from holding an offset for each load, more than there are registers.
+        asm("" : "+r"(in));
+        if (edge && (inside >> i & 1) == 0) [[unlikely]] {
+          continue;
+        }
+        const Vec value = load(in);
+        FUSEE_UNROLL
+        for (int p = 0; p < kPositions; ++p) {
+          const int t = i - p * stride;
+          if (t >= 0 && t < extent) totals[p] = fma(value, weights[t], totals[p]);
+        }
+      }
+    }
+    if (r.finish.residual != nullptr) [[unlikely]] {
+      const float* residual = r.finish.residual + x * r.finish.residual_stride + c;
+      FUSEE_UNROLL
+      for (int p = 0; p < kPositions; ++p, residual += r.finish.residual_stride) {
+        if (!edge || p < count) totals[p] = totals[p] + load(residual);
+      }
+    }
+    if (r.finish.clamp) {
+      const Vec low = broadcast(r.finish.low), high = broadcast(r.finish.high);
+      FUSEE_UNROLL
+      for (int p = 0; p < kPositions; ++p) totals[p] = min(high, max(low, totals[p]));
+    }
+    float* out = r.out + x * channels + c;
+    FUSEE_UNROLL
+    for (int p = 0; p < kPositions; ++p, out += channels) {
+      if (!edge || p < count) store(out, totals[p]);
+    }
+  }
+}
+
+template <int extent, int stride>
+void fixed_window(const WindowRow& r) {
+  for (int64_t x = r.begin; x < r.end; x += kPositions) {
+    const int count = r.end - x < kPositions ? static_cast<int>(r.end - x) : kPositions;
+    const int64_t origin = x * stride - r.before;
+    if (count == kPositions && origin >= 0 &&
+        origin + (kPositions - 1) * stride + extent <= r.width) {
+      positions<extent, stride, false>(r, x, count);
+    } else {
+      positions<extent, stride, true>(r, x, count);
+    }
+  }
+}
+
+WindowKernel depthwise(const WindowRow& r) {
+  if (r.dilation == 1 && r.channels >= kLanes && r.stride <= 2) {
+    if (r.extent == 3) return r.stride == 1 ? fixed_window<3, 1> : fixed_window<3, 2>;
+    if (r.extent == 5) return r.stride == 1 ? fixed_window<5, 1> : fixed_window<5, 2>;
+    if (r.extent == 7 && r.stride == 1) return fixed_window<7, 1>;
+  }
+  return any_window<Kind::convolution>;
+}
+
+constexpr WindowKernels kTable{depthwise, any_window<Kind::sum>, any_window<Kind::max>};
+
+}  // namespace
+}  // namespace fusee::detail::cpu::FUSEE_TARGET
+
+namespace fusee::detail::cpu {
+
+template <>
+const WindowKernels& kernel_table<WindowKernels, Isa::FUSEE_TARGET>() {
+  return FUSEE_TARGET::kTable;
+}
+
+}  // namespace fusee::detail::cpu

@@ -1,0 +1,175 @@
+// Reductions, as passes that each fold one run of neighbouring axes.
+
+#include "backends/cpu/kernels/reduce.h"
+
+#include <numeric>
+
+#include "backends/cpu/single/families.h"
+#include "core/element.h"
+
+namespace fusee::detail::cpu {
+namespace {
+
+// A long axis is folded in chunks, and then the chunks' results are. That keeps sums accurate, and
+// gives threads work in an order that does not depend on how many there are.
+constexpr int64_t kRowChunk = 4096;
+constexpr int64_t kColumnChunk = 128;
+constexpr int64_t kStrip = 512;
+
+struct Folder {
+  Planner& planner;
+  Folds folds;
+  DType dtype;
+
+  // From [outer, length, inner] to [outer, chunks, inner].
+  void emit(Ref in, Ref out, const AroundAxis& a, int64_t chunk) const {
+    const int64_t size = element_size(dtype);
+    const int64_t chunks = pieces(a.length, chunk), strips = pieces(a.inner, kStrip);
+    const auto count = static_cast<double>(a.outer * a.length * a.inner);
+    emit_ranges(
+        planner, {.kernel = "reduce", .flops = count, .bytes = count * size},
+        a.outer * chunks * strips, count / 8,
+        [=, folds = folds](const Frame& frame, int64_t begin, int64_t end, std::byte*) {
+          if (a.inner == 1 && chunks == 1) {
+            folds.each_row(frame.at(out) + begin * size, frame.at(in) + begin * a.length * size,
+                           a.length, end - begin, a.length);
+            return;
+          }
+          for (int64_t unit = begin; unit < end; ++unit) {
+            const int64_t line = unit / strips, column = unit % strips * kStrip;
+            const int64_t first = line % chunks * chunk, length = std::min(chunk, a.length - first);
+            std::byte* to = frame.at(out) + (line * a.inner + column) * size;
+            const std::byte* from =
+                frame.at(in) + ((line / chunks * a.length + first) * a.inner + column) * size;
+            if (a.inner == 1) {
+              folds.each_row(to, from, 0, 1, length);
+            } else {
+              folds.each_column(to, from, a.inner, length, std::min(kStrip, a.inner - column));
+            }
+          }
+        });
+  }
+
+  void fold(Ref in, Ref out, AroundAxis a) const {
+    const int64_t chunk = a.inner == 1 ? kRowChunk : kColumnChunk;
+    while (a.length > chunk) {
+      const int64_t chunks = pieces(a.length, chunk);
+      const Ref partial = planner.temporary(dtype, {a.outer, chunks, a.inner}).ref;
+      emit(in, partial, a, chunk);
+      in = partial;
+      a.length = chunks;
+    }
+    emit(in, out, a, chunk);
+  }
+};
+
+View permuted(const View& view, const Dims& order) {
+  View result = view;
+  for (size_t i = 0; i < order.size(); ++i) {
+    result.shape[i] = view.shape[order[i]];
+    result.strides[i] = view.strides[order[i]];
+  }
+  return result;
+}
+
+// Folds the axes on which `result` is shorter than `x`, which has elements.
+void plan_folds(const Folder& folder, View x, View result) {
+  Planner& planner = folder.planner;
+  // A transposed operand is reduced in the order in which it lies.
+  Dims order = Dims::filled(x.shape.size(), 0);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t axis) { return x.strides[axis]; });
+  if (!x.is_dense() && permuted(x, order).is_dense()) {
+    x = permuted(x, order);
+    result = permuted(result, order);
+  }
+  x = planner.dense(x);
+  for (size_t axis = 0; axis < x.shape.size(); ++axis) {
+    if (x.shape[axis] == result.shape[axis]) continue;
+    AroundAxis around(x.shape, axis);
+    Dims shape = x.shape;
+    shape[axis] = 1;
+    for (size_t next = axis + 1; next < shape.size() && result.shape[next] == 1; ++next) {
+      around.length *= shape[next];
+      around.inner /= shape[next];
+      shape[next] = 1;
+    }
+    const bool last = shape == result.shape && result.is_dense();
+    const View out = last ? result : planner.temporary(x.dtype, shape);
+    folder.fold(x.ref, out.ref, around);
+    if (last) return;
+    x = out;
+  }
+  planner.copy(x, result);
+}
+
+// The first position of each line's extreme, which is NaN if the line holds one.
+template <class T>
+void plan_search(Planner& planner, const View& x, const View& extremes, const AroundAxis& a) {
+  const int64_t strips = pieces(a.inner, kStrip);
+  emit_ranges(planner, {.kernel = "search", .bytes = static_cast<double>(x.bytes())},
+              a.outer * strips, static_cast<double>(x.numel()),
+              [a, strips, in = x.ref, wanted = extremes.ref, out = planner.result().ref](
+                  const Frame& frame, int64_t begin, int64_t end, std::byte*) {
+                for (int64_t unit = begin; unit < end; ++unit) {
+                  const int64_t outer = unit / strips, first = unit % strips * kStrip;
+                  for (int64_t column = first; column < std::min(first + kStrip, a.inner);
+                       ++column) {
+                    const T* line = frame.at<T>(in) + outer * a.length * a.inner + column;
+                    const T extreme = frame.at<T>(wanted)[outer * a.inner + column];
+                    int64_t at = 0;
+                    if (std::isnan(extreme)) {
+                      while (at + 1 < a.length && !std::isnan(line[at * a.inner])) ++at;
+                    } else {
+                      while (at + 1 < a.length && line[at * a.inner] != extreme) ++at;
+                    }
+                    frame.at<int64_t>(out)[outer * a.inner + column] = at;
+                  }
+                }
+              });
+}
+
+void plan_identity(Planner& planner, int value) {
+  const View result = planner.result();
+  planner.emit({.kernel = "fill",
+                .bytes = static_cast<double>(result.bytes()),
+                .run = [result, value](const Frame& frame, int64_t, std::byte*) {
+                  const Tensor out(result.dtype, result.shape, result.strides,
+                                   frame.at(result.ref));
+                  for (int64_t i = 0, count = out.numel(); i < count; ++i)
+                    write_element(out, i, value);
+                }});
+}
+
+Fold fold_of(Reduction kind) {
+  if (kind == Reduction::sum) return Fold::sum;
+  if (kind == Reduction::product) return Fold::product;
+  return kind == Reduction::max || kind == Reduction::argmax ? Fold::max : Fold::min;
+}
+
+}  // namespace
+
+PlanFunction plan_reduce(const Context& context, const Node& node, const op::Reduce& op) {
+  const DType dtype = context.graph[node.inputs[0]].type.dtype;
+  const Folds folds = kernels<ReduceKernels>(context.isa).find(fold_of(op.kind), dtype);
+  if (folds.each_row == nullptr) return {};
+  return [&node, &op, folds, dtype](Planner& planner) {
+    const Folder folder{planner, folds, dtype};
+    View x = planner.read(node.inputs[0]);
+    if (x.numel() == 0) return plan_identity(planner, op.kind == Reduction::product ? 1 : 0);
+    if (op.kind != Reduction::argmax && op.kind != Reduction::argmin) {
+      return plan_folds(folder, x, planner.result());
+    }
+    x = planner.dense(x);
+    const View extremes = planner.temporary(dtype, planner.result().shape);
+    plan_folds(folder, x, extremes);
+    const auto search = dtype == f32   ? plan_search<float>
+                        : dtype == f64 ? plan_search<double>
+                        : dtype == i32 ? plan_search<int32_t>
+                        : dtype == i64 ? plan_search<int64_t>
+                                       : plan_search<uint8_t>;
+    search(planner, x, extremes, AroundAxis(x.shape, op.axes[0]));
+  };
+}
+
+}  // namespace fusee::detail::cpu

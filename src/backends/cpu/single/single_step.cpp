@@ -1,0 +1,33 @@
+#include "backends/cpu/single/families.h"
+
+namespace fusee::detail::cpu {
+namespace {
+
+PlanFunction plan_node(const Context& context, const Node& node) {
+  if (node.is<op::Iota>()) return plan_iota();
+  if (const auto* op = node.as<op::SizeValue>()) return plan_size(*op);
+  if (const auto* op = node.as<op::Concat>()) return plan_concat(node, *op);
+  if (const auto* op = node.as<op::Pad>()) return plan_pad(node, *op);
+  if (const auto* op = node.as<op::UpdateSlice>()) return plan_update_slice(node, *op);
+  if (const auto* op = node.as<op::Take>()) return plan_take(node, *op);
+  if (const auto* op = node.as<op::Gather>()) return plan_gather(node, *op);
+  if (const auto* op = node.as<op::Reduce>()) return plan_reduce(context, node, *op);
+  if (const auto* op = node.as<op::Scan>()) return plan_scan(node, *op);
+  if (node.type.dtype != f32) return {};
+  if (const auto* op = node.as<op::Softmax>()) return plan_softmax(context.isa, node, *op);
+  if (const auto* op = node.as<op::Norm>()) return plan_norm(context.isa, node, *op);
+  if (const auto* op = node.as<op::Attention>()) return plan_attention(context.isa, node, *op);
+  if (const auto* op = node.as<op::Pool>()) return plan_pool(context.isa, node, *op);
+  return {};
+}
+
+}  // namespace
+
+std::optional<Step> single_step(const Context& context, ValueId value) {
+  PlanFunction plan = plan_node(context, context.graph[value]);
+  if (!plan) return std::nullopt;
+  return Step{.reads = outside_operands(context.graph, std::span(&value, 1)),
+              .plan = std::move(plan)};
+}
+
+}  // namespace fusee::detail::cpu
