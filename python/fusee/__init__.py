@@ -1,0 +1,6 @@
+"""Fusee compiles a PyTorch model for inference, and runs it with PyTorch's results."""
+
+from fusee._compile import compile
+from fusee._core import Error, FormatError, InputError, Model, UnsupportedError
+
+__all__ = ["Error", "FormatError", "InputError", "Model", "UnsupportedError", "compile"]

@@ -1,0 +1,100 @@
+"""Takes a model from what the user passed to what the compiler needs."""
+
+import threading
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from fusee import _core
+from fusee._capture.example import Example
+from fusee._capture.handover import Weights, write_trace
+from fusee._capture.modules import Modules, reachable_modules
+from fusee._capture.run import Subject, Variant
+from fusee._capture.size_plan import SizePlan, plan_sizes
+from fusee._capture.variants import capture_variants
+
+# Capture sets some flags that are the whole process's.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+@dataclass
+class Captured:
+    formals: list[_core.Formal]
+    results: _core.Tree
+    traces: list[_core.Trace]
+    dynamic: bool
+    # An input, an axis, and the line that fixed its size.
+    fixed_sizes: list[tuple[int, int, str]]
+
+
+def _subject(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> Subject:
+    if isinstance(model, torch.export.ExportedProgram):
+        from fusee._capture.exported import Replay
+
+        if not isinstance(dynamic, bool | None):
+            raise _core.InputError(
+                "An ExportedProgram has its own dynamic sizes; leave dynamic out."
+            )
+        replay = Replay(model)
+        return Subject(replay, *replay.example(), Modules({}, replay.weights), outputs)
+    if isinstance(model, (torch.jit.ScriptModule, torch.jit.ScriptFunction)):
+        raise _core.UnsupportedError("Fusee cannot read TorchScript. Pass the original module.")
+    if not callable(model):
+        kinds = "a module, a function or an ExportedProgram"
+        raise _core.InputError(f"compile takes {kinds}, not a {type(model).__name__}.")
+    model = getattr(model, "_orig_mod", model)  # What torch.compile wrapped.
+    example = Example(model, args, kwargs)
+    plan = plan_sizes(model, example, dynamic)
+    return Subject(model, example, plan, Modules(reachable_modules(model), {}), outputs)
+
+
+def _fixed_symbols(plan: SizePlan, variants: list[Variant]) -> dict[str, str]:
+    """The symbols that have one value in every variant, each with the line that decided it."""
+    return {
+        name: line
+        for name, line in variants[0].recording.sizes.fixed_at.items()
+        if all(
+            name in each.recording.sizes.fixed_at and each.symbols[name] == plan.symbols[name]
+            for each in variants
+        )
+    }
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=4)  # At the call of `compile`.
+
+
+def capture(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> Captured:
+    with _ONE_AT_A_TIME:
+        subject = _subject(model, args, kwargs, dynamic, outputs)
+        # Said first, because the operators of training may be why the capture fails.
+        if subject.modules.in_training:
+            _warn(
+                f"{subject.modules.in_training[0]} is in training mode, where dropout and batch "
+                "normalisation behave otherwise. Call .eval() before compiling."
+            )
+        variants = capture_variants(subject)
+    for message in sorted(subject.warnings):
+        _warn(message)
+    plan, modules = subject.plan, subject.modules
+    fixed = _fixed_symbols(plan, variants)
+    for name, place in plan.demanded.items():
+        if name in fixed:
+            raise _core.InputError(
+                f"dynamic says that {place} varies, but the model fixes it ({fixed[name]})."
+            )
+    weights = Weights(modules.name_of)
+    return Captured(
+        formals=subject.example.formals,
+        results=variants[0].results,
+        traces=[write_trace(variant.recording, weights) for variant in variants],
+        dynamic=bool(plan.symbols),
+        fixed_sizes=[
+            (at, axis, fixed[size])
+            for at, shape in enumerate(plan.shapes)
+            for axis, size in enumerate(shape)
+            if size in fixed
+        ],
+    )

@@ -1,0 +1,195 @@
+"""Finds the layout of an operator's results, and whether they share its argument's memory."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from fusee._capture import shape_rules, view_rules
+from fusee._capture.nested import leaves, map_leaves
+from fusee._capture.sizes import SYMBOLIC, Sizes, hint
+from fusee._capture.traced import Layout, Value
+
+Arguments = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Result:
+    """One tensor that an operator returns."""
+
+    layout: Layout
+    # The name of the argument whose memory it shares.
+    aliases: str | None
+    # The name of the argument whose memory it shares at some sizes only.
+    sometimes_aliases: str | None = None
+
+
+class Returned(NamedTuple):
+    """What an operator returns: a `Result` for each tensor, and numbers as they are."""
+
+    items: list[Any]
+    is_sequence: bool
+
+
+def invoke(operator: Any, arguments: Arguments) -> Any:
+    parameters = operator._schema.arguments
+    return operator(
+        *(arguments[each.name] for each in parameters if not each.kwarg_only),
+        **{each.name: arguments[each.name] for each in parameters if each.kwarg_only},
+    )
+
+
+def key_of(leaf: Any) -> Any:
+    """A hashable stand-in for an argument. Comparing two of them adds no guard."""
+    if isinstance(leaf, (list, tuple)):
+        return tuple(map(key_of, leaf))
+    if isinstance(leaf, Value):
+        return key_of(leaf.layout)
+    if isinstance(leaf, SYMBOLIC):
+        return leaf.node.expr
+    # 1, 1.0 and True are equal but promote differently; so are 0.0 and -0.0.
+    return repr(leaf) + type(leaf).__name__ if isinstance(leaf, (bool, float, complex)) else leaf
+
+
+def _symbolic_numbers(arguments: Arguments) -> list[Any]:
+    flat = map_leaves(lambda x: x.layout if isinstance(x, Value) else x, list(arguments.values()))
+    return [leaf for leaf in leaves(flat) if isinstance(leaf, SYMBOLIC)]
+
+
+def _zeros(leaf: Any) -> Any:
+    """An argument at the example's sizes, in pages that cost nothing until they are written."""
+    if not isinstance(leaf, Value):
+        return hint(leaf)
+    dtype = leaf.layout.dtype
+    shape, strides, offset = map_leaves(hint, leaf.layout[1:])
+    span = offset + 1 + sum(max(n - 1, 0) * step for n, step in zip(shape, strides, strict=True))
+    memory = torch.from_numpy(np.zeros(span * dtype.itemsize, np.uint8))
+    return memory.view(dtype).as_strided(shape, strides, offset)
+
+
+def _run(operator: Any, arguments: Arguments, make_leaf: Any) -> Returned:
+    given = {name: map_leaves(make_leaf, value) for name, value in arguments.items()}
+    memory = {
+        value.untyped_storage()._cdata: name
+        for name, value in given.items()
+        if isinstance(value, torch.Tensor)
+    }
+    returned = invoke(operator, given)
+    is_sequence = isinstance(returned, (list, tuple))
+
+    def describe(item: Any) -> Any:
+        if isinstance(item, (list, tuple)):
+            return [describe(each) for each in item]
+        if not isinstance(item, torch.Tensor):
+            return item
+        return Result(Layout.of(item), memory.get(item.untyped_storage()._cdata))
+
+    return Returned(describe(returned if is_sequence else [returned]), is_sequence)
+
+
+def depends_on_data(operator: Any, arguments: Arguments) -> bool:
+    """Whether a result's size, or a Python number that is returned, comes from elements."""
+    if operator is torch.ops.aten.index.Tensor:
+        masks = (torch.bool, torch.uint8)
+        return any(index and index.layout.dtype in masks for index in arguments["indices"])
+    if operator is torch.ops.aten.one_hot.default:
+        return bool(hint(arguments["num_classes"]) < 0)
+    tags = operator.tags
+    return torch.Tag.dynamic_output_shape in tags or torch.Tag.data_dependent_output in tags
+
+
+class Inference:
+    """Answers each distinct question once, so a model's repeated layers cost next to nothing."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        self._sizes = sizes
+        self._answers: dict[Any, Returned] = {}
+
+    def infer(self, operator: Any, arguments: Arguments) -> Returned:
+        if depends_on_data(operator, arguments):
+            return self._run_fake(operator, arguments)
+        key = (operator, key_of(list(arguments.values())))
+        if key not in self._answers:
+            self._sizes.in_operator = True
+            try:
+                self._answers[key] = self._infer(operator, arguments)
+            finally:
+                self._sizes.in_operator = False
+        return self._answers[key]
+
+    def _infer(self, operator: Any, arguments: Arguments) -> Returned:
+        symbolic = _symbolic_numbers(arguments)
+        if operator.namespace != "aten" or any(hint(number) is None for number in symbolic):
+            return self._run_fake(operator, arguments)
+        if not symbolic:
+            return self._run_example(operator, arguments)
+        if result := self._apply_rule(operator, arguments):
+            return Returned([result], False)
+        returned = self._run_fake(operator, arguments)
+        return returned._replace(items=map_leaves(_with_plain_strides, returned.items))
+
+    def _apply_rule(self, operator: Any, arguments: Arguments) -> Result | None:
+        view_rule, always_view = view_rules.find(operator, arguments)
+        if view_rule and (always_view or not self._sizes.exact_views):
+            (example,) = self._run_example(operator, arguments).items
+            view = view_rule(arguments["self"].layout, arguments)
+            if isinstance(view, Layout):
+                return Result(view, "self")
+            layout = Layout.dense(example.layout.dtype, view)
+            return Result(layout, "self") if always_view else Result(layout, None, "self")
+        if shape_rule := shape_rules.find(operator):
+            (example,) = self._run_example(operator, arguments).items
+            if example.aliases is None:
+                shape = shape_rule(arguments)
+                return Result(Layout.dense(example.layout.dtype, shape, example.layout), None)
+        return None
+
+    def _run_example(self, operator: Any, arguments: Arguments) -> Returned:
+        """Runs eager's own kernel, which needs none of the slow imports that fake tensors do."""
+        if not self._sizes.is_probe:
+            try:
+                return _run(operator, arguments, _zeros)
+            except RuntimeError as error:
+                # Zeros are no valid divisor, matrix to invert or distribution.
+                if not any(word in str(error) for word in ("Zero", "linalg", "prob", "singular")):
+                    raise
+        concrete = {name: map_leaves(_at_example, value) for name, value in arguments.items()}
+        return self._run_fake(operator, concrete)
+
+    @cached_property
+    def _fake_mode(self) -> Any:
+        from torch._subclasses.fake_tensor import FakeTensorMode
+
+        return FakeTensorMode(shape_env=self._sizes.env)
+
+    def _run_fake(self, operator: Any, arguments: Arguments) -> Returned:
+        from torch._dispatch.python import enable_python_dispatcher
+
+        def fake(leaf: Any) -> Any:
+            if not isinstance(leaf, Value):
+                return leaf
+            dtype, shape, strides, offset = leaf.layout
+            # No element is read, so PyTorch's checks on the storage's size prove nothing.
+            with self._sizes.env.suppress_guards():
+                return torch.empty(0, dtype=dtype).as_strided(shape, strides, offset)
+
+        with self._fake_mode, enable_python_dispatcher():
+            return _run(operator, arguments, fake)
+
+
+def _at_example(leaf: Any) -> Any:
+    if not isinstance(leaf, Value):
+        return hint(leaf)
+    return Value(Layout(leaf.layout.dtype, *map_leaves(hint, leaf.layout[1:])), None)
+
+
+def _with_plain_strides(item: Any) -> Any:
+    """PyTorch's strides of a new tensor hold `max(1, size)`, which hides that it is dense."""
+    if not isinstance(item, Result) or item.aliases is not None:
+        return item
+    example = Layout(item.layout.dtype, *map_leaves(hint, item.layout[1:]))
+    if None in example.shape:
+        return item
+    return Result(Layout.dense(example.dtype, item.layout.shape, example), None)

@@ -1,0 +1,50 @@
+"""Python-level tensor functions that would bypass the recorder, or fix a size for no reason."""
+
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from fusee._capture.nested import leaves
+from fusee._capture.recorder import Recorder, UncapturableError
+from fusee._capture.sizes import SYMBOLIC
+
+_READS_ELEMENTS = (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__)
+
+
+def _tensor_of_sizes(data: Any, dtype: torch.dtype) -> torch.Tensor:
+    if isinstance(data, (list, tuple)):
+        return torch.stack([_tensor_of_sizes(item, dtype) for item in data])
+    return torch.scalar_tensor(data, dtype=dtype)
+
+
+class Overrides(TorchFunctionMode):
+    """Being active also keeps torch.nn's attention layers off their opaque fast paths."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__()
+        self._recorder = recorder
+
+    def __torch_function__(
+        self, function: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function in _READS_ELEMENTS:
+            elements = self._recorder.elements_of(args[0])
+            with torch._C._DisableTorchDispatch():
+                return function(elements.detach().clone(), *args[1:], **kwargs)
+        if function in (torch.tensor, torch.as_tensor) and args:
+            flat = list(leaves(args[0]))
+            if any(isinstance(leaf, SYMBOLIC) for leaf in flat):
+                is_float = any(isinstance(leaf, (float, torch.SymFloat)) for leaf in flat)
+                is_bool = all(isinstance(leaf, (bool, torch.SymBool)) for leaf in flat)
+                natural = torch.float32 if is_float else torch.bool if is_bool else torch.int64
+                dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+                return _tensor_of_sizes(args[0], dtype or natural)
+        if function == torch.Tensor.data.__set__:  # type: ignore[attr-defined]
+            target, source = args
+            if target.dtype != source.dtype or target.shape != source.shape:
+                raise UncapturableError("it assigns `.data` of another shape or type")
+            target.copy_(source)
+            return None
+        return function(*args, **kwargs)

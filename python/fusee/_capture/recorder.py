@@ -1,0 +1,252 @@
+"""The dispatch mode that turns each operator a model runs into a `Call`.
+
+It sits below autograd, where composite operators such as `linear`, `conv2d` and attention
+still arrive whole, and below autocast, whose casts it sees as ordinary calls.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from fusee import _core
+from fusee._capture import decompositions, origin
+from fusee._capture.inference import Arguments, Inference, Result, invoke, key_of
+from fusee._capture.nested import leaves, map_leaves
+from fusee._capture.recording import Call, Recording, name_of
+from fusee._capture.sizes import SYMBOLIC, Sizes
+from fusee._capture.traced import DataDependenceError, Layout, Traced, Value
+
+aten = torch.ops.aten
+_READS_ELEMENTS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
+_ARGUMENT_TYPES = (
+    *(Value, bool, int, float, complex, str, type(None), *SYMBOLIC),
+    *(torch.dtype, torch.device, torch.layout, torch.memory_format),
+)
+
+
+class UncapturableError(Exception):
+    """The model does something that a list of calls cannot hold."""
+
+
+def _bind(operator: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+    return {
+        each.name: args[at] if at < len(args) else kwargs.get(each.name, each.default_value)
+        for at, each in enumerate(operator._schema.arguments)
+    }
+
+
+def _fill_enum_defaults(operator: Any, arguments: Arguments) -> None:
+    """A schema gives the default of a type, layout or memory format as a bare number."""
+    for each in operator._schema.arguments:
+        if type(arguments[each.name]) is int:
+            kind = str(each.real_type)
+            if "MemoryFormat" in kind:
+                arguments[each.name] = torch.contiguous_format
+            elif "ScalarType" in kind:
+                arguments[each.name] = torch.int64
+            elif "Layout" in kind:
+                arguments[each.name] = torch.strided
+
+
+class Recorder(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, sizes: Sizes, path_of: Callable[[torch.nn.Module | None], str]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.recording = Recording(sizes)
+        # Set by a caller who knows better than the Python stack which module is running.
+        self.module: str | None = None
+        self._sizes = sizes
+        self._path_of = path_of
+        self._inference = Inference(sizes)
+        self._weights: dict[object, Value] = {}
+        self._fingerprints: dict[object, int] = {}
+        self._decomposing: list[Any] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # PyTorch's way to do what `_hide_from_dynamo` does imports Dynamo, which takes seconds.
+        return False
+
+    def add_input(self, name: str, layout: Layout) -> Traced:
+        value = Value(layout, fingerprint=object(), name=name)
+        self.recording.inputs.append(value)
+        return Traced(value, self)
+
+    def value_of(self, tensor: torch.Tensor) -> Value:
+        if isinstance(tensor, Traced):
+            if tensor._fusee_owner is not self:
+                raise UncapturableError("it uses a tensor that it kept from an earlier capture")
+            return tensor._fusee_value
+        if tensor.device.type != "cpu" or tensor.layout != torch.strided or tensor.is_quantized:
+            kind = f"{tensor.dtype}, {tensor.layout} on {tensor.device}"
+            raise UncapturableError(f"it uses a weight that is not a plain CPU tensor ({kind})")
+        if torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python):
+            raise UncapturableError(f"it uses a weight of the subclass {type(tensor).__name__}")
+        key = memory_key(tensor)
+        if key not in self._weights:
+            self._weights[key] = Value(Layout.of(tensor), fingerprint=key, weight=tensor)
+        return self._weights[key]
+
+    def has_read(self, weight: torch.Tensor) -> bool:
+        return memory_key(weight) in self._weights
+
+    def elements_of(self, tensor: torch.Tensor) -> torch.Tensor:
+        with torch._C._DisableTorchDispatch():
+            return self.recording.evaluate(self.value_of(tensor), self._sizes.current_line())
+
+    def __torch_dispatch__(
+        self, operator: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if not isinstance(operator, torch._ops.OpOverload):
+            raise UncapturableError(f"it uses the control-flow operator {operator.__name__}")
+        if operator.namespace == "profiler":
+            return operator(*args, **kwargs)
+        if operator in (aten.lift_fresh.default, aten.lift_fresh_copy.default):
+            return self._fresh_constant(args[0])
+        given = _bind(operator, args, kwargs)
+        _fill_enum_defaults(operator, given)
+        if operator.overloadpacket.__name__ in _READS_ELEMENTS:
+            return self._read_elements(operator, given)
+        if torch.Tag.inplace_view in operator.tags:
+            return self._change_view(operator, given)
+        if _core.supports(*name_of(operator)):
+            return self._record(operator, given)
+        for decomposition in decompositions.candidates(operator):
+            result = self._attempt(operator, decomposition, args, kwargs)
+            if result is not NotImplemented:
+                return result
+        return self._record(operator, given, supported=False)
+
+    def _attempt(self, operator: Any, decomposition: Any, args: Any, kwargs: Any) -> Any:
+        """The decomposition's result, if it reaches supported operators and nothing else."""
+        if operator in self._decomposing:
+            return NotImplemented
+        calls = self.recording.calls
+        start = len(calls)
+        self._decomposing.append(operator)
+        try:
+            with self:
+                result = decomposition(*args, **kwargs)
+        except Exception:
+            # If the arguments are at fault, the operator itself says so in eager's words.
+            result = NotImplemented
+        finally:
+            self._decomposing.pop()
+        if result is NotImplemented or not all(call.supported for call in calls[start:]):
+            del calls[start:]
+            return NotImplemented
+        return result
+
+    def _fresh_constant(self, tensor: torch.Tensor) -> Any:
+        """`torch.tensor(...)` is made anew at each call, so a write to it is not state."""
+        if not isinstance(tensor, Traced):
+            tensor = tensor.clone(memory_format=torch.contiguous_format)
+            content = tensor.flatten().view(torch.uint8).numpy().tobytes()
+            self.value_of(tensor).fingerprint = (tensor.dtype, tensor.shape, content)
+        return self._record(aten.clone.default, {"self": tensor, "memory_format": None})
+
+    def _read_elements(self, operator: Any, given: Arguments) -> Any:
+        try:
+            known = {
+                name: self.elements_of(each) if torch.is_tensor(each) else each
+                for name, each in given.items()
+            }
+        except DataDependenceError:
+            if operator not in (aten.item.default, aten._local_scalar_dense.default):
+                raise
+            return self._record(aten._local_scalar_dense.default, given, supported=False)
+        return invoke(operator, known)
+
+    def _change_view(self, operator: Any, given: Arguments) -> Any:
+        """`x.unsqueeze_(0)` points `x` at the view that `x.unsqueeze(0)` returns."""
+        tensor, view = given["self"], decompositions.out_of_place(operator)
+        if (
+            view is None
+            or not isinstance(tensor, Traced)
+            or tensor._fusee_value in self.recording.inputs
+        ):
+            raise UncapturableError(f"it calls {operator}, which changes a tensor's sizes in place")
+        with self:
+            result = invoke(view, given)
+        with torch._C._DisableTorchDispatch():
+            tensor.data = result
+        tensor._fusee_value = result._fusee_value
+        return tensor
+
+    def _argument(self, leaf: Any) -> Any:
+        if isinstance(leaf, torch.Tensor):
+            return self.value_of(leaf)
+        if isinstance(leaf, torch.device) and leaf.type != "cpu":
+            raise UncapturableError(f"it puts a tensor on the device {leaf}")
+        if isinstance(leaf, torch.Generator):
+            raise UncapturableError("it draws random numbers from a generator of its own")
+        return self.computable(leaf)
+
+    def computable(self, number: Any) -> Any:
+        """A number as it is, or its value in the example if a call could not work it out."""
+        if isinstance(number, SYMBOLIC) and number.node.hint is not None:
+            return number if self._sizes.is_computable(number) else self._sizes.fix(number)
+        return number
+
+    def _record(self, operator: Any, given: Arguments, supported: bool = True) -> Any:
+        arguments = {name: map_leaves(self._argument, each) for name, each in given.items()}
+        flat = list(leaves(list(arguments.values())))
+        supported = supported and all(isinstance(leaf, _ARGUMENT_TYPES) for leaf in flat)
+        module = self._path_of(origin.current_module()) if self.module is None else self.module
+        call = Call(operator, arguments, [], module, self._sizes.current_line(), supported)
+        self.recording.calls.append(call)
+        returned = self._inference.infer(operator, arguments)
+        recipe = (operator, *(x.fingerprint if isinstance(x, Value) else key_of(x) for x in flat))
+        _name_default_type(arguments, returned.items)
+        written = call.written()
+
+        def stand_in(item: Any) -> Any:
+            if not isinstance(item, Result):
+                return item
+            for size in item.layout.shape:
+                self.computable(size)
+            fingerprint = self._fingerprints.setdefault(
+                (recipe, len(call.results)), len(self._fingerprints)
+            )
+            source = arguments[item.aliases] if item.aliases else None
+            value = Value(item.layout, fingerprint, base=source and source.root)
+            if item.sometimes_aliases:
+                value.sometimes_base = arguments[item.sometimes_aliases].root
+            call.results.append(value)
+            if item.aliases and source in written:
+                if key_of(item.layout.shape) != key_of(source.layout.shape):
+                    raise UncapturableError(f"it lets {operator} resize the tensor that it writes")
+                return given[item.aliases]
+            return Traced(value, self)
+
+        items = map_leaves(stand_in, returned.items)
+        if len(operator._schema.returns) > 1:
+            return tuple(items)
+        return items if returned.is_sequence else items[0]
+
+
+def _hide_from_dynamo(function: Any) -> None:
+    """`torch.cond` starts Dynamo, which would go on to compile the recorder's own code."""
+    frames: Any = torch._C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+
+
+_hide_from_dynamo(Recorder.__torch_dispatch__)
+
+
+def _name_default_type(arguments: Arguments, results: list[Any]) -> None:
+    """Lowering takes float32 for the default type, so a factory has to name any other."""
+    is_factory = {"dtype", "device"} <= arguments.keys() and arguments["dtype"] is None
+    if is_factory and torch.get_default_dtype() != torch.float32:
+        arguments["dtype"] = results[0].layout.dtype
+
+
+def memory_key(tensor: torch.Tensor) -> object:
+    """Equal for tied weights, whether or not they are one Python object."""
+    flags = (tensor.is_neg(), tensor.is_conj())
+    return (tensor.untyped_storage()._cdata, Layout.of(tensor), flags)

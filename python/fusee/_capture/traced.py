@@ -1,0 +1,101 @@
+"""The tensors that a model sees during capture: sizes, strides and a type, but no elements."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+import torch
+
+Size = Any  # int or torch.SymInt
+
+_CPU = torch.device("cpu")
+
+
+class DataDependenceError(Exception):
+    """The model's Python code asked for elements that are known only at run time."""
+
+
+class Layout(NamedTuple):
+    dtype: torch.dtype
+    shape: tuple[Size, ...]
+    strides: tuple[Size, ...]
+    offset: Size = 0
+
+    @staticmethod
+    def of(tensor: torch.Tensor) -> "Layout":
+        return Layout(tensor.dtype, tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
+
+    @staticmethod
+    def dense(
+        dtype: torch.dtype, shape: tuple[Size, ...], like: "Layout | None" = None
+    ) -> "Layout":
+        """A layout without gaps, whose axes lie in memory in the order of `like`'s."""
+        order = list(range(len(shape)))
+        if like is not None:
+            # An axis that is not stored (one element, or broadcast) keeps its place.
+            stored = [axis for axis in order if like.shape[axis] > 1 and like.strides[axis] > 0]
+            moved = iter(sorted(stored, key=lambda axis: -like.strides[axis]))
+            order = [next(moved) if axis in stored else axis for axis in order]
+        strides: list[Size] = [1] * len(shape)
+        step: Size = 1
+        for axis in reversed(order):
+            strides[axis] = step
+            step = step * shape[axis]
+        return Layout(dtype, shape, tuple(strides))
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """One tensor of a trace: an input, a weight, or a result of a call."""
+
+    layout: Layout
+    # Equal for two values that are computed in the same way from the same inputs and weights.
+    fingerprint: object
+    # The value whose memory this one shares.
+    base: "Value | None" = None
+    # For a copy, the value of which it would be a view at some other sizes.
+    sometimes_base: "Value | None" = None
+    name: str = ""
+    weight: torch.Tensor | None = None
+
+    @property
+    def root(self) -> "Value":
+        return self.base or self
+
+
+class Traced(torch.Tensor):
+    """What stands for a `Value` in the model's code."""
+
+    _fusee_value: Value
+    _fusee_owner: object
+
+    @staticmethod
+    def __new__(cls, value: Value, owner: object) -> "Traced":  # noqa: ANN001
+        dtype, shape, strides, offset = value.layout
+        self: Traced = torch.Tensor._make_wrapper_subclass(
+            cls, shape, strides, offset, dtype=dtype, device=_CPU, storage_size=0
+        )
+        self._fusee_value = value
+        self._fusee_owner = owner
+        return self
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    @classmethod
+    def __torch_dispatch__(cls, *_: Any, **__: Any) -> NoReturn:  # type: ignore[override]
+        raise RuntimeError("this tensor was made while Fusee captured a model and has no elements")
+
+    def __repr__(self, **_: Any) -> str:  # type: ignore[override]
+        return f"Traced({self.dtype}, {list(self.shape)})"
+
+    def __format__(self, _: str) -> str:
+        return repr(self)
+
+    def __deepcopy__(self, _: object) -> torch.Tensor:
+        return self.clone()
+
+    def contiguous(self, memory_format: Any = torch.contiguous_format) -> Any:
+        # The stock method first asks whether the tensor is contiguous, which guards on its sizes.
+        return torch.ops.aten.contiguous.default(self, memory_format=memory_format)
+
+    def data_ptr(self) -> int:
+        raise DataDependenceError("it takes the address of a tensor's elements")

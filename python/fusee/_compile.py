@@ -1,0 +1,59 @@
+"""The way in from PyTorch."""
+
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+from fusee import _core
+
+_MOST_THREADS = 1024
+
+
+def compile(
+    module: Any,
+    args: Any = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    dynamic: Any = False,
+    device: Any = None,
+    precision: str = "exact",
+    outputs: str | int | Sequence[str | int] | None = None,
+    threads: int | None = None,
+) -> _core.Model:
+    """Compiles a model for inference, with a snapshot of its weights.
+
+    Args:
+        module: An `nn.Module`, a function, or a `torch.export.ExportedProgram`.
+        args: A tuple of example arguments. Only the types and sizes of tensors matter. An
+            `ExportedProgram` brings its own.
+        kwargs: Example arguments by name, such as a tokenizer's output.
+        dynamic: `False` for the example's sizes alone, `True` for every size that the model lets
+            vary, or a `dynamic_shapes` value as `torch.export.export` takes it.
+        device: `"cpu"` (the default), or `"reference"` for the slow, plain kernels.
+        precision: `"exact"`, the model's own types.
+        outputs: The key or position of the one result to keep, or a list of them. The other
+            results are never computed.
+        threads: By default, the physical cores that the process may use.
+
+    Returns:
+        A model that is called as `module` is, with torch tensors or NumPy arrays.
+
+    Raises:
+        UnsupportedError: The model needs operators or features that Fusee lacks.
+        InputError: The example or an option does not fit the model.
+        Error: The model's own code fails on the example.
+    """
+    if precision != "exact":
+        raise _core.UnsupportedError(f"There is no precision {precision!r}; there is 'exact'.")
+    if threads is not None and (type(threads) is not int or not 1 <= threads <= _MOST_THREADS):
+        raise _core.InputError(f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}.")
+    device = "cpu" if device is None else str(device)
+    _core.check_device(device)
+    if find_spec("torch") is None:
+        raise _core.Error("Compiling needs PyTorch: pip install 'fusee[torch]'.")
+    from fusee._capture.driver import capture
+
+    it = capture(module, args, {} if kwargs is None else kwargs, dynamic, outputs)
+    return _core.compile(
+        it.formals, it.results, it.traces, it.dynamic, it.fixed_sizes, device, threads or 0
+    )

@@ -1,0 +1,213 @@
+#include "python/model.h"
+
+#include <structmember.h>
+
+#include "core/text.h"
+#include "fusee/error.h"
+#include "python/errors.h"
+#include "python/numpy_arrays.h"
+#include "python/torch_tensors.h"
+#include "runtime/report.h"
+
+namespace fusee::detail::python {
+namespace {
+
+// One call's tensor arguments.
+struct Inputs {
+  // Keeps the memory alive, even if another thread empties the list that a tensor came in.
+  std::vector<nb::object> objects;
+  std::vector<Tensor> tensors;
+  bool all_numpy = false;
+};
+
+class Model {
+ public:
+  Model(std::shared_ptr<const Interface> interface, std::unique_ptr<Session> session)
+      : interface_(std::move(interface)), session_(std::move(session)) {
+    for (const Formal& formal : interface_->formals) formal.tree.collect_leaves(input_leaves_);
+    interface_->results.collect_leaves(output_leaves_);
+    is_written_.resize(input_leaves_.size());
+    for (const Variant& variant : session_->program().methods.front().variants) {
+      for (const size_t input : variant.writes) {
+        if (input < is_written_.size()) is_written_[input] = true;
+      }
+    }
+  }
+
+  nb::object call(const Actuals& actuals) const {
+    Inputs inputs = convert(actuals);
+    std::vector<Tensor> outputs;
+    {
+      const nb::gil_scoped_release unlocked;
+      outputs = session_->run(inputs.tensors);
+    }
+    std::vector<nb::object>& results = inputs.objects;
+    results.resize(outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (output_leaves_[i]->kind() == Tree::Kind::number) {
+        results[i] = to_numpy(std::move(outputs[i])).attr("item")();
+      } else {
+        results[i] = (inputs.all_numpy ? to_numpy : to_torch)(std::move(outputs[i]));
+      }
+    }
+    nb::object* next = results.data();
+    return interface_->results.unflatten(next);
+  }
+
+  std::string profile(const Actuals& actuals) const {
+    const Inputs inputs = convert(actuals);
+    const nb::gil_scoped_release unlocked;
+    return format_profile(session_->profile(inputs.tensors));
+  }
+
+  std::string explain() const {
+    const nb::gil_scoped_release unlocked;
+    return session_->explain();
+  }
+
+  void reset() const {
+    const nb::gil_scoped_release unlocked;
+    session_->reset();
+  }
+
+  nb::object fork() const { return make_model(interface_, session_->fork()); }
+
+ private:
+  Inputs convert(const Actuals& actuals) const {
+    Inputs inputs{.all_numpy = !input_leaves_.empty()};
+    inputs.objects.reserve(std::max(input_leaves_.size(), output_leaves_.size()));
+    inputs.tensors.reserve(input_leaves_.size());
+    flatten_arguments(interface_->formals, actuals, inputs.objects);
+    for (size_t i = 0; i < input_leaves_.size(); ++i) {
+      const nb::handle object = inputs.objects[i];
+      const std::string& label = input_leaves_[i]->label();
+      const bool is_torch = is_torch_tensor(object);
+      if (!is_torch && !is_numpy_array(object) && !is_numpy_scalar(object)) {
+        throw InputError(cat(label, " must be a torch tensor or a NumPy array, but is of type ",
+                             class_name(object.type()), '.'));
+      }
+      inputs.all_numpy = inputs.all_numpy && !is_torch;
+      inputs.tensors.push_back((is_torch ? from_torch : from_numpy)(object, label));
+      const auto is_copy = [&] { return inputs.tensors.back().owner() != nullptr; };
+      if (is_written_[i] && (is_copy() || !(is_torch || is_writable_array(object)))) {
+        throw InputError(cat("The model writes to ", label, ", which is read-only, unaligned, ",
+                             "byte-swapped, or lazily negated or conjugated. Pass a plain copy."));
+      }
+    }
+    return inputs;
+  }
+
+  std::shared_ptr<const Interface> interface_;
+  std::unique_ptr<Session> session_;
+  std::vector<const Tree*> input_leaves_;
+  std::vector<const Tree*> output_leaves_;
+  std::vector<bool> is_written_;
+};
+
+struct Instance {
+  PyObject_HEAD vectorcallfunc call;
+  PyObject* weak_references;
+  const Model* model;
+};
+
+nb::handle model_type;
+
+template <class Action>
+PyObject* guarded(PyObject* self, Action action) noexcept {
+  try {
+    return action(*reinterpret_cast<Instance*>(self)->model).release().ptr();
+  } catch (...) {
+    raise_current();
+    return nullptr;
+  }
+}
+
+nb::object report(const std::string& text) {
+  return own(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace"));
+}
+
+PyObject* call(PyObject* self, PyObject* const* values, size_t count, PyObject* names) {
+  const Actuals actuals{values, static_cast<size_t>(PyVectorcall_NARGS(count)), names};
+  return guarded(self, [&](const Model& model) { return model.call(actuals); });
+}
+
+PyObject* profile(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* names) {
+  const Actuals actuals{values, static_cast<size_t>(count), names};
+  return guarded(self, [&](const Model& model) { return report(model.profile(actuals)); });
+}
+
+PyObject* explain(PyObject* self, PyObject* /*unused*/) {
+  return guarded(self, [](const Model& model) { return report(model.explain()); });
+}
+
+PyObject* fork(PyObject* self, PyObject* /*unused*/) {
+  return guarded(self, [](const Model& model) { return model.fork(); });
+}
+
+PyObject* reset(PyObject* self, PyObject* /*unused*/) {
+  return guarded(self, [](const Model& model) {
+    model.reset();
+    return nb::none();
+  });
+}
+
+void deallocate(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  PyObject_ClearWeakRefs(self);
+  delete reinterpret_cast<Instance*>(self)->model;
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+}  // namespace
+
+Signature Interface::signature() const {
+  Signature signature{.results = results.spec()};
+  for (const Formal& formal : formals) {
+    signature.parameters.push_back(
+        {text_of(formal.name), formal.by_position, formal.by_name, formal.tree.spec()});
+  }
+  return signature;
+}
+
+void bind_model(nb::module_& module) {
+  static PyMethodDef methods[] = {
+      {"explain", explain, METH_NOARGS,
+       "The signature, the conditions on sizes, the steps with their kernels, and the memory."},
+      {"profile", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(profile)),
+       METH_FASTCALL | METH_KEYWORDS,
+       "A table of each step's time, GFLOP/s and GB/s in a call with these arguments."},
+      {"fork", fork, METH_NOARGS, "A model with the same weights and the initial state."},
+      {"reset", reset, METH_NOARGS,
+       "Puts the buffers that calls write back to their first values."},
+      {}};
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(Instance, call), READONLY},
+      {"__weaklistoffset__", T_PYSSIZET, offsetof(Instance, weak_references), READONLY},
+      {}};
+  static char doc[] = "A compiled model. Call it as you would the module that it was made from.";
+  PyType_Slot slots[] = {{Py_tp_doc, doc},
+                         {Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                         {Py_tp_dealloc, reinterpret_cast<void*>(deallocate)},
+                         {Py_tp_methods, methods},
+                         {Py_tp_members, members},
+                         {}};
+  PyType_Spec spec{"fusee.Model", sizeof(Instance), 0,
+                   Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE |
+                       Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                   slots};
+  model_type = keep_forever(own(PyType_FromSpec(&spec)));
+  module.attr("Model") = model_type;
+}
+
+nb::object make_model(std::shared_ptr<const Interface> interface,
+                      std::unique_ptr<Session> session) {
+  nb::object self = own(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(model_type.ptr()), 0));
+  auto* instance = reinterpret_cast<Instance*>(self.ptr());
+  instance->call = call;
+  instance->model = new Model(std::move(interface), std::move(session));
+  return self;
+}
+
+}  // namespace fusee::detail::python

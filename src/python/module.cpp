@@ -1,0 +1,82 @@
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "api/session.h"
+#include "aten/trace.h"
+#include "fusee/error.h"
+#include "python/errors.h"
+#include "python/model.h"
+#include "python/trace.h"
+
+namespace fusee::detail::python {
+namespace {
+
+std::vector<std::string> leaf_labels(const Tree& tree) {
+  std::vector<const Tree*> leaves;
+  tree.collect_leaves(leaves);
+  std::vector<std::string> labels;
+  for (const Tree* leaf : leaves) labels.push_back(leaf->label());
+  return labels;
+}
+
+void bind_tree(nb::module_& module) {
+  const auto anything = nb::arg("value").none();
+  nb::class_<Tree>(module, "Tree")
+      .def_static(
+          "of",
+          [](nb::handle value, nb::handle label) {
+            std::vector<nb::object> leaves;
+            Tree tree = Tree::of(value, printable(text_of(label)), leaves);
+            return std::tuple(std::move(tree), std::move(leaves));
+          },
+          anything, nb::arg("label"))
+      .def_static("constant", Tree::constant, anything, nb::arg("label"))
+      .def("labels", leaf_labels)
+      .def("unflatten",
+           [](const Tree& tree, std::vector<nb::object> leaves) {
+             if (leaves.size() != leaf_labels(tree).size()) throw Error("Wrong number of leaves.");
+             nb::object* next = leaves.data();
+             return tree.unflatten(next);
+           })
+      .def("__eq__", &Tree::operator==, nb::is_operator());
+
+  nb::class_<Formal>(module, "Formal")
+      .def("__init__", [](Formal* self, nb::str name, Tree tree, bool by_position, bool by_name,
+                          bool in_example, const nb::tuple& fallback) {
+        new (self) Formal{std::move(name), std::move(tree), by_position, by_name, in_example};
+        if (fallback.size() != 0) self->fallback = fallback[0];
+      });
+}
+
+nb::object compile(std::vector<Formal> formals, Tree results,
+                   const std::vector<aten::Trace>& traces, bool dynamic,
+                   const std::vector<std::tuple<int, int, std::string>>& fixed_sizes,
+                   const std::string& device, int threads) {
+  auto interface = std::make_shared<const Interface>(std::move(formals), std::move(results));
+  Method method{.signature = interface->signature(), .dynamic = dynamic};
+  for (const auto& [input, axis, source] : fixed_sizes) {
+    method.fixed_sizes.push_back({input, axis, source});
+  }
+  std::unique_ptr<Session> session;
+  {
+    const nb::gil_scoped_release unlocked;
+    session = open_session(aten::lower(std::move(method), traces), device, threads);
+  }
+  return make_model(std::move(interface), std::move(session));
+}
+
+}  // namespace
+}  // namespace fusee::detail::python
+
+NB_MODULE(_core, module) {
+  using namespace fusee::detail::python;
+  // A model kept in a global is no leak, though it outlives nanobind's check.
+  nb::set_leak_warnings(false);
+  bind_errors(module);
+  bind_tree(module);
+  bind_trace(module);
+  bind_model(module);
+  module.def("check_device", [](const std::string& name) { fusee::detail::make_backend(name); });
+  module.def("compile", compile);
+}

@@ -1,0 +1,19 @@
+#pragma once
+
+// PyTorch's tensors, reached through DLPack so that nothing links libtorch.
+
+#include "fusee/tensor.h"
+#include "python/objects.h"
+
+namespace fusee::detail::python {
+
+// Does not import torch: if nobody else has, there is no such tensor.
+bool is_torch_tensor(nb::handle object);
+
+// The tensor's own memory, valid while `object` lives, or a copy that the result owns if PyTorch
+// has yet to negate or conjugate the elements. Errors call the tensor `label`.
+Tensor from_torch(nb::handle object, const std::string& label);
+
+nb::object to_torch(Tensor tensor);
+
+}  // namespace fusee::detail::python

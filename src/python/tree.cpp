@@ -1,0 +1,233 @@
+#include "python/tree.h"
+
+#include <bit>
+
+#include "core/text.h"
+#include "fusee/error.h"
+#include "python/numpy_arrays.h"
+#include "python/torch_tensors.h"
+
+namespace fusee::detail::python {
+namespace {
+
+constexpr int deepest = 64;
+
+bool is_instance(nb::handle value, const char* module, const char* name) {
+  const nb::handle found = imported(module);
+  return found.is_valid() && nb::isinstance(value, found.attr(name));
+}
+
+bool is_mapping(nb::handle value) {
+  return PyDict_Check(value.ptr()) || is_instance(value, "collections.abc", "Mapping");
+}
+
+bool is_sequence(nb::handle value) {
+  return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
+}
+
+bool is_symbolic(nb::handle value) {
+  return is_instance(value, "torch", "SymInt") || is_instance(value, "torch", "SymFloat") ||
+         is_instance(value, "torch", "SymBool");
+}
+
+// Whether an object is no more than its attributes, as a dataclass or a key-value cache is.
+bool is_record(nb::handle value) {
+  const PyTypeObject* type = Py_TYPE(value.ptr());
+  return type->tp_new == PyBaseObject_Type.tp_new && PyCallable_Check(value.ptr()) == 0 &&
+         (nb::hasattr(value, "__dict__") || nb::hasattr(value, "__dataclass_fields__"));
+}
+
+nb::object attributes_of(nb::handle record) {
+  if (nb::hasattr(record, "__dict__")) return record.attr("__dict__");
+  nb::dict attributes;
+  for (nb::handle name : record.attr("__dataclass_fields__")) attributes[name] = record.attr(name);
+  return attributes;
+}
+
+// Stricter than `==`: 1, 1.0 and True promote differently, and 0.0 and -0.0 divide differently.
+bool same_constant(nb::handle a, nb::handle b) {
+  if (a.is(b)) return true;
+  if (PyFloat_Check(a.ptr()) && PyFloat_Check(b.ptr())) {
+    return std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(a.ptr())) ==
+           std::bit_cast<uint64_t>(PyFloat_AS_DOUBLE(b.ptr()));
+  }
+  if (!a.type().is(b.type()) || is_torch_tensor(a) || is_numpy_array(a)) return false;
+  const int equal = PyObject_RichCompareBool(a.ptr(), b.ptr(), Py_EQ);
+  if (equal < 0) PyErr_Clear();
+  return equal == 1;
+}
+
+std::string brief(nb::handle value) {
+  if (is_torch_tensor(value) || is_numpy_array(value)) return "a tensor";
+  const std::string text = repr_of(value);
+  return text.size() <= 60 ? text : cat("a ", class_name(value.type()));
+}
+
+std::string reprs(nb::handle items) { return repr_of(own(PySequence_List(items.ptr()))); }
+
+}  // namespace
+
+Tree Tree::of(nb::handle value, std::string label, std::vector<nb::object>& leaves) {
+  return {value, std::move(label), leaves, 0};
+}
+
+Tree Tree::constant(nb::handle value, std::string label) {
+  Tree tree;
+  tree.label_ = std::move(label);
+  tree.object_ = nb::borrow(value);
+  return tree;
+}
+
+Tree::Tree(nb::handle value, std::string label, std::vector<nb::object>& leaves, int depth)
+    : label_(std::move(label)) {
+  if (depth > deepest) {
+    throw UnsupportedError(cat(label_.substr(0, label_.find_first_of("[.")),
+                               " contains itself, or is nested more than ", deepest, " deep."));
+  }
+  const auto add = [&](nb::handle child, const std::string& step) {
+    children_.push_back(Tree(child, label_ + step, leaves, depth + 1));
+  };
+  if (is_torch_tensor(value) || is_numpy_array(value) || is_symbolic(value)) {
+    kind_ = is_symbolic(value) ? Kind::number : Kind::tensor;
+    leaves.push_back(nb::borrow(value));
+  } else if (is_sequence(value)) {
+    kind_ = PyTuple_Check(value.ptr()) ? Kind::tuple : Kind::list;
+    if (!PyTuple_CheckExact(value.ptr()) && !PyList_CheckExact(value.ptr())) {
+      object_ = nb::borrow(value.type());
+    }
+    for (nb::handle item : value) add(item, cat('[', children_.size(), ']'));
+  } else if (is_mapping(value) || is_record(value)) {
+    kind_ = is_mapping(value) ? Kind::dict : Kind::record;
+    // A `defaultdict` cannot be made from its entries alone.
+    if (!PyDict_CheckExact(value.ptr()) && !is_instance(value, "collections", "defaultdict")) {
+      object_ = nb::borrow(value.type());
+    }
+    const nb::object entries = kind_ == Kind::dict ? nb::borrow(value) : attributes_of(value);
+    for (nb::handle key : entries) {
+      keys_.push_back(nb::borrow(key));
+      add(nb::object(entries[key]),
+          kind_ == Kind::dict ? cat('[', repr_of(key), ']') : cat('.', printable(text_of(key))));
+    }
+  } else {
+    object_ = nb::borrow(value);
+  }
+}
+
+void Tree::flatten(nb::handle value, std::vector<nb::object>& leaves) const {
+  const auto refuse = [&](const std::string& expected) {
+    throw InputError(
+        cat(label_, " is ", brief(value), ", but the model was compiled for ", expected));
+  };
+  switch (kind_) {
+    case Kind::tensor:
+    case Kind::number:
+      leaves.push_back(nb::borrow(value));
+      return;
+    case Kind::constant:
+      if (same_constant(value, object_)) return;
+      return refuse(cat(brief(object_), ".\nCompile with an example that has the value you need."));
+    case Kind::tuple:
+    case Kind::list:
+      if (!is_sequence(value)) return refuse(cat("a sequence of ", children_.size(), " items."));
+      for (size_t i = 0;; ++i) {
+        // Comparing a constant runs Python code, which may change a list.
+        if (const size_t count = Py_SIZE(value.ptr()); count != children_.size()) {
+          throw InputError(cat(label_, " has ", count, " items, but the model was compiled for ",
+                               children_.size(), '.'));
+        }
+        if (i == children_.size()) return;
+        children_[i].flatten(nb::borrow(PySequence_Fast_GET_ITEM(value.ptr(), i)), leaves);
+      }
+    case Kind::dict:
+      if (!is_mapping(value)) return refuse("a dictionary.");
+      return flatten_entries(value, leaves);
+    case Kind::record:
+      if (!value.type().is(object_)) return refuse(cat("a ", class_name(object_), '.'));
+      return flatten_entries(attributes_of(value), leaves);
+  }
+}
+
+void Tree::flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves) const {
+  bool fits = nb::len(mapping) == keys_.size();
+  for (size_t i = 0; fits && i < keys_.size(); ++i) {
+    fits = PySequence_Contains(mapping.ptr(), keys_[i].ptr()) == 1;
+    if (fits) children_[i].flatten(own(PyObject_GetItem(mapping.ptr(), keys_[i].ptr())), leaves);
+  }
+  if (fits) return;
+  PyErr_Clear();
+  nb::list expected;
+  for (const nb::object& key : keys_) expected.append(key);
+  throw InputError(cat(label_, kind_ == Kind::dict ? " has the keys " : " has the attributes ",
+                       reprs(mapping), ", but the model was compiled for ", reprs(expected), '.'));
+}
+
+nb::object Tree::unflatten(nb::object*& next) const {
+  switch (kind_) {
+    case Kind::tensor:
+    case Kind::number:
+      return std::move(*next++);
+    case Kind::constant:
+      return object_;
+    case Kind::tuple:
+    case Kind::list:
+      return build_sequence(next);
+    default:
+      return build_mapping(next);
+  }
+}
+
+nb::object Tree::build_sequence(nb::object*& next) const {
+  const auto count = static_cast<Py_ssize_t>(children_.size());
+  nb::object items = own(kind_ == Kind::tuple ? PyTuple_New(count) : PyList_New(count));
+  for (Py_ssize_t i = 0; i < count; ++i) {
+    PySequence_Fast_ITEMS(items.ptr())[i] = children_[i].unflatten(next).release().ptr();
+  }
+  if (!object_.is_valid()) return items;
+  return nb::hasattr(object_, "_make") ? object_.attr("_make")(items) : object_(items);
+}
+
+nb::object Tree::build_mapping(nb::object*& next) const {
+  if (kind_ == Kind::record) {
+    nb::object record = object_.attr("__new__")(object_);
+    for (size_t i = 0; i < keys_.size(); ++i) {
+      const nb::object child = children_[i].unflatten(next);
+      if (nb::hasattr(record, "__dict__")) {
+        record.attr("__dict__")[keys_[i]] = child;
+      } else if (PyObject_GenericSetAttr(record.ptr(), keys_[i].ptr(), child.ptr()) != 0) {
+        throw nb::python_error();
+      }
+    }
+    return record;
+  }
+  // The output classes of transformers are dataclasses that have a key for each field not None.
+  const bool has_fields = object_.is_valid() && nb::hasattr(object_, "__dataclass_fields__");
+  nb::dict entries;
+  if (has_fields) {
+    for (nb::handle name : object_.attr("__dataclass_fields__")) entries[name] = nb::none();
+  }
+  for (size_t i = 0; i < keys_.size(); ++i) entries[keys_[i]] = children_[i].unflatten(next);
+  if (!object_.is_valid()) return entries;
+  return has_fields ? object_(**entries) : object_(entries);
+}
+
+void Tree::collect_leaves(std::vector<const Tree*>& leaves) const {
+  if (kind_ == Kind::tensor || kind_ == Kind::number) leaves.push_back(this);
+  for (const Tree& child : children_) child.collect_leaves(leaves);
+}
+
+TreeSpec Tree::spec() const {
+  TreeSpec spec{.kind = kind_};
+  if (object_.is_valid())
+    spec.text = kind_ == Kind::constant ? brief(object_) : class_name(object_);
+  for (const nb::object& key : keys_) spec.keys.push_back(text_of(key));
+  for (const Tree& child : children_) spec.children.push_back(child.spec());
+  return spec;
+}
+
+bool Tree::operator==(const Tree& other) const {
+  if (kind_ != other.kind_ || object_.is_valid() != other.object_.is_valid()) return false;
+  return (!object_.is_valid() || same_constant(object_, other.object_)) &&
+         std::ranges::equal(keys_, other.keys_, same_constant) && children_ == other.children_;
+}
+
+}  // namespace fusee::detail::python

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/tree_spec.h"
+#include "python/objects.h"
+
+namespace fusee::detail::python {
+
+// A `TreeSpec` with the Python classes, keys and constants that it only names.
+class Tree {
+ public:
+  using Kind = TreeSpec::Kind;
+
+  // The nesting of `value`, whose leaves are appended to `leaves`. `label` is its name in errors.
+  static Tree of(nb::handle value, std::string label, std::vector<nb::object>& leaves);
+
+  // A tree that takes `value` alone, whatever is in it.
+  static Tree constant(nb::handle value, std::string label);
+
+  // Appends what `value` has in the place of each leaf. Throws `InputError` if it is nested
+  // otherwise, or if a constant differs.
+  void flatten(nb::handle value, std::vector<nb::object>& leaves) const;
+
+  // Moves leaves out from `next` on, and advances it.
+  nb::object unflatten(nb::object*& next) const;
+
+  void collect_leaves(std::vector<const Tree*>& leaves) const;
+  Kind kind() const { return kind_; }
+  const std::string& label() const { return label_; }
+  TreeSpec spec() const;
+  bool operator==(const Tree& other) const;
+
+ private:
+  Tree(nb::handle value, std::string label, std::vector<nb::object>& leaves, int depth);
+  Tree() = default;
+
+  void flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves) const;
+  nb::object build_sequence(nb::object*& next) const;
+  nb::object build_mapping(nb::object*& next) const;
+
+  Kind kind_ = Kind::constant;
+  std::string label_;
+  nb::object object_;  // A constant, or a container's class if that is not the plain one.
+  std::vector<nb::object> keys_;
+  std::vector<Tree> children_;
+};
+
+}  // namespace fusee::detail::python

@@ -1,0 +1,175 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from agreement import assert_same_call, compiled_and_checked, line_of
+from torch import nn, randn
+from torch.export import Dim
+
+import fusee
+
+FUNCTIONS = {
+    "branch_on_one": lambda x: x * 2 if x.shape[0] > 1 else x - 1,
+    "branch_on_parity": lambda x: x * 2 if x.shape[1] % 2 else x - 1,
+    "two_branches": lambda x: (x * 2 if x.shape[0] == 1 else x) + (1 if x.shape[1] > 5 else 2),
+    "builtin_min": lambda x: x[:, : min(x.shape[1], 3)],
+    "len": lambda x: x.view(len(x), -1, 1) * len(x),
+    "squeeze": lambda x: x.squeeze(),
+    "squeeze_one_axis": lambda x: x.squeeze(0).softmax(0),
+    "slices": lambda x: (x[:, :3], x[:, -2:], x[1:], x[:, 1:-1], x[:, ::2], x[-1]),
+    "transposed_reshape": lambda x: x.t().reshape(-1) + x.t().contiguous().flatten(),
+    "float_of_sizes": lambda x: x * x.shape[1] ** -0.5 + x.shape[0] / x.shape[1],
+    "tensor_of_sizes": lambda x: torch.tensor([x.shape[0], 2 * x.shape[1]]),
+    "factories": lambda x: torch.arange(x.shape[1]) + x.new_ones(x.shape[0], 1),
+    "concatenation": lambda x: torch.cat([x, x[:, :1]], dim=1).mean(0),
+    "product": lambda x: x @ x.t(),
+    "scaled_size": lambda x: F.interpolate(x[None], scale_factor=1.5),
+}
+SHAPES = [(1, 4), (1, 1), (2, 1), (2, 4), (3, 7), (1, 9), (6, 6)]
+
+
+@pytest.mark.parametrize("function", FUNCTIONS.values(), ids=FUNCTIONS)
+def test_a_batch_of_one_generalises(function):
+    compiled_and_checked(function, *((randn(shape),) for shape in SHAPES), dynamic=True)
+
+
+def test_a_larger_example_serves_sizes_of_one():
+    for name in ("branch_on_one", "squeeze"):
+        calls = ((randn(shape),) for shape in reversed(SHAPES))
+        compiled_and_checked(FUNCTIONS[name], *calls, dynamic=True)
+
+
+def test_an_empty_example_generalises_and_an_empty_batch_is_served():
+    layer = nn.Linear(4, 3).eval()
+    compiled_and_checked(layer, (randn(0, 4),), (randn(5, 4),), dynamic=True)
+    compiled_and_checked(layer, (randn(1, 4),), (randn(0, 4),), dynamic=True)
+
+
+def test_a_branch_on_emptiness_is_guarded():
+    model = fusee.compile(lambda x: x.sum() if len(x) else x.sum() - 1, (randn(2),), dynamic=True)
+    with pytest.raises(fusee.InputError):
+        model(randn(0))
+
+
+def test_sizes_that_are_equal_by_chance_are_not_tied():
+    calls = (randn(3, 3), randn(3, 3)), (randn(2, 4), randn(4, 5))
+    compiled_and_checked(lambda a, b: a @ b, *calls, dynamic=True)
+
+
+def test_either_of_two_ones_may_broadcast():
+    calls = [(randn(a, 4), randn(b, 4)) for a, b in [(1, 1), (3, 3), (5, 1), (1, 5)]]
+    model = compiled_and_checked(lambda a, b: a + b, *calls, dynamic=True)
+    with pytest.raises(fusee.InputError):
+        model(randn(2, 4), randn(3, 4))
+
+
+def test_a_reshape_that_is_a_view_at_some_sizes_alone_is_written_through_at_those():
+    def writing(x):
+        base = x * 2
+        base.t().reshape(-1).add_(1)
+        return base
+
+    compiled_and_checked(writing, *((randn(shape),) for shape in SHAPES), dynamic=True)
+
+
+def test_a_fixed_size_is_checked_and_its_line_is_reported():
+    def unrolled(x):
+        rows = range(x.shape[0])
+        return sum(x[row] for row in rows)
+
+    model = compiled_and_checked(unrolled, (randn(3, 2),), (randn(3, 5),), dynamic=True)
+    assert line_of(unrolled, 1) in model.explain()
+    with pytest.raises(fusee.InputError, match=r"x has shape \(4, 2\)"):
+        model(randn(4, 2))
+
+
+def test_past_the_limit_on_variants_a_size_is_refused_and_never_wrong():
+    def stepwise(x):
+        steps = 0
+        while steps < x.shape[0]:
+            steps += 1
+        return x * steps
+
+    model = compiled_and_checked(stepwise, (randn(1),), (randn(2),), (randn(5),), dynamic=True)
+    with pytest.raises(fusee.InputError):
+        model(randn(50))
+
+
+def test_a_branch_with_other_results_is_refused():
+    model = fusee.compile(lambda x: x if x.shape[0] < 3 else (x, x), (randn(2),), dynamic=True)
+    with pytest.raises(fusee.InputError):
+        model(randn(3))
+
+
+@pytest.mark.parametrize("need_weights", [False, True])
+def test_multihead_attention_serves_every_batch_and_length(need_weights):
+    attend = nn.MultiheadAttention(8, 2, batch_first=True).eval()
+
+    def attention(x, padding):
+        return attend(x, x, x, key_padding_mask=padding, need_weights=need_weights)
+
+    calls = [(randn(b, n, 8), torch.arange(n).expand(b, n) > 2) for b, n in SHAPES]
+    compiled_and_checked(attention, *calls, dynamic=True)
+
+
+def test_transformer_layers_serve_every_batch_and_length():
+    layer = nn.TransformerDecoderLayer(8, 2, 16, batch_first=True).eval()
+    calls = [(randn(b, n, 8), randn(b, 10 - n, 8)) for b, n in SHAPES]
+    compiled_and_checked(layer, *calls, dynamic=True)
+
+
+def test_a_convolutional_network_serves_every_image_size():
+    network = nn.Sequential(
+        *(nn.Conv2d(3, 4, 3, stride=2), nn.BatchNorm2d(4), nn.ReLU(inplace=True)),
+        *(nn.MaxPool2d(2, padding=1, ceil_mode=True), nn.Conv2d(4, 4, 3, padding="same")),
+        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4, 2)),
+    ).eval()
+    shapes = [(1, 3, 16, 16), (3, 3, 3, 3), (2, 3, 11, 22)]
+    model = compiled_and_checked(network, *((randn(shape),) for shape in shapes), dynamic=True)
+    with pytest.raises(fusee.InputError):
+        model(randn(1, 3, 2, 8))
+
+
+def pair(x, extra):
+    return x.sum(0) + extra["y"].sum(0)
+
+
+BATCH = Dim("batch", max=8)
+
+
+@pytest.mark.parametrize(
+    "dynamic",
+    [
+        {"x": {0: BATCH}, "extra": {"y": {0: 2 * BATCH + 1}}},
+        ((BATCH, None), {"y": [2 * BATCH + 1, Dim.STATIC]}),
+    ],
+)
+def test_a_dynamic_shapes_value_sets_ranges_and_relations(dynamic):
+    calls = [(randn(n, 4), {"y": randn(2 * n + 1, 4)}) for n in (1, 2, 8)]
+    model = compiled_and_checked(pair, *calls, dynamic=dynamic)
+    for x, y in [((9, 4), (19, 4)), ((2, 4), (4, 4)), ((2, 3), (5, 3))]:
+        with pytest.raises(fusee.InputError):
+            model(randn(x), {"y": randn(y)})
+
+
+def test_hints_and_collections_are_dynamic_shapes_values_too():
+    x, y = randn(1, 4), randn(2, 4)
+    collection = torch.export.ShapesCollection()
+    collection[x] = {0: Dim.DYNAMIC}
+    for dynamic in ({"x": (Dim.AUTO, Dim.AUTO), "extra": None}, collection):
+        model = fusee.compile(pair, (x, {"y": y}), dynamic=dynamic)
+        assert_same_call(model, pair, randn(5, 4), {"y": y})
+
+
+@pytest.mark.parametrize(
+    ("dynamic", "message"),
+    [
+        ({"z": {0: BATCH}}, "names 'z'"),
+        ({"x": {2: BATCH}}, "x, which has 2 axes"),
+        ({"x": {0: Dim("big", min=5)}}, "outside the range"),
+        ({"x": {1: BATCH}}, f"axis 1 of x varies, but the model fixes it.*{line_of(pair, 1)}"),
+        ({"x": {0: BATCH}, "extra": {"y": {0: BATCH}}}, "does not fit batch"),
+    ],
+)
+def test_a_dynamic_shapes_value_that_does_not_fit_is_refused(dynamic, message):
+    with pytest.raises(fusee.InputError, match=message):
+        fusee.compile(pair, (randn(2, 4), {"y": randn(3, 4)}), dynamic=dynamic)
