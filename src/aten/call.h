@@ -77,6 +77,8 @@ class Call {
   Value self() const { return at(0).tensor(); }
   DType dtype_or(DType otherwise) const;
 
+  size_t result_count() const { return call_.results.size(); }
+
   // The type that PyTorch gave a result, where capture recorded it.
   std::optional<Type> expected(size_t result = 0) const;
 
