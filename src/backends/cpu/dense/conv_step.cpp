@@ -1,4 +1,5 @@
 #include "backends/cpu/dense/epilogue.h"
+#include "backends/cpu/dense/handfuls.h"
 #include "backends/cpu/dense/packed_weights.h"
 #include "backends/cpu/dense/winograd.h"
 #include "backends/cpu/steps.h"
@@ -115,25 +116,26 @@ Task Conv::direct_task(Planner& planner, const Convolution& conv) const {
     shape.b = {.row = 1, .column = conv.depth};
   }
   const TiledProduct product(isa, shape, planner.threads());
-  return {.kernel = cat(shape.patches ? "conv gemm " : "gemm ", product.grid().max_rows(), 'x',
-                        product.grid().max_columns()),
-          .tiles = groups * product.grid().size(),
-          .scratch_bytes = product.scratch_floats() * int64_t{sizeof(float)},
-          .run = [product, conv, columns, unpacked, packed = weights.get()](
-                     const Frame& frame, int64_t tile, std::byte* scratch) {
-            const int64_t group = tile / product.grid().size();
-            tile %= product.grid().size();
-            const int64_t first = group * columns;
-            product.run({.a = frame.at<float>(conv.input) + group * conv.patches.channels,
-                         .b = packed != nullptr ? packed->matrix(group)
-                                                : frame.at<float>(unpacked) + first * conv.depth,
-                         .c = frame.at<float>(conv.result) + first,
-                         .finish = offset(conv.finish.in_registers(frame), 0, first)},
-                        tile, reinterpret_cast<float*>(scratch));
-            Region region = product.grid()[tile];
-            region.column += first;
-            conv.finish.run_rest(frame, region);
-          }};
+  Task task{.kernel = cat(shape.patches ? "conv gemm " : "gemm ", product.grid().max_rows(), 'x',
+                          product.grid().max_columns()),
+            .tiles = groups * product.grid().size(),
+            .scratch_bytes = product.scratch_floats() * int64_t{sizeof(float)},
+            .run = [product, conv, columns, unpacked, packed = weights.get()](
+                       const Frame& frame, int64_t tile, std::byte* scratch) {
+              const int64_t group = tile / product.grid().size();
+              tile %= product.grid().size();
+              const int64_t first = group * columns;
+              product.run({.a = frame.at<float>(conv.input) + group * conv.patches.channels,
+                           .b = packed != nullptr ? packed->matrix(group)
+                                                  : frame.at<float>(unpacked) + first * conv.depth,
+                           .c = frame.at<float>(conv.result) + first,
+                           .finish = offset(conv.finish.in_registers(frame), 0, first)},
+                          tile, reinterpret_cast<float*>(scratch));
+              Region region = product.grid()[tile];
+              region.column += first;
+              conv.finish.run_rest(frame, region);
+            }};
+  return in_handfuls(std::move(task), product.grid().handful());
 }
 
 Task Conv::winograd_task(const Planner& planner, const Convolution& conv) const {

@@ -1,4 +1,5 @@
 #include "backends/cpu/dense/epilogue.h"
+#include "backends/cpu/dense/handfuls.h"
 #include "backends/cpu/dense/packed_weights.h"
 #include "backends/cpu/dense/product.h"
 #include "backends/cpu/steps.h"
@@ -93,32 +94,33 @@ void Matmul::operator()(Planner& planner) const {
   const TiledProduct product(isa, shape, planner.threads());
   const PlannedEpilogue finish = epilogue.plan(planner, result);
   const PackedWeights* packed = weights ? &weights->packed : nullptr;
-  planner.emit({.kernel = cat(packed != nullptr ? "gemm " : "gemm unpacked ",
-                              product.grid().max_rows(), 'x', product.grid().max_columns()),
-                .tiles = shape.matrices * product.grid().size(),
-                .scratch_bytes = product.scratch_floats() * int64_t{sizeof(float)},
-                .flops = 2 * static_cast<double>(result.numel()) * static_cast<double>(shape.depth),
-                .bytes = static_cast<double>(left.bytes() + b_shape.product() * sizeof(float) +
-                                             result.bytes()) +
-                         finish.operand_bytes(),
-                .run = [product, finish, batch, packed, rows = shape.rows, columns = shape.columns,
-                        a = left.ref, b = right.ref,
-                        c = result.ref](const Frame& frame, int64_t tile, std::byte* scratch) {
-                  const int64_t matrix = tile / product.grid().size();
-                  tile %= product.grid().size();
-                  const auto at = [&](const Dims& strides) {
-                    return element_offset(matrix, batch.shape, strides, strides.size());
-                  };
-                  product.run({.a = frame.at<float>(a) + at(batch.a),
-                               .b = (packed != nullptr ? packed->matrix(0) : frame.at<float>(b)) +
-                                    at(batch.b),
-                               .c = frame.at<float>(c) + matrix * rows * columns,
-                               .finish = offset(finish.in_registers(frame), matrix * rows, 0)},
-                              tile, reinterpret_cast<float*>(scratch));
-                  Region region = product.grid()[tile];
-                  region.row += matrix * rows;
-                  finish.run_rest(frame, region);
-                }});
+  Task task{.kernel = cat(packed != nullptr ? "gemm " : "gemm unpacked ", product.grid().max_rows(),
+                          'x', product.grid().max_columns()),
+            .tiles = shape.matrices * product.grid().size(),
+            .scratch_bytes = product.scratch_floats() * int64_t{sizeof(float)},
+            .flops = 2 * static_cast<double>(result.numel()) * static_cast<double>(shape.depth),
+            .bytes = static_cast<double>(left.bytes() + b_shape.product() * sizeof(float) +
+                                         result.bytes()) +
+                     finish.operand_bytes(),
+            .run = [product, finish, batch, packed, rows = shape.rows, columns = shape.columns,
+                    a = left.ref, b = right.ref,
+                    c = result.ref](const Frame& frame, int64_t tile, std::byte* scratch) {
+              const int64_t matrix = tile / product.grid().size();
+              tile %= product.grid().size();
+              const auto at = [&](const Dims& strides) {
+                return element_offset(matrix, batch.shape, strides, strides.size());
+              };
+              product.run(
+                  {.a = frame.at<float>(a) + at(batch.a),
+                   .b = (packed != nullptr ? packed->matrix(0) : frame.at<float>(b)) + at(batch.b),
+                   .c = frame.at<float>(c) + matrix * rows * columns,
+                   .finish = offset(finish.in_registers(frame), matrix * rows, 0)},
+                  tile, reinterpret_cast<float*>(scratch));
+              Region region = product.grid()[tile];
+              region.row += matrix * rows;
+              finish.run_rest(frame, region);
+            }};
+  planner.emit(in_handfuls(std::move(task), product.grid().handful()));
 }
 
 }  // namespace

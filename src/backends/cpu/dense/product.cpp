@@ -2,28 +2,24 @@
 
 #include <algorithm>
 
-#include "backends/cpu/machine.h"
+#include "backends/cpu/dense/cache_model.h"
 
 namespace fusee::detail::cpu {
 namespace {
 
-constexpr int64_t kLine = 16;  // floats in a cache line
-
 // Rough cycles for each float, beyond the arithmetic.
 constexpr double kReadCycles = 0.08;    // from the shared cache or memory, mostly prefetched
+constexpr double kWaitCycles = 0.5;     // from there, not prefetched
 constexpr double kGatherCycles = 0.25;  // copied in runs
 constexpr double kPackCycles = 0.5;     // transposed
-constexpr double kSpillCycles = 0.25;   // pushed out of L2 before it is used again
 constexpr double kTileCycles = 500;     // for each tile
-
-int64_t l2_floats() { return cache_sizes().l2 / static_cast<int64_t>(sizeof(float)); }
 
 // A block of b takes a quarter of L2, as does the next one that is being fetched, and is at least
 // two panels wide. The depth decides the order of the sums, so the threads must not bear on it.
 int64_t choose_block_depth(const GemmKernels& gemm, int64_t depth) {
   const int64_t limit = l2_floats() / 8 / gemm.panel_width;
   if (depth <= limit) return std::max<int64_t>(depth, 1);
-  return round_up(ceil_div(depth, ceil_div(depth, limit)), kLine);
+  return round_up(ceil_div(depth, ceil_div(depth, limit)), kLineFloats);
 }
 
 // The kernel for one or two rows works on eight vectors at once.
@@ -76,16 +72,18 @@ double TiledProduct::tile_cycles(int64_t rows, int64_t columns) const {
     cycles += m * k * kReadCycles / 4;
   }
   cycles += n * k * (shape_.b ? kPackCycles : kReadCycles);
+  // A block prefetches no more panels than it has, so a narrow last one leaves part of the next
+  // out.
+  if (const int64_t width = round_up(columns, gemm_.panel_width); width > block_columns_) {
+    cycles += static_cast<double>(round_up(width, block_columns_) - width) * k * kWaitCycles;
+  }
   // The results are read again by the epilogue, and a copy of a by the kernel.
   const int64_t kept = rows * (columns + (copies_a() ? block_depth_ : 0));
-  return cycles + static_cast<double>(std::max<int64_t>(kept - l2_floats() / 2, 0)) * kSpillCycles *
-                      static_cast<double>(ceil_div(shape_.depth + 1, block_depth_));
+  return cycles +
+         spill_cycles(kept) * static_cast<double>(ceil_div(shape_.depth + 1, block_depth_));
 }
 
-// An odd number of lines, so that a strip's rows fall in different cache sets.
-int64_t TiledProduct::a_scratch_stride() const {
-  return (ceil_div(block_depth_ + gemm_.lanes, kLine) | 1) * kLine;
-}
+int64_t TiledProduct::a_scratch_stride() const { return staggered(block_depth_ + gemm_.lanes); }
 
 int64_t TiledProduct::a_scratch_floats() const {
   return copies_a() ? grid_.max_rows() * a_scratch_stride() : 0;
@@ -103,8 +101,8 @@ void TiledProduct::copy_a(const PatchBlock& block) const {
   const auto [row_stride, depth_stride] = shape_.a;
   const float* a = block.input + block.row * row_stride + block.column * depth_stride;
   // A line's worth of depth at a time, so that the lines of a transposed matrix stay in L1.
-  for (int64_t begin = 0; begin < block.columns; begin += kLine) {
-    const int64_t end = std::min(begin + kLine, block.columns);
+  for (int64_t begin = 0; begin < block.columns; begin += kLineFloats) {
+    const int64_t end = std::min(begin + kLineFloats, block.columns);
     for (int64_t r = 0; r < block.rows; ++r) {
       for (int64_t k = begin; k < end; ++k) {
         block.out[r * block.out_stride + k] = a[r * row_stride + k * depth_stride];

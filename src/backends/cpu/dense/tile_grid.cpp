@@ -8,6 +8,8 @@ namespace {
 
 // Handing a step to other threads, and reading their results from another core's cache.
 constexpr double kSharingCycles = 6000;
+// Enough work that taking it costs nothing by comparison.
+constexpr double kHandfulCycles = 4000;
 // Cores never run quite alike, so at the end of a step the others wait for part of a tile,
 // or, if the tiles are few, for the slowest core's lag.
 constexpr double kIdleTiles = 0.3;
@@ -22,8 +24,8 @@ TileGrid::TileGrid(const GridRequest& request)
     : rows_(request.rows),
       columns_(request.columns),
       column_unit_(request.column_unit),
-      units_(ceil_div(request.columns, request.column_unit)),
-      cycles_(std::numeric_limits<double>::infinity()) {
+      units_(ceil_div(request.columns, request.column_unit)) {
+  double best = std::numeric_limits<double>::infinity();
   for (int64_t down = 1; down <= rows_; down = next_count(down)) {
     for (int64_t across = 1; across <= units_; across = next_count(across)) {
       const int64_t tiles = request.matrices * down * across;
@@ -34,10 +36,12 @@ TileGrid::TileGrid(const GridRequest& request)
       if (tiles > 1 && request.threads > 1) {
         cycles += kSharingCycles + std::min(kIdleTiles * largest, kLag * cycles);
       }
-      if (cycles < cycles_) {
-        cycles_ = cycles;
+      if (cycles < best) {
+        best = cycles;
         row_parts_ = down;
         column_parts_ = across;
+        const bool shared = usual * static_cast<double>(tiles) > 2 * kSharingCycles;
+        handful_ = shared ? static_cast<int64_t>(kHandfulCycles / usual) + 1 : tiles;
       }
     }
   }

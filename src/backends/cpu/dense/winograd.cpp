@@ -2,24 +2,16 @@
 
 #include <algorithm>
 
-#include "backends/cpu/machine.h"
+#include "backends/cpu/dense/cache_model.h"
 
 namespace fusee::detail::cpu {
 namespace {
-
-constexpr int64_t kLine = 16;  // floats in a cache line
 
 // Rough cycles.
 constexpr double kInputCycles = 6;     // to transform a vector of one point
 constexpr double kOutputCycles = 3;    // and back
 constexpr double kMemoryCycles = 0.8;  // for a weight that comes from memory
 constexpr double kSharedCycles = 0.3;  // for one that comes from the shared cache
-constexpr double kSpillCycles = 0.1;   // for a float of scratch memory that L2 cannot hold
-
-// An odd number of lines, so that the points of a square fall in different cache sets.
-int64_t staggered(int64_t floats) { return (ceil_div(floats, kLine) | 1) * kLine; }
-
-int64_t l2_floats() { return cache_sizes().l2 / static_cast<int64_t>(sizeof(float)); }
 
 // Prefetching overlaps most of the shorter with the longer.
 double overlapped(double a, double b) { return std::max(a, b) + 0.25 * std::min(a, b); }
@@ -41,7 +33,7 @@ bool is_plain_3x3(const Patches& patches) {
 }  // namespace
 
 int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_t filters) {
-  if (!is_plain_3x3(patches) || patches.channels < kLine || filters < kLine) return 0;
+  if (!is_plain_3x3(patches) || patches.channels < kLineFloats || filters < kLineFloats) return 0;
   const double lanes = kernels<GemmKernels>(isa).lanes;
   const auto weights = static_cast<double>(patches.channels * filters);
   const auto count = [&](int side) {
@@ -104,7 +96,7 @@ double TiledWinograd::tile_cycles(int64_t squares, int64_t filters) const {
                     (1 - first) * overlapped(arithmetic, kSharedCycles)) +
          static_cast<double>(points() * squares) * transform_cycles(channels, filters) /
              gemm_.lanes +
-         static_cast<double>(std::max<int64_t>(scratch - l2_floats() / 2, 0)) * kSpillCycles;
+         spill_cycles(scratch);
 }
 
 int64_t TiledWinograd::scratch_floats() const {

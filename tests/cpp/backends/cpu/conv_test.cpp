@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "backends/cpu/dense/winograd.h"
 #include "support/random_graph.h"
 
 namespace fusee::detail::testing {
@@ -108,6 +109,15 @@ TEST(Winograd, ServesEverySizeWithOnePacking) {
     g.inputs = {g.values({1, size, 5, 32})};
     EXPECT_TRUE(matches_reference(g.graph, g.inputs));
     EXPECT_TRUE(uses(g, "winograd"));
+  }
+}
+
+TEST(Winograd, NeedsLittleScratchMemoryHoweverLargeTheImage) {
+  const cpu::WindowAxis axis{.input = 2048, .output = 2048, .taps = 3, .padding = 1};
+  const cpu::WinogradShape shape{
+      .side = 4, .images = 1, .patches = {{{}, axis, axis}, 256, 256}, .filters = 256};
+  for (const cpu::Isa isa : usable_isas()) {
+    EXPECT_LT(cpu::TiledWinograd(isa, shape, 1).scratch_floats(), 4 << 20);
   }
 }
 

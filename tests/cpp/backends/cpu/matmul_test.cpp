@@ -1,6 +1,7 @@
 #include <cmath>
 #include <functional>
 
+#include "backends/cpu/dense/product.h"
 #include "support/random_graph.h"
 
 namespace fusee::detail::testing {
@@ -71,6 +72,11 @@ TEST(Matmul, TakesAnyStridesAndBroadcastsBatches) {
   }
 }
 
+TEST(Matmul, CoversALongBatchOfTinyMatrices) {
+  RandomGraph g;
+  EXPECT_TRUE(g.check(matmul(g.input({1003, 3, 3}), g.input({1003, 3, 2}))));
+}
+
 TEST(Matmul, AppliesAnyEpilogue) {
   using Epilogue = std::function<Value(RandomGraph&, Value)>;
   const Epilogue epilogues[] = {
@@ -123,6 +129,14 @@ TEST(Matmul, GivesTheSameBitsOnAnyNumberOfThreads) {
     const Value product = matmul(g.input({size[0], size[1]}), g.weight({size[1], size[2]}));
     EXPECT_TRUE(g.check(apply(Fn::gelu, product + g.weight({size[2]})), 5));
     EXPECT_TRUE(g.ignores_threads());
+  }
+}
+
+TEST(Matmul, NeedsLittleScratchMemoryHoweverLargeItIs) {
+  const cpu::ProductShape transposed{
+      .rows = 1 << 20, .columns = 4096, .depth = 4096, .a = {1, 1 << 20}};
+  for (const cpu::Isa isa : usable_isas()) {
+    EXPECT_LT(cpu::TiledProduct(isa, transposed, 1).scratch_floats(), 4 << 20);
   }
 }
 
