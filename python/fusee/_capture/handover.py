@@ -46,6 +46,8 @@ class _Writer:
         self._sizes = recording.sizes
         self._weights = weights
         self._ids: dict[Value, int] = {}
+        self._read = {value for call in recording.calls for value in call.read()}
+        self._read.update(output for output in recording.outputs if isinstance(output, Value))
         self._counter = itertools.count()
         self._texts: dict[Expr, str] = {}
 
@@ -78,6 +80,8 @@ class _Writer:
         arguments = {name: map_leaves(self.argument, x) for name, x in call.arguments.items()}
         results = [
             _core.Result(self.define(value), self.type_of(value), value.base is not None)
+            if value in self._read or len(call.results) == 1
+            else _core.Result(-1, None, False)
             for value in call.results
         ]
         self.trace.add_call(*name_of(call.operator), arguments, results, call.module, call.line)

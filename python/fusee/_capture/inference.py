@@ -1,7 +1,8 @@
 """Finds the layout of an operator's results, and whether they share its argument's memory."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,15 +59,15 @@ def _symbolic_numbers(arguments: Arguments) -> list[Any]:
     return [leaf for leaf in leaves(flat) if isinstance(leaf, SYMBOLIC)]
 
 
-def _zeros(leaf: Any) -> Any:
-    """An argument at the example's sizes, in pages that cost nothing until they are written."""
+def _filled(leaf: Any, ones: bool = False) -> Any:
+    """An argument at the example's sizes. Pages of zeros cost nothing until they are written."""
     if not isinstance(leaf, Value):
         return hint(leaf)
     dtype = leaf.layout.dtype
     shape, strides, offset = map_leaves(hint, leaf.layout[1:])
     span = offset + 1 + sum(max(n - 1, 0) * step for n, step in zip(shape, strides, strict=True))
-    memory = torch.from_numpy(np.zeros(span * dtype.itemsize, np.uint8))
-    return memory.view(dtype).as_strided(shape, strides, offset)
+    memory = torch.from_numpy(np.zeros(span * dtype.itemsize, np.uint8)).view(dtype)
+    return (memory.fill_(1) if ones else memory).as_strided(shape, strides, offset)
 
 
 def _run(operator: Any, arguments: Arguments, make_leaf: Any) -> Returned:
@@ -149,12 +150,11 @@ class Inference:
     def _run_example(self, operator: Any, arguments: Arguments) -> Returned:
         """Runs eager's own kernel, which needs none of the slow imports that fake tensors do."""
         if not self._sizes.is_probe:
-            try:
-                return _run(operator, arguments, _zeros)
-            except RuntimeError as error:
-                # Zeros are no valid divisor, matrix to invert or distribution.
-                if not any(word in str(error) for word in ("Zero", "linalg", "prob", "singular")):
-                    raise
+            # Zeros are no valid divisor or distribution, and neither fill is a matrix to invert.
+            with suppress(RuntimeError):
+                return _run(operator, arguments, _filled)
+            with suppress(torch.linalg.LinAlgError):
+                return _run(operator, arguments, partial(_filled, ones=True))
         concrete = {name: map_leaves(_at_example, value) for name, value in arguments.items()}
         return self._run_fake(operator, concrete)
 
