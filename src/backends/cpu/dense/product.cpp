@@ -12,12 +12,18 @@ constexpr double kReadCycles = 0.08;    // from the shared cache or memory, most
 constexpr double kWaitCycles = 0.5;     // from there, not prefetched
 constexpr double kGatherCycles = 0.25;  // copied in runs
 constexpr double kPackCycles = 0.5;     // transposed
+constexpr double kRunCycles = 50;       // for each run of a row-major b
 constexpr double kTileCycles = 500;     // for each tile
+
+// Such a b is read in runs as long as a block is wide, so few rows want wide, shallow blocks.
+bool packs_rows(const ProductShape& shape) { return shape.b && shape.b->column == 1; }
 
 // A block of b takes a quarter of L2, as does the next one that is being fetched, and is at least
 // two panels wide. The depth decides the order of the sums, so the threads must not bear on it.
-int64_t choose_block_depth(const GemmKernels& gemm, int64_t depth) {
-  const int64_t limit = l2_floats() / 8 / gemm.panel_width;
+int64_t choose_block_depth(const GemmKernels& gemm, const ProductShape& shape) {
+  const int64_t depth = shape.depth;
+  int64_t limit = l2_floats() / 8 / gemm.panel_width;
+  if (packs_rows(shape)) limit = std::min(limit, std::max<int64_t>(shape.rows, 128));
   if (depth <= limit) return std::max<int64_t>(depth, 1);
   return round_up(ceil_div(depth, ceil_div(depth, limit)), kLineFloats);
 }
@@ -27,10 +33,13 @@ int64_t column_unit(const GemmKernels& gemm, int64_t rows) {
   return rows <= 2 ? 8 * gemm.lanes : gemm.panel_width;
 }
 
-int64_t choose_block_columns(const GemmKernels& gemm, int64_t rows, int64_t block_depth) {
+int64_t choose_block_columns(const GemmKernels& gemm, const ProductShape& shape,
+                             int64_t block_depth) {
+  const int64_t rows = shape.rows;
   // Nothing hides the fetch of a step's first block. Few rows stay in L2 however narrow the blocks
   // are, so they take narrow ones.
-  const int64_t floats = std::min(l2_floats() / 4, rows * block_depth);
+  const int64_t floats =
+      packs_rows(shape) ? l2_floats() / 4 : std::min(l2_floats() / 4, rows * block_depth);
   const int64_t unit = column_unit(gemm, rows);
   return std::max<int64_t>(floats / block_depth / unit, 1) * unit;
 }
@@ -47,8 +56,8 @@ TiledProduct::TiledProduct(Isa isa, const ProductShape& shape, int threads)
     : gemm_(kernels<GemmKernels>(isa)),
       patch_kernels_(kernels<PatchKernels>(isa)),
       shape_(shape),
-      block_depth_(choose_block_depth(gemm_, shape.depth)),
-      block_columns_(choose_block_columns(gemm_, shape.rows, block_depth_)),
+      block_depth_(choose_block_depth(gemm_, shape)),
+      block_columns_(choose_block_columns(gemm_, shape, block_depth_)),
       grid_({.matrices = shape.matrices,
              .rows = shape.rows,
              .columns = shape.columns,
@@ -72,9 +81,11 @@ double TiledProduct::tile_cycles(int64_t rows, int64_t columns) const {
     cycles += m * k * kReadCycles / 4;
   }
   cycles += n * k * (shape_.b ? kPackCycles : kReadCycles);
+  if (packs_rows(shape_)) cycles += k * kRunCycles;
   // A block prefetches no more panels than it has, so a narrow last one leaves part of the next
   // out.
-  if (const int64_t width = round_up(columns, gemm_.panel_width); width > block_columns_) {
+  if (const int64_t width = round_up(columns, gemm_.panel_width);
+      width > block_columns_ && !packs_rows(shape_)) {
     cycles += static_cast<double>(round_up(width, block_columns_) - width) * k * kWaitCycles;
   }
   // The results are read again by the epilogue, and a copy of a by the kernel.
@@ -111,6 +122,18 @@ void TiledProduct::copy_a(const PatchBlock& block) const {
   }
 }
 
+void TiledProduct::pack_b(const float* source, float* panels, GemmBlock& block) const {
+  block.b = panels;
+  block.panel_stride = block.depth * gemm_.panel_width;
+  gemm_.pack({.depth = block.depth,
+              .columns = block.columns,
+              .source = source,
+              .depth_stride = shape_.b->row,
+              .column_stride = shape_.b->column,
+              .panels = panels,
+              .panel_stride = block.panel_stride});
+}
+
 const float* TiledProduct::panels_at(const float* b, int64_t k, int64_t column) const {
   return b + column * shape_.depth + k * gemm_.panel_width;
 }
@@ -144,15 +167,14 @@ void TiledProduct::run(const ProductOperands& operands, int64_t tile, float* scr
       block.c = operands.c + region.row * shape_.c_stride + column;
       if (last) block.finish = offset(operands.finish, region.row, column);
       if (shape_.b) {
-        block.b = b_scratch;
-        block.panel_stride = block.depth * gemm_.panel_width;
-        gemm_.pack({.depth = block.depth,
-                    .columns = block.columns,
-                    .source = operands.b + k * shape_.b->row + column * shape_.b->column,
-                    .depth_stride = shape_.b->row,
-                    .column_stride = shape_.b->column,
-                    .panels = b_scratch,
-                    .panel_stride = block.panel_stride});
+        pack_b(operands.b + k * shape_.b->row + column * shape_.b->column, b_scratch, block);
+        // A dense transposed b, such as a linear layer's weights, is fetched in the order it lies:
+        // a block ahead if blocks span its depth, or else a tile ahead.
+        if (shape_.b->row == 1 && shape_.b->column == shape_.depth) {
+          const int64_t lead = block_depth_ < shape_.depth ? region.columns : block.columns;
+          block.next_b = operands.b + (region.column + lead) * shape_.depth + k * region.columns +
+                         (column - region.column) * block.depth;
+        }
       } else {
         block.b = panels_at(operands.b, k, column);
         block.panel_stride = shape_.depth * gemm_.panel_width;

@@ -54,6 +54,7 @@ class TiledProduct {
   int64_t b_scratch_floats() const;
   double tile_cycles(int64_t rows, int64_t columns) const;
   void copy_a(const PatchBlock& block) const;
+  void pack_b(const float* source, float* panels, GemmBlock& block) const;
   const float* panels_at(const float* b, int64_t k, int64_t column) const;
 
   const GemmKernels& gemm_;

@@ -206,10 +206,8 @@ void multiply(const GemmBlock& g) {
 FUSEE_INLINE void pack_vector(const PanelPacking& p, const float* source, int count, float* out) {
   int64_t k = 0;
   if (p.column_stride == 1 || count == 0) {
-    for (; k < p.depth; ++k) {
-      const float* row = source + k * p.depth_stride;
-      store(out + k * kWidth, count == kLanes ? load(row) : load_first(row, count));
-    }
+    for (; k < p.depth; ++k)
+      store(out + k * kWidth, load_first(source + k * p.depth_stride, count));
   } else if (p.depth_stride == 1) {
     for (; k + kLanes <= p.depth; k += kLanes) {
       Vec square[kLanes];
@@ -229,10 +227,27 @@ FUSEE_INLINE void pack_vector(const PanelPacking& p, const float* source, int co
   }
 }
 
+// Packs the whole panels of a row-major matrix, a row at a time, and returns their columns.
+FUSEE_INLINE int64_t pack_rows(const PanelPacking& p) {
+  constexpr int kRowsAhead = 12;  // The processor does not prefetch across such strides.
+  const int64_t panels = p.columns / kWidth;
+  for (int64_t k = 0; k < p.depth; ++k) {
+    const float* in = p.source + k * p.depth_stride;
+    float* out = p.panels + k * kWidth;
+    for (int64_t panel = 0; panel < panels; ++panel, in += kWidth, out += p.panel_stride) {
+      prefetch_tile<1, kVectors>(in + kRowsAhead * p.depth_stride, 0);
+      FUSEE_UNROLL
+      for (int j = 0; j < kWidth; j += kLanes) store(out + j, load(in + j));
+    }
+  }
+  return panels * kWidth;
+}
+
 void pack(const PanelPacking& packing) {
   const PanelPacking p = packing;  // A copy cannot alias the stores.
   const int64_t padded = (p.columns + kWidth - 1) / kWidth * kWidth;
-  for (int64_t column = 0; column < padded; column += kLanes) {
+  for (int64_t column = p.column_stride == 1 ? pack_rows(p) : 0; column < padded;
+       column += kLanes) {
     const int64_t left = column < p.columns ? p.columns - column : 0;
     pack_vector(p, left > 0 ? p.source + column * p.column_stride : p.source,
                 left < kLanes ? static_cast<int>(left) : kLanes,

@@ -28,6 +28,11 @@ TEST(Matmul, FinishesALongSumOnlyOnce) {
   }
 }
 
+TEST(Matmul, PacksATransposedInputBlockByBlock) {
+  RandomGraph g;
+  EXPECT_TRUE(g.check(matmul(g.input({5, 2100}), transpose(g.input({150, 2100}), {1, 0}))));
+}
+
 // A value of the given shape that lies in memory in some other way.
 Value strided(RandomGraph& g, Dims shape, bool is_weight) {
   const int rank = static_cast<int>(shape.size());
