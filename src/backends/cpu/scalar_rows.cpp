@@ -51,14 +51,6 @@ template <class T>
 RowFunction rare_function(Fn fn) {
   // clang-format off
   switch (fn) {
-    case Fn::tan: return rows<T>([](T a) { return std::tan(a); });
-    case Fn::asin: return rows<T>([](T a) { return std::asin(a); });
-    case Fn::acos: return rows<T>([](T a) { return std::acos(a); });
-    case Fn::sinh: return rows<T>([](T a) { return std::sinh(a); });
-    case Fn::cosh: return rows<T>([](T a) { return std::cosh(a); });
-    case Fn::asinh: return rows<T>([](T a) { return std::asinh(a); });
-    case Fn::acosh: return rows<T>([](T a) { return std::acosh(a); });
-    case Fn::atanh: return rows<T>([](T a) { return std::atanh(a); });
     case Fn::erfc: return rows<T>([](T a) { return std::erfc(a); });
     case Fn::atan2: return rows<T>([](T a, T b) { return std::atan2(a, b); });
     case Fn::floor_div: return rows<T>([](T a, T b) { return eval::floored_quotient(a, b); });
@@ -88,6 +80,14 @@ RowFunction double_function(Fn fn) {
     case Fn::log10: return rows<T>([](T a) { return std::log10(a); });
     case Fn::sin: return rows<T>([](T a) { return std::sin(a); });
     case Fn::cos: return rows<T>([](T a) { return std::cos(a); });
+    case Fn::tan: return rows<T>([](T a) { return std::tan(a); });
+    case Fn::asin: return rows<T>([](T a) { return std::asin(a); });
+    case Fn::acos: return rows<T>([](T a) { return std::acos(a); });
+    case Fn::sinh: return rows<T>([](T a) { return std::sinh(a); });
+    case Fn::cosh: return rows<T>([](T a) { return std::cosh(a); });
+    case Fn::asinh: return rows<T>([](T a) { return std::asinh(a); });
+    case Fn::acosh: return rows<T>([](T a) { return std::acosh(a); });
+    case Fn::atanh: return rows<T>([](T a) { return std::atanh(a); });
     case Fn::atan: return rows<T>([](T a) { return std::atan(a); });
     case Fn::tanh: return rows<T>([](T a) { return std::tanh(a); });
     case Fn::erf: return rows<T>([](T a) { return std::erf(a); });

@@ -114,8 +114,14 @@ void copy_plane(const PlaneCopy& plane) {
   }
   if (c.from_column_step == 0 && c.columns >= 8) {
     return each_row([&](T* out, const T* in) {
-      for_each_independent<sizeof(T) < 4 ? 32 : 8>(
-          c.columns, [out, value = *in](int64_t i) { out[i] = value; });
+      constexpr int kNarrow = sizeof(T) < 4 ? 16 : 8;
+      const T value = *in;
+      int64_t done = 0;
+      for (; done + 4 * kNarrow <= c.columns; done += 4 * kNarrow) {
+#pragma GCC unroll 4
+        for (int i = 0; i < 4 * kNarrow; ++i) out[done + i] = value;
+      }
+      for_each_independent<kNarrow>(c.columns - done, [=](int64_t i) { out[done + i] = value; });
     });
   }
   if constexpr (sizeof(T) == sizeof(float)) {

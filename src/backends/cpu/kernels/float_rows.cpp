@@ -78,6 +78,7 @@ FUSEE_INLINE Wide unless(const Pack<Mask, kInterleave>& rare, const Wide& usual,
 
 float library_sin(float x, float) { return __builtin_sinf(x); }
 float library_cos(float x, float) { return __builtin_cosf(x); }
+float library_tan(float x, float) { return __builtin_tanf(x); }
 float library_pow(float x, float y) { return __builtin_powf(x, y); }
 
 FUSEE_INLINE Wide power(const Wide& x, const Wide& y) {
@@ -99,6 +100,15 @@ FUSEE_INLINE Wide costly(const Wide& x, const Wide& y) {
   if constexpr (fn == Fn::log10) return log10(x);
   if constexpr (fn == Fn::sin) return unless<library_sin>(kLargestAngle < abs(x), sin(x), x, x);
   if constexpr (fn == Fn::cos) return unless<library_cos>(kLargestAngle < abs(x), cos(x), x, x);
+  if constexpr (fn == Fn::tan)
+    return unless<library_tan>(kLargestAngle < abs(x), sin(x) / cos(x), x, x);
+  if constexpr (fn == Fn::asin) return asin(x);
+  if constexpr (fn == Fn::acos) return acos(x);
+  if constexpr (fn == Fn::sinh) return sinh(x);
+  if constexpr (fn == Fn::cosh) return cosh(x);
+  if constexpr (fn == Fn::asinh) return asinh(x);
+  if constexpr (fn == Fn::acosh) return acosh(x);
+  if constexpr (fn == Fn::atanh) return atanh(x);
   if constexpr (fn == Fn::atan) return atan(x);
   if constexpr (fn == Fn::tanh) return tanh(x);
   if constexpr (fn == Fn::erf) return erf(x);
@@ -212,6 +222,14 @@ RowFunction function(Fn fn) {
     case Fn::log10: return packed<Fn::log10>();
     case Fn::sin: return packed<Fn::sin>();
     case Fn::cos: return packed<Fn::cos>();
+    case Fn::tan: return packed<Fn::tan>();
+    case Fn::asin: return packed<Fn::asin>();
+    case Fn::acos: return packed<Fn::acos>();
+    case Fn::sinh: return packed<Fn::sinh>();
+    case Fn::cosh: return packed<Fn::cosh>();
+    case Fn::asinh: return packed<Fn::asinh>();
+    case Fn::acosh: return packed<Fn::acosh>();
+    case Fn::atanh: return packed<Fn::atanh>();
     case Fn::atan: return packed<Fn::atan>();
     case Fn::tanh: return packed<Fn::tanh>();
     case Fn::erf: return packed<Fn::erf>();

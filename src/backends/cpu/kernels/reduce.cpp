@@ -23,6 +23,7 @@ template <Fold fold, int width, class T>
   for (int i = 0; i < width; ++i) totals[i] = in[i];
   for (int64_t group = 1; group < count; ++group) {
     in += step;
+#pragma GCC unroll 4
     for (int i = 0; i < width; ++i) totals[i] = combine<fold>(totals[i], in[i]);
   }
   for (int i = 0; i < width; ++i) out[i] = totals[i];

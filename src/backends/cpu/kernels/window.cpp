@@ -89,6 +89,17 @@ template <int extent, int stride, bool edge>
   for (int64_t next = 0; next < channels; next += kLanes) {
     // The last vector overlaps the one before it, in place of a remainder.
     const int64_t c = next + kLanes <= channels ? next : channels - kLanes;
+    // The loads below jump from position to position, which the processor cannot foresee. This
+    // fetches, in order, what the next call needs of the rows that no earlier row has read.
+    for (int64_t l = r.line_count > stride ? r.line_count - stride : 0; l < r.line_count; ++l) {
+      const float* ahead = r.lines[l].in + (origin + kSpan) * channels + c * kPositions * stride;
+      FUSEE_UNROLL
+      for (int i = 0; i < kPositions * stride * kLanes; i += 16) __builtin_prefetch(ahead + i);
+    }
+    FUSEE_UNROLL
+    for (int i = 0; i < kPositions * kLanes; i += 16) {
+      __builtin_prefetch(r.out + (x + kPositions) * channels + c * kPositions + i);
+    }
     Vec totals[kPositions];
     const Vec bias = r.finish.bias != nullptr ? load(r.finish.bias + c) : zero();
     FUSEE_UNROLL

@@ -201,6 +201,62 @@ FUSEE_INLINE Vecs<n> atan(const Vecs<n>& x) {
 }
 
 template <int n>
+FUSEE_INLINE Vecs<n> asin(const Vecs<n>& x) {
+  return atan(x / sqrt((1.0F - x) * (1.0F + x)));
+}
+
+template <int n>
+FUSEE_INLINE Vecs<n> acos(const Vecs<n>& x) {
+  return 2.0F * atan(sqrt((1.0F - x) / (1.0F + x)));
+}
+
+// e^|x| / 2, which is finite a little further than e^|x| is.
+template <int n>
+FUSEE_INLINE Vecs<n> half_exp(const Vecs<n>& x) {
+  const Exponential<n> e = exponential(abs(x));
+  return scaled(e.excess + 1.0F, e.exponent - 1);
+}
+
+template <int n>
+FUSEE_INLINE Vecs<n> cosh(const Vecs<n>& x) {
+  const auto half = half_exp(x);
+  return half + 0.25F / half;
+}
+
+template <int n>
+FUSEE_INLINE Vecs<n> sinh(const Vecs<n>& x) {
+  const auto half = half_exp(x);
+  const auto s = x * x;
+  const auto series = polynomial(s, 1.0F / 6, 1.0F / 120, 1.0F / 5040, 1.0F / 362880);
+  return copysign(select(s < 1.0F, fma(x * s, series, x), half - 0.25F / half), x);
+}
+
+// Beyond this, x^2 and x^2 + 1 are one float.
+inline constexpr float kFarFromOne = 0x1p13F;
+
+template <int n>
+FUSEE_INLINE Vecs<n> asinh(const Vecs<n>& x) {
+  const auto a = abs(x);
+  const auto far = kFarFromOne < a;
+  const auto excess = select(far, a - 1.0F, a + a * a / (sqrt(fma(a, a, 1.0F)) + 1.0F));
+  return copysign(log1p(excess) + select(far, kLn2High + kLn2Low, 0.0F), x);
+}
+
+template <int n>
+FUSEE_INLINE Vecs<n> acosh(const Vecs<n>& x) {
+  const auto far = kFarFromOne < x;
+  const auto t = select(x < 1.0F, kNan, x - 1.0F);
+  const auto excess = select(far, t, t + sqrt(t * (t + 2.0F)));
+  return log1p(excess) + select(far, kLn2High + kLn2Low, 0.0F);
+}
+
+template <int n>
+FUSEE_INLINE Vecs<n> atanh(const Vecs<n>& x) {
+  const auto a = abs(x);
+  return copysign(0.5F * log1p((a + a) / (1.0F - a)), x);
+}
+
+template <int n>
 FUSEE_INLINE Vecs<n> tanh(const Vecs<n>& x) {
   const auto a = min(10.0F, abs(x));
   const auto s = a * a;

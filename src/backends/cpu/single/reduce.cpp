@@ -105,6 +105,25 @@ void plan_folds(const Folder& folder, View x, View result) {
 
 // The first position of each line's extreme, which is NaN if the line holds one.
 template <class T>
+void search(int64_t* out, const T* in, const T* extremes, const AroundAxis& a, int64_t columns) {
+  const int64_t length = a.length, inner = a.inner;
+  if (inner == 1) {
+    const T extreme = *extremes;
+    const T* found = std::isnan(extreme)
+                         ? std::find_if(in, in + length, [](T x) { return std::isnan(x); })
+                         : std::find(in, in + length, extreme);
+    *out = found - in;
+    return;
+  }
+  for (int64_t at = length; at-- > 0;) {
+    const T* row = in + at * inner;
+    for (int64_t c = 0; c < columns; ++c) {
+      if (row[c] == extremes[c] || std::isnan(row[c])) out[c] = at;
+    }
+  }
+}
+
+template <class T>
 void plan_search(Planner& planner, const View& x, const View& extremes, const AroundAxis& a) {
   const int64_t strips = pieces(a.inner, kStrip);
   emit_ranges(planner, {.kernel = "search", .bytes = static_cast<double>(x.bytes())},
@@ -112,19 +131,11 @@ void plan_search(Planner& planner, const View& x, const View& extremes, const Ar
               [a, strips, in = x.ref, wanted = extremes.ref, out = planner.result().ref](
                   const Frame& frame, int64_t begin, int64_t end, std::byte*) {
                 for (int64_t unit = begin; unit < end; ++unit) {
-                  const int64_t outer = unit / strips, first = unit % strips * kStrip;
-                  for (int64_t column = first; column < std::min(first + kStrip, a.inner);
-                       ++column) {
-                    const T* line = frame.at<T>(in) + outer * a.length * a.inner + column;
-                    const T extreme = frame.at<T>(wanted)[outer * a.inner + column];
-                    int64_t at = 0;
-                    if (std::isnan(extreme)) {
-                      while (at + 1 < a.length && !std::isnan(line[at * a.inner])) ++at;
-                    } else {
-                      while (at + 1 < a.length && line[at * a.inner] != extreme) ++at;
-                    }
-                    frame.at<int64_t>(out)[outer * a.inner + column] = at;
-                  }
+                  const int64_t outer = unit / strips, column = unit % strips * kStrip;
+                  const int64_t line = outer * a.inner + column;
+                  search(frame.at<int64_t>(out) + line,
+                         frame.at<T>(in) + outer * a.length * a.inner + column,
+                         frame.at<T>(wanted) + line, a, std::min(kStrip, a.inner - column));
                 }
               });
 }
@@ -163,12 +174,12 @@ PlanFunction plan_reduce(const Context& context, const Node& node, const op::Red
     x = planner.dense(x);
     const View extremes = planner.temporary(dtype, planner.result().shape);
     plan_folds(folder, x, extremes);
-    const auto search = dtype == f32   ? plan_search<float>
-                        : dtype == f64 ? plan_search<double>
-                        : dtype == i32 ? plan_search<int32_t>
-                        : dtype == i64 ? plan_search<int64_t>
-                                       : plan_search<uint8_t>;
-    search(planner, x, extremes, AroundAxis(x.shape, op.axes[0]));
+    const auto plan = dtype == f32   ? plan_search<float>
+                      : dtype == f64 ? plan_search<double>
+                      : dtype == i32 ? plan_search<int32_t>
+                      : dtype == i64 ? plan_search<int64_t>
+                                     : plan_search<uint8_t>;
+    plan(planner, x, extremes, AroundAxis(x.shape, op.axes[0]));
   };
 }
 

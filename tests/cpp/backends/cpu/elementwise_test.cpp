@@ -57,6 +57,10 @@ TEST(CpuElementwise, FloatFunctionsAreAccurateOverTheWholeRange) {
     expect_accurate(g, apply(fn, g.input(vector_of(f32, values))), 3,
                     fn == Fn::sin || fn == Fn::cos ? 1e-17 : 0);
   }
+  for (Fn fn : {Fn::tan, Fn::asin, Fn::acos, Fn::sinh, Fn::cosh, Fn::asinh, Fn::acosh, Fn::atanh}) {
+    StridedGraph g;
+    expect_accurate(g, apply(fn, g.input(vector_of(f32, values))), 4);
+  }
   // In their negative tails these are as accurate as their usual formulas in float32.
   for (Fn fn : {Fn::sigmoid, Fn::silu, Fn::gelu, Fn::gelu_tanh}) {
     StridedGraph g;
