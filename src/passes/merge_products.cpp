@@ -31,7 +31,7 @@ std::map<ValueId, std::vector<Sibling>> find_siblings(const Graph& graph) {
       sibling.result = next;
     }
     const auto ends_it = [&](ValueId reader) {
-      return reader >= 0 && !graph[reader].is_elementwise();
+      return reader < 0 || !graph[reader].is_elementwise();
     };
     if (std::ranges::all_of(readers[sibling.result], ends_it)) {
       siblings[node.inputs[0]].push_back(sibling);
