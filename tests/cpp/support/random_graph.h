@@ -2,9 +2,27 @@
 
 // A float32 graph together with random values for its inputs.
 
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "core/checked.h"
+#include "core/strides.h"
 #include "support/compare.h"
 
 namespace fusee::detail::testing {
+
+// A copy that ends at a page which cannot be read, so that a kernel that reads too far crashes.
+inline Tensor fenced(const Tensor& tensor) {
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t length = round_up(tensor.bytes(), page) + page;
+  void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  std::byte* fence = static_cast<std::byte*>(start) + length - page;
+  EXPECT_EQ(mprotect(fence, page, PROT_NONE), 0);
+  Tensor copy(tensor.dtype(), tensor.shape(), dense_strides(tensor.shape()), fence - tensor.bytes(),
+              std::shared_ptr<void>(start, [length](void* p) { munmap(p, length); }));
+  copy.copy_from(tensor);
+  return copy;
+}
 
 class RandomGraph {
  public:
@@ -16,11 +34,11 @@ class RandomGraph {
   Tensor values(const Dims& shape) { return random_tensor(f32, shape, random_); }
 
   Value input(const Tensor& tensor) {
-    inputs.push_back(tensor);
+    inputs.push_back(fenced(tensor));
     return detail::input(graph, cat('x', inputs.size()), {f32, to_shape(tensor.shape())});
   }
   Value input(const Dims& shape) { return input(values(shape)); }
-  Value weight(const Dims& shape) { return constant(graph, values(shape)); }
+  Value weight(const Dims& shape) { return constant(graph, fenced(values(shape))); }
   Value operand(const Dims& shape, bool is_weight) {
     return is_weight ? weight(shape) : input(shape);
   }

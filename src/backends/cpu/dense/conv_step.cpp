@@ -116,8 +116,7 @@ Task Conv::direct_task(Planner& planner, const Convolution& conv) const {
     shape.b = {.row = 1, .column = conv.depth};
   }
   const TiledProduct product(isa, shape, planner.threads());
-  Task task{.kernel = cat(shape.patches ? "conv gemm " : "gemm ", product.grid().max_rows(), 'x',
-                          product.grid().max_columns()),
+  Task task{.kernel = shape.patches ? "conv gemm" : "gemm",
             .tiles = groups * product.grid().size(),
             .scratch_bytes = product.scratch_floats() * int64_t{sizeof(float)},
             .run = [product, conv, columns, unpacked, packed = weights.get()](
@@ -142,8 +141,7 @@ Task Conv::winograd_task(const Planner& planner, const Convolution& conv) const 
   const TiledWinograd winograd(
       isa, {.side = side, .images = conv.images, .patches = conv.patches, .filters = conv.filters},
       planner.threads());
-  return {.kernel = cat("winograd", side, ' ', winograd.grid().max_rows(), 'x',
-                        winograd.grid().max_columns()),
+  return {.kernel = cat("winograd ", side, 'x', side),
           .tiles = winograd.grid().size(),
           .scratch_bytes = winograd.scratch_floats() * int64_t{sizeof(float)},
           .run = [winograd, conv, packed = weights.get()](const Frame& frame, int64_t tile,

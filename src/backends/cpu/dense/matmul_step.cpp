@@ -94,8 +94,7 @@ void Matmul::operator()(Planner& planner) const {
   const TiledProduct product(isa, shape, planner.threads());
   const PlannedEpilogue finish = epilogue.plan(planner, result);
   const PackedWeights* packed = weights ? &weights->packed : nullptr;
-  Task task{.kernel = cat(packed != nullptr ? "gemm " : "gemm unpacked ", product.grid().max_rows(),
-                          'x', product.grid().max_columns()),
+  Task task{.kernel = packed != nullptr ? "gemm" : "gemm unpacked",
             .tiles = shape.matrices * product.grid().size(),
             .scratch_bytes = product.scratch_floats() * int64_t{sizeof(float)},
             .flops = 2 * static_cast<double>(result.numel()) * static_cast<double>(shape.depth),

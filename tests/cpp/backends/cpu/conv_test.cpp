@@ -83,7 +83,7 @@ TEST(Winograd, CoversPartialSquaresAndChannelTails) {
 TEST(Winograd, TakesSmallSquaresForSmallImages) {
   RandomGraph g;
   EXPECT_TRUE(g.check(conv2d(g.input({1, 6, 10, 64}), g.weight({80, 64, 3, 3}), 1, 1)));
-  EXPECT_TRUE(uses(g, "winograd2"));
+  EXPECT_TRUE(uses(g, "winograd 2x2"));
 }
 
 TEST(Winograd, KeepsNaNAndInfinityWithinTheirWindows) {

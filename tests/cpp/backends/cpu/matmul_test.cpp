@@ -108,6 +108,12 @@ TEST(Matmul, AppliesAnyEpilogue) {
   }
 }
 
+TEST(Matmul, ReadsOneValueInSeveralRoles) {
+  RandomGraph g;
+  const Value x = g.input({19, 19});
+  EXPECT_TRUE(g.check((matmul(x, x) + x) * x));
+}
+
 TEST(Matmul, LetsNaNThroughAClampAndKeepsItInItsRow) {
   RandomGraph g;
   const Tensor a = g.values({8, 5});
