@@ -50,6 +50,10 @@ void norm(const NormRows& rows) {
   const auto count = static_cast<float>(n.columns);
   const int64_t whole = n.columns / kLanes * kLanes;
   const int tail = static_cast<int>(n.columns - whole);
+  float repeated[kLanes];
+  store(repeated, broadcast(*n.bias));
+  const float* bias = n.one_bias ? repeated : n.bias;
+  const int64_t moves = n.one_bias ? 0 : -1;
   for (int64_t first = 0, batch = 0; first < n.rows; first += batch) {
     batch = batch_of(n.rows - first, n.columns);
     const float* in = n.in + first * n.in_step;
@@ -70,13 +74,15 @@ void norm(const NormRows& rows) {
       float* y = n.out + (first + r) * n.columns;
 #pragma GCC unroll 2
       for (int64_t i = 0; i < whole; i += kLanes) {
-        store(y + i, fma((load(x + i) - mean) * scale, load(n.weight + i), load(n.bias + i)));
+        store(y + i,
+              fma((load(x + i) - mean) * scale, load(n.weight + i), load(bias + (i & moves))));
       }
       if (tail == 0) continue;
       const Vec unit = (load_first(x + whole, tail) - mean) * scale;
-      store_first(y + whole,
-                  fma(unit, load_first(n.weight + whole, tail), load_first(n.bias + whole, tail)),
-                  tail);
+      store_first(
+          y + whole,
+          fma(unit, load_first(n.weight + whole, tail), load_first(bias + (whole & moves), tail)),
+          tail);
     }
   }
 }

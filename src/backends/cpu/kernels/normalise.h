@@ -13,6 +13,7 @@ struct NormRows {
   int64_t columns;
   const float* weight;
   const float* bias;
+  bool one_bias;  // The same for every column, as the zero of an RMS norm is.
   float epsilon;
   bool centre;
 };

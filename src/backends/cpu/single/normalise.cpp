@@ -60,7 +60,9 @@ PlanFunction plan_norm(Isa isa, const Node& node, const op::Norm& op) {
     const View x = planner.read(node.inputs[0]);
     const Rows in = as_rows(planner, x, x.shape.back());
     const Ref weight = planner.dense(planner.read(node.inputs[1])).ref;
-    const Ref bias = planner.dense(planner.read(node.inputs[2])).ref;
+    const View biases = planner.read(node.inputs[2]);
+    const bool one_bias = biases.strides[0] == 0;
+    const Ref bias = one_bias ? biases.ref : planner.dense(biases).ref;
     const auto count = static_cast<double>(x.numel());
     emit_ranges(planner,
                 {.kernel = op.centre ? "layer norm" : "rms norm",
@@ -71,7 +73,7 @@ PlanFunction plan_norm(Isa isa, const Node& node, const op::Norm& op) {
                                                      std::byte*) {
                   kernel({frame.at<float>(out) + begin * in.columns,
                           frame.at<float>(in.ref) + begin * in.step, in.step, end - begin,
-                          in.columns, frame.at<float>(weight), frame.at<float>(bias),
+                          in.columns, frame.at<float>(weight), frame.at<float>(bias), one_bias,
                           static_cast<float>(op.epsilon), op.centre});
                 });
   };

@@ -70,7 +70,8 @@ TEST(CpuNorm, MatchesWithAndWithoutCentring) {
     const Dims shape = g.shape(g.between(1, 3));
     const Value x = g.strided(f32, shape);
     if (seed % 5 == 0) sprinkle(g, kNan);
-    const Value weight = g.strided(f32, {shape.back()}), bias = g.strided(f32, {shape.back()});
+    const Value weight = g.strided(f32, {shape.back()});
+    const Value bias = broadcast(g.broadcasting(f32, {shape.back()}), weight.shape());
     ASSERT_TRUE(g.check(emit(op::Norm{1e-3, seed % 2 == 0}, {x, weight, bias}))) << "seed " << seed;
   }
 }
