@@ -18,7 +18,7 @@ export PATH := $(BIN):$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
 
 .PHONY: help demo build test test-cpp test-python bench lint tidy format package-check clean \
-        configure-tests
+        configure-tests conformance
 # The targets share one environment and one build folder; Ninja does the parallel work.
 .NOTPARALLEL:
 .PRECIOUS: $(STAMPS)/group-%
@@ -44,6 +44,9 @@ test-python: $(STAMPS)/group-test build ## run the Python tests; ARGS goes to py
 
 bench: $(STAMPS)/group-bench build ## time Fusee beside its peers; try ARGS=--help
 	$(BIN)/python -m bench $(ARGS)
+
+conformance: $(STAMPS)/group-test build ## run PyTorch's operator samples; try ARGS=--help
+	$(BIN)/python -m conformance $(ARGS)
 
 lint: $(STAMPS)/group-lint ## check the formatting, and run ruff and mypy
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)

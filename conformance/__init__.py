@@ -1,0 +1,1 @@
+"""Runs PyTorch's own database of operators and sample inputs through Fusee."""
