@@ -6,8 +6,9 @@
 namespace fusee::detail::cpu {
 namespace {
 
-// Handing a step to other threads, and reading their results from another core's cache.
-constexpr double kSharingCycles = 6000;
+// Handing a step to other threads, which may be asleep, and reading their results from another
+// core's cache.
+constexpr double kSharingCycles = 12000;
 // Enough work that taking it costs nothing by comparison.
 constexpr double kHandfulCycles = 4000;
 // Cores never run quite alike, so at the end of a step the others wait for part of a tile,
