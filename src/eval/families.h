@@ -39,6 +39,12 @@ Tensor compute(const op::Argsort& op, const Call& call);
 // matmul.cpp
 Tensor compute(const op::Matmul& op, const Call& call);
 
+// fourier.cpp
+Tensor compute(const op::Fft& op, const Call& call);
+
+// linalg.cpp
+Tensor compute(const op::Linalg& op, const Call& call);
+
 // window.cpp
 Tensor compute(const op::Conv& op, const Call& call);
 Tensor compute(const op::Pool& op, const Call& call);

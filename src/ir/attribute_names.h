@@ -16,6 +16,15 @@ constexpr auto spellings(Combine) {
   return std::to_array<std::string_view>({"replace", "add", "multiply", "max", "min"});
 }
 
+constexpr auto spellings(Fourier) {
+  return std::to_array<std::string_view>({"forward", "backward", "from_real", "to_real"});
+}
+
+constexpr auto spellings(Routine) {
+  return std::to_array<std::string_view>(
+      {"cholesky", "lu", "unswap", "solve_lower", "qr", "reflect", "eigh", "svd", "exp"});
+}
+
 template <class T>
 concept Spelled = requires(T value) { spellings(value); };
 

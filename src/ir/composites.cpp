@@ -57,6 +57,15 @@ Value attention(const op::Attention& op, std::span<const Value> operands) {
   return swap_axes(matmul(weights, v), 1, 2);
 }
 
+Value blend(int axis, Value x, Value indices, Value weights) {
+  Shape aligned = indices.shape();
+  aligned.resize(x.rank() + 1 - axis, 1);
+  const Value terms =
+      emit(op::Take{axis}, {x, apply(Fn::max, indices, 0)}) * reshape(weights, aligned);
+  const Value kept = select(reshape(indices < 0, aligned), scalar_like(x, 0), terms);
+  return squeeze(reduce(kept, Reduction::sum, {axis}), {axis});
+}
+
 Value expand(const Op& op, std::span<const Value> operands) {
   if (const auto* which = std::get_if<op::Softmax>(&op)) {
     const Value x = widen(operands[0]);
@@ -65,6 +74,9 @@ Value expand(const Op& op, std::span<const Value> operands) {
   if (const auto* which = std::get_if<op::Norm>(&op)) {
     return norm(*which, widen(operands[0]), widen(operands[1]), widen(operands[2]));
   }
+  if (const auto* which = std::get_if<op::Blend>(&op)) {
+    return blend(which->axis, widen(operands[0]), operands[1], widen(operands[2]));
+  }
   return attention(std::get<op::Attention>(op), operands);
 }
 
@@ -72,7 +84,7 @@ Value expand(const Op& op, std::span<const Value> operands) {
 
 bool is_composite(const Op& op) {
   return std::holds_alternative<op::Softmax>(op) || std::holds_alternative<op::Norm>(op) ||
-         std::holds_alternative<op::Attention>(op);
+         std::holds_alternative<op::Attention>(op) || std::holds_alternative<op::Blend>(op);
 }
 
 Value expand_composite(const Op& op, std::span<const Value> operands) {

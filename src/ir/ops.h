@@ -33,6 +33,27 @@ enum class Reduction : uint8_t { sum, product, max, min, argmax, argmin };
 // What a scatter does with the element that is already there.
 enum class Combine : uint8_t { replace, add, multiply, max, min };
 
+// A discrete Fourier transform of n points, without scaling. The spectrum of a real signal has
+// only the first n // 2 + 1 bins; what in it no real signal could give is ignored.
+enum class Fourier : uint8_t { forward, backward, from_real, to_real };
+
+// A routine of linear algebra, on each matrix of a batch. Several results share one matrix. None
+// fails: a matrix that is unfit shows in the result.
+enum class Routine : uint8_t {
+  cholesky,     // (a [n, n]) reads and gives a lower triangle. It stops at a pivot that is not
+                // positive, and leaves that on the diagonal.
+  lu,           // (a [m, n]) gives [m + 1, n]: L below U, then the row that each step swapped in.
+  unswap,       // (swaps [1, n], int64) gives the order that those swaps leave n rows in.
+  solve_lower,  // (a [n, n], b [n, k]) gives x with a x = b, reading a's lower triangle.
+  qr,           // (a [m, n]) gives [m + 1, n]: reflectors below R, then their factors.
+  reflect,      // (reflectors [m, k], factors [1, k], c [m, n]) gives Q c, where k <= m.
+  eigh,         // (a [n, n]) reads the lower triangle of a Hermitian matrix, and gives [n + 1, n]:
+                // the eigenvalues, ascending, then an eigenvector in each row.
+  svd,          // (a [n, n]) gives [2 n + 1, n]: the singular values, descending, then in rows the
+                // left singular vectors, then the right ones.
+  exp,          // (a [n, n])
+};
+
 namespace op {
 
 // ---- Sources.
@@ -234,6 +255,21 @@ struct Pool {
   void fields(auto&& f) { f("kind", kind), f("extent", extent), sliding.fields(f); }
 };
 
+// (x), along its last axis, of float32 or float64 parts.
+struct Fft {
+  static constexpr std::string_view name = "fft";
+  Fourier kind = Fourier::forward;
+  Size points;
+  void fields(auto&& f) { f("kind", kind), f("points", points); }
+};
+
+// Operands have the same leading axes, and float32 or float64 parts.
+struct Linalg {
+  static constexpr std::string_view name = "linalg";
+  Routine routine = Routine::lu;
+  void fields(auto&& f) { f("routine", routine); }
+};
+
 // ---- Composites, on floats. composites.cpp defines each by its expansion into the above.
 
 // (x)
@@ -262,13 +298,22 @@ struct Attention {
   void fields(auto&& f) { f("scale", scale), f("causal", causal); }
 };
 
+// (x, indices [T, M], weights [T, M]): the axis becomes M sums of T weighted elements each, as in
+// resizing and overlap-add. A negative index adds nothing.
+struct Blend {
+  static constexpr std::string_view name = "blend";
+  int axis = 0;
+  void fields(auto&& f) { f("axis", axis); }
+};
+
 }  // namespace op
 
-using Op = std::variant<op::Input, op::Constant, op::SizeValue, op::Iota, op::Reshape,
-                        op::Transpose, op::Broadcast, op::Slice, op::Concat, op::Pad,
-                        op::UpdateSlice, op::Take, op::Gather, op::Scatter, op::Bitcast,
-                        op::Elementwise, op::Convert, op::Reduce, op::Scan, op::Argsort, op::Matmul,
-                        op::Conv, op::Pool, op::Softmax, op::Norm, op::Attention>;
+using Op =
+    std::variant<op::Input, op::Constant, op::SizeValue, op::Iota, op::Reshape, op::Transpose,
+                 op::Broadcast, op::Slice, op::Concat, op::Pad, op::UpdateSlice, op::Take,
+                 op::Gather, op::Scatter, op::Bitcast, op::Elementwise, op::Convert, op::Reduce,
+                 op::Scan, op::Argsort, op::Matmul, op::Conv, op::Pool, op::Fft, op::Linalg,
+                 op::Softmax, op::Norm, op::Attention, op::Blend>;
 
 // An operator's name, or an elementwise function's.
 std::string_view op_name(const Op& op);

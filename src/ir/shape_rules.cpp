@@ -198,6 +198,59 @@ class Rules {
     return slide(only(), Shape(op.extent.begin(), op.extent.end()), op.sliding);
   }
 
+  Type operator()(const op::Fft& op) {
+    Type result = only();
+    const bool single = result.dtype == f32 || result.dtype == c64;
+    const DType real = single ? f32 : f64, complex = single ? c64 : c128;
+    demand(result.dtype == (op.kind == Fourier::from_real ? real : complex),
+           "it does not take this dtype");
+    graph_.require(less(0, op.points), "a Fourier transform has a point");
+    const Size bins = floor_div(op.points, 2) + 1;
+    same(size(result, result.rank() - 1), op.kind == Fourier::to_real ? bins : op.points,
+         "a Fourier transform is given its number of points");
+    result.shape.back() = op.kind == Fourier::from_real ? bins : op.points;
+    result.dtype = op.kind == Fourier::to_real ? real : complex;
+    return result;
+  }
+
+  Type operator()(const op::Linalg& op) {
+    using enum Routine;
+    count(op.routine == reflect ? 3 : op.routine == solve_lower ? 2 : 1);
+    Type result = operand(operands_.size() - 1);
+    demand(result.rank() >= 2, "operands need at least two axes");
+    demand(op.routine == unswap ? result.dtype == i64 : result.dtype >= f32,
+           "it does not take this dtype");
+    const int row = result.rank() - 2, column = row + 1;
+    Size& rows = result.shape[row];
+    const Type& a = operand(0);
+    same_but_on_axis(a, result, column);
+    if (op.routine == lu || op.routine == qr) {
+      rows = rows + 1;
+    } else if (op.routine == unswap) {
+      same(rows, 1, "swaps stand in one row");
+    } else if (op.routine == reflect) {
+      same_but_on_axis(a, operand(1), row);
+      same(operand(1).shape[row], 1, "factors stand in one row");
+      graph_.require(less_equal(a.shape[column], rows), "there are no more reflectors than rows");
+    } else {
+      same(a.shape[row], a.shape[column], "the matrix is square");
+      if (op.routine == eigh || op.routine == svd) rows = rows * (op.routine == svd ? 2 : 1) + 1;
+    }
+    return result;
+  }
+
+  Type operator()(const op::Blend& op) {
+    count(3);
+    Type result = operand(0);
+    takes(Takes::floats, result);
+    graph_.require(less(0, size(result, op.axis)), "there is an element to blend");
+    demand(indices().rank() == 2, "the indices must have two axes");
+    same_but_on_axis({result.dtype, indices().shape}, operand(2), 0);
+    same(indices().shape[0], operand(2).shape[0], "each index has one weight");
+    result.shape[op.axis] = indices().shape[1];
+    return result;
+  }
+
   Type operator()(const op::Softmax& op) {
     size(only(), op.axis);
     takes(Takes::floats, only());

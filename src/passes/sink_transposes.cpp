@@ -51,6 +51,8 @@ std::optional<Op> before_transpose(const Node& node, const Axes& order) {
     softmax->axis = order[softmax->axis];
   } else if (auto* take = std::get_if<op::Take>(&op)) {
     take->axis = order[take->axis];
+  } else if (auto* blend = std::get_if<op::Blend>(&op)) {
+    blend->axis = order[blend->axis];
   } else if (!node.is_elementwise()) {
     return std::nullopt;
   }
