@@ -27,17 +27,24 @@ def other_sizes(example):
     return calls
 
 
+def assert_all_kernels_are_tuned(model):
+    report = model.explain()
+    assert "kernel" in report
+    assert [step for step in report.splitlines() if "reference" in step.split()] == []
+
+
 @pytest.fixture(scope="module", params=workloads.WORKLOADS)
 def workload(request):
     return workloads.build(request.param)
 
 
 @pytest.mark.parametrize("dynamic", [False, True], ids=["fixed", "dynamic"])
-def test_a_workload_agrees_with_eager(workload, dynamic):
+def test_a_workload_agrees_with_eager_on_tuned_kernels(workload, dynamic):
     module, example = workload
     model = fusee.compile(module, example, dynamic=dynamic)
     for args in [example, *(other_sizes(example) if dynamic else [])]:
         assert_same_call(model, module, *args)
+    assert_all_kernels_are_tuned(model)
 
 
 def pretrained(kind, name):
@@ -53,6 +60,7 @@ def test_pretrained_minilm_embeds_padded_batches_of_sentences():
     model = fusee.compile(module, kwargs=tokenizer("One.", return_tensors="pt"), dynamic=True)
     for texts in (SENTENCES, SENTENCES[:1], SENTENCES[1:], [" ".join(SENTENCES * 8)]):
         assert_same_call(model, module, **tokenizer(texts, padding=True, return_tensors="pt"))
+    assert_all_kernels_are_tuned(model)
 
 
 def test_pretrained_resnet50_classifies_images_of_any_size():
@@ -60,3 +68,4 @@ def test_pretrained_resnet50_classifies_images_of_any_size():
     model = fusee.compile(module, (torch.zeros(1, 3, 224, 224),), dynamic=True)
     for shape in [(1, 3, 224, 224), (2, 3, 160, 193)]:
         assert_same_call(model, module, torch.randn(shape))
+    assert_all_kernels_are_tuned(model)

@@ -1,6 +1,8 @@
 """Finds the layout of an operator's results, and whether they share its argument's memory."""
 
-from contextlib import suppress
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -101,6 +103,17 @@ def depends_on_data(operator: Any, arguments: Arguments) -> bool:
     return torch.Tag.dynamic_output_shape in tags or torch.Tag.data_dependent_output in tags
 
 
+@contextmanager
+def _without_logging() -> Iterator[None]:
+    """Fake tensors log each error before they raise it, also those that a probe expects."""
+    logger = logging.getLogger("torch._subclasses.fake_tensor")
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before
+
+
 class Inference:
     """Answers each distinct question once, so a model's repeated layers cost next to nothing."""
 
@@ -175,7 +188,7 @@ class Inference:
             with self._sizes.env.suppress_guards():
                 return torch.empty(0, dtype=dtype).as_strided(shape, strides, offset)
 
-        with self._fake_mode, enable_python_dispatcher():
+        with self._fake_mode, enable_python_dispatcher(), _without_logging():
             return _run(operator, arguments, fake)
 
 

@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from fusee import _core
 from fusee._capture import decompositions, origin
-from fusee._capture.inference import Arguments, Inference, Result, invoke, key_of
+from fusee._capture.inference import Arguments, Inference, Result, depends_on_data, invoke, key_of
 from fusee._capture.nested import leaves, map_leaves
 from fusee._capture.recording import Call, Recording, name_of
 from fusee._capture.sizes import SYMBOLIC, Sizes
@@ -196,6 +196,7 @@ class Recorder(TorchDispatchMode):
         arguments = {name: map_leaves(self._argument, each) for name, each in given.items()}
         flat = list(leaves(list(arguments.values())))
         supported = supported and all(isinstance(leaf, _ARGUMENT_TYPES) for leaf in flat)
+        supported = supported and not depends_on_data(operator, arguments)
         module = self._path_of(origin.current_module()) if self.module is None else self.module
         call = Call(operator, arguments, [], module, self._sizes.current_line(), supported)
         self.recording.calls.append(call)

@@ -13,7 +13,7 @@ from fusee._capture import origin
 from fusee._capture.environment import capturing
 from fusee._capture.example import Example
 from fusee._capture.expressions import evaluate
-from fusee._capture.inference import key_of
+from fusee._capture.inference import depends_on_data, key_of
 from fusee._capture.modules import Change, Modules, undo
 from fusee._capture.recorder import Recorder, UncapturableError
 from fusee._capture.recording import Call, Recording
@@ -175,7 +175,9 @@ def _unsupported(recording: Recording) -> str:
     places: dict[str, dict[str, str]] = {}
     for call in recording.calls:
         if not call.supported:
-            places.setdefault(str(call.operator), {}).setdefault(call.line, call.module)
+            is_data = depends_on_data(call.operator, call.arguments)
+            note = " (which gives a size or a number that depends on elements)" if is_data else ""
+            places.setdefault(f"{call.operator}{note}", {}).setdefault(call.line, call.module)
     rows = [
         f"  {operator} at {line or 'an unknown line'}" + (f", in {module}" if module else "")
         for operator, lines in places.items()

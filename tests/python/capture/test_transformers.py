@@ -37,6 +37,7 @@ def test_a_model_compiles_as_it_is_and_returns_its_own_classes(name, dynamic):
     assert (module.config.to_dict(), dict(ALL_ATTENTION_FUNCTIONS)) == before
     for shape in [(1, 5), (1, 1), (3, 1), (2, 9)] if dynamic else [(1, 5)]:
         assert_same_call(model, module, **batch(name, *shape))
+    assert "variant" not in model.explain()
 
 
 def test_a_returned_cache_can_be_passed_on_to_eager_and_to_a_compiled_step():
@@ -64,7 +65,8 @@ def test_outputs_keeps_the_output_class():
     assert_agrees(result.pooler_output, expected.pooler_output.detach())
 
 
-def test_a_length_beyond_the_position_table_is_refused():
+def test_a_length_beyond_the_position_table_is_refused_and_probing_it_prints_nothing(capfd):
     model = fusee.compile(MODELS["bert"]().eval(), kwargs=batch("bert", 1, 5), dynamic=True)
+    assert capfd.readouterr().err == ""
     with pytest.raises(fusee.InputError, match="512"):
         model(**batch("bert", 1, 513))
