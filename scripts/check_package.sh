@@ -12,8 +12,8 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 unset PYTHONPATH
 
-# With the same relative paths as the development build, ccache already has most of the objects.
-export TMPDIR=$scratch CCACHE_BASEDIR=$scratch
+# With the development build's relative paths and compiler name, ccache has most of the objects.
+export TMPDIR=$scratch CCACHE_BASEDIR=$scratch CXX=${CXX:-c++}
 same_paths=-Cbuild-dir=build
 
 for source in "$@"; do
