@@ -143,7 +143,8 @@ void BoundProgram::run_tile(const Frame& frame, int64_t row, int64_t rows, int64
       run_block(frame, {plane, row, count, column + done, std::min(width, columns - done)});
     }
     rows -= count;
-    if ((row += count) == planes_.rows) row = 0, ++plane;
+    row += count;
+    if (row == planes_.rows) row = 0, ++plane;
   }
 }
 

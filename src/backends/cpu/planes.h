@@ -70,9 +70,11 @@ class Blocks {
     for (int64_t index = begin; index < end; ++index) {
       visit(Block{plane, row, std::min(height_, rows_ - row), column,
                   std::min(width_, columns_ - column)});
-      if ((column += width_) < columns_) continue;
+      column += width_;
+      if (column < columns_) continue;
       column = 0;
-      if ((row += height_) < rows_) continue;
+      row += height_;
+      if (row < rows_) continue;
       row = 0;
       ++plane;
     }
