@@ -30,14 +30,14 @@ class Weights:
 
     def take(self, value: Value) -> tuple[str, _core.Snapshot]:
         assert value.weight is not None
-        if value.fingerprint not in self._taken:
+        if value.weight_key not in self._taken:
             name = self._name_of(value.weight) or "constant"
             if name in self._names:
                 name = f"{name}.{len(self._taken)}"
             self._names.add(name)
             _element_type(value.weight.dtype)
-            self._taken[value.fingerprint] = name, _core.Snapshot(value.weight, name)
-        return self._taken[value.fingerprint]
+            self._taken[value.weight_key] = name, _core.Snapshot(value.weight, name)
+        return self._taken[value.weight_key]
 
 
 class _Writer:

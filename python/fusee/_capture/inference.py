@@ -166,7 +166,7 @@ class Inference:
             # Zeros are no valid divisor or distribution, and neither fill is a matrix to invert.
             with suppress(RuntimeError):
                 return _run(operator, arguments, _filled)
-            with suppress(torch.linalg.LinAlgError):
+            with suppress(torch._C._LinAlgError):
                 return _run(operator, arguments, partial(_filled, ones=True))
         concrete = {name: map_leaves(_at_example, value) for name, value in arguments.items()}
         return self._run_fake(operator, concrete)
@@ -195,7 +195,7 @@ class Inference:
 def _at_example(leaf: Any) -> Any:
     if not isinstance(leaf, Value):
         return hint(leaf)
-    return Value(Layout(leaf.layout.dtype, *map_leaves(hint, leaf.layout[1:])), None)
+    return Value(Layout(leaf.layout.dtype, *map_leaves(hint, leaf.layout[1:])))
 
 
 def _with_plain_strides(item: Any) -> Any:

@@ -62,7 +62,6 @@ class Recorder(TorchDispatchMode):
         self._path_of = path_of
         self._inference = Inference(sizes)
         self._weights: dict[object, Value] = {}
-        self._fingerprints: dict[object, int] = {}
         self._decomposing: list[Any] = []
 
     @classmethod
@@ -71,7 +70,7 @@ class Recorder(TorchDispatchMode):
         return False
 
     def add_input(self, name: str, layout: Layout) -> Traced:
-        value = Value(layout, fingerprint=object(), name=name)
+        value = Value(layout, name=name)
         self.recording.inputs.append(value)
         return Traced(value, self)
 
@@ -87,7 +86,7 @@ class Recorder(TorchDispatchMode):
             raise UncapturableError(f"it uses a weight of the subclass {type(tensor).__name__}")
         key = memory_key(tensor)
         if key not in self._weights:
-            self._weights[key] = Value(Layout.of(tensor), fingerprint=key, weight=tensor)
+            self._weights[key] = Value(Layout.of(tensor), weight=tensor, weight_key=key)
         return self._weights[key]
 
     def has_read(self, weight: torch.Tensor) -> bool:
@@ -146,7 +145,7 @@ class Recorder(TorchDispatchMode):
         if not isinstance(tensor, Traced):
             tensor = tensor.clone(memory_format=torch.contiguous_format)
             content = tensor.flatten().view(torch.uint8).numpy().tobytes()
-            self.value_of(tensor).fingerprint = (tensor.dtype, tensor.shape, content)
+            self.value_of(tensor).weight_key = (tensor.dtype, tensor.shape, content)
         return self._record(aten.clone.default, {"self": tensor, "memory_format": None})
 
     def _read_elements(self, operator: Any, given: Arguments) -> Any:
@@ -201,7 +200,6 @@ class Recorder(TorchDispatchMode):
         call = Call(operator, arguments, [], module, self._sizes.current_line(), supported)
         self.recording.calls.append(call)
         returned = self._inference.infer(operator, arguments)
-        recipe = (operator, *(x.fingerprint if isinstance(x, Value) else key_of(x) for x in flat))
         _name_default_type(arguments, returned.items)
         written = call.written()
 
@@ -210,11 +208,8 @@ class Recorder(TorchDispatchMode):
                 return item
             for size in item.layout.shape:
                 self.computable(size)
-            fingerprint = self._fingerprints.setdefault(
-                (recipe, len(call.results)), len(self._fingerprints)
-            )
             source = arguments[item.aliases] if item.aliases else None
-            value = Value(item.layout, fingerprint, base=source and source.root)
+            value = Value(item.layout, base=source and source.root)
             if item.sometimes_aliases:
                 value.sometimes_base = arguments[item.sometimes_aliases].root
             call.results.append(value)

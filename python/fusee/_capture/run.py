@@ -10,17 +10,18 @@ import torch
 
 from fusee import _core
 from fusee._capture import origin
+from fusee._capture.attributes import refuse_hidden_state, write_state
 from fusee._capture.environment import capturing
 from fusee._capture.example import Example
 from fusee._capture.expressions import evaluate
-from fusee._capture.inference import depends_on_data, key_of
-from fusee._capture.modules import Change, Modules, undo
+from fusee._capture.inference import depends_on_data
+from fusee._capture.modules import Modules
 from fusee._capture.recorder import Recorder, UncapturableError
-from fusee._capture.recording import Call, Recording
+from fusee._capture.recording import Recording
 from fusee._capture.selection import select
 from fusee._capture.size_plan import SizePlan
 from fusee._capture.sizes import Sizes
-from fusee._capture.traced import DataDependenceError, Layout, Traced, Value
+from fusee._capture.traced import DataDependenceError, Layout, Traced
 
 
 @dataclass
@@ -42,43 +43,63 @@ class Variant:
     symbols: dict[str, int]
 
 
-def record(subject: Subject, symbols: dict[str, int], exact_views: bool = False) -> Variant:
+def record(subject: Subject, symbols: dict[str, int]) -> Variant:
     """Captures the path that the model takes at these sizes."""
-    sizes = Sizes(is_probe=symbols != subject.plan.symbols, exact_views=exact_views)
-    recorder = Recorder(sizes, subject.modules.path_of)
-    recording = recorder.recording
-    inputs = _make_inputs(subject, recorder, symbols)
-    own = inspect.unwrap(subject.function)
-    namespaces = subject.modules.namespaces() + (
-        [own.__globals__] if inspect.isfunction(own) else []
-    )
+    is_probe = symbols != subject.plan.symbols
+    variant, changes_attributes = _run(subject, symbols, Sizes(is_probe))
+    if variant.recording.depends_on_strides():
+        variant, _ = _run(subject, symbols, Sizes(is_probe, exact_views=True))
+    if changes_attributes and symbols:
+        # Two runs can be compared at fixed sizes alone: the second would know the first's guards.
+        _run(subject, symbols, Sizes(is_probe), fixed=True)
+    variant.recording.drop_dead_calls()
     try:
-        with subject.modules.watched(), capturing(recorder, namespaces):
-            results, recording.outputs = _call(subject, recorder, inputs)
-            _account_for_changes(subject, recorder, inputs)
+        _check_weights(variant.recording, subject.modules)
+    except UncapturableError as error:
+        raise _explained(error, variant.recording) from None
+    if unsupported := _unsupported(variant.recording):
+        raise _core.UnsupportedError(unsupported)
+    return variant
+
+
+def _run(
+    subject: Subject, symbols: dict[str, int], sizes: Sizes, fixed: bool = False
+) -> tuple[Variant, bool]:
+    """One run, and whether it changed attributes that are not state."""
+    modules = subject.modules
+    recorder = Recorder(sizes, modules.path_of)
+    if not fixed:
+        _declare_symbols(subject.plan, sizes, symbols)
+    inputs = _make_inputs(subject, recorder, symbols if fixed else sizes.symbols)
+    own = inspect.unwrap(subject.function)
+    namespaces = modules.namespaces() + ([own.__globals__] if inspect.isfunction(own) else [])
+    try:
+        with modules.watched(), capturing(recorder, namespaces):
+            results, recorder.recording.outputs = _call(subject, recorder, inputs)
+            write_state(modules, recorder)
+            changes_attributes = bool(modules.changes())
+            if changes_attributes and not sizes.symbols:
+                refuse_hidden_state(modules, recorder, lambda: _call(subject, recorder, inputs)[1])
             sizes.settle()
-        if not exact_views and recording.depends_on_strides():
-            return record(subject, symbols, exact_views=True)
-        recording.drop_dead_calls()
-        _check_weights(recording, subject.modules)
     except _core.Error:
         raise
     except Exception as error:
-        raise _explained(error, recording) from error
-    if unsupported := _unsupported(recording):
-        raise _core.UnsupportedError(unsupported)
-    return Variant(recording, results, symbols)
+        raise _explained(error, recorder.recording) from error
+    return Variant(recorder.recording, results, symbols), changes_attributes
 
 
-def _make_inputs(subject: Subject, recorder: Recorder, symbols: dict[str, int]) -> list[Traced]:
-    sizes, example = recorder.recording.sizes, subject.example
+def _declare_symbols(plan: SizePlan, sizes: Sizes, symbols: dict[str, int]) -> None:
     for name, value in symbols.items():
         sizes.add_symbol(name, value)
-    for condition, source in subject.plan.conditions:
+    for condition, source in plan.conditions:
         with sizes.required(source):
             if not evaluate(condition, sizes.symbols):
                 raise _core.InputError(f"The example is outside the range given by {source}.")
-    shapes = (tuple(evaluate(size, sizes.symbols) for size in each) for each in subject.plan.shapes)
+
+
+def _make_inputs(subject: Subject, recorder: Recorder, symbols: dict[str, Any]) -> list[Traced]:
+    example = subject.example
+    shapes = (tuple(evaluate(size, symbols) for size in each) for each in subject.plan.shapes)
     return [
         recorder.add_input(label, Layout.dense(layout.dtype, shape, layout))
         for label, layout, shape in zip(example.labels, example.layouts, shapes, strict=True)
@@ -106,57 +127,6 @@ def _output(recorder: Recorder, leaf: Any) -> Any:
     if isinstance(leaf, (torch.SymInt, torch.SymFloat, torch.SymBool)):
         return recorder.computable(leaf)
     return recorder.value_of(torch.as_tensor(leaf))
-
-
-def _account_for_changes(subject: Subject, recorder: Recorder, inputs: list[Traced]) -> None:
-    """Deals with what `forward` assigned to attributes: state, or a cache that changes nothing."""
-    recording = recorder.recording
-    _write_state(subject.modules, recorder)
-    changes = subject.modules.changes()
-    if not changes:
-        return
-    # The attributes matter if a second call, which sees their new values, computes otherwise.
-    first = list(recording.calls)
-    _, outputs = _call(subject, recorder, inputs)
-    _write_state(subject.modules, recorder)
-    second = recording.calls[len(first) :]
-    recording.calls = first
-    kept = {value for call in first for value in call.results if value.base is None}
-    writes_kept = any(value.root in kept for call in second for value in call.written())
-    if writes_kept or not _same_effects(first, recording.outputs, second, outputs):
-        names = ", ".join(change.name for change in changes)
-        raise UncapturableError(
-            f"its results depend on what earlier calls left in {names}. Keep such state in a "
-            "buffer whose shape does not change"
-        )
-
-
-def _write_state(modules: Modules, recorder: Recorder) -> None:
-    """Turns `self.total = self.total + x` into a write to the tensor that was there."""
-    state = [change for change in modules.changes() if _replaces_weight(change, recorder)]
-    # All the new values are read first, because one may be another's old tensor.
-    for change, new in [(change, change.new.clone()) for change in state]:
-        change.old.copy_(new)
-        undo(change)
-
-
-def _same_effects(first: list[Call], was: list[Any], second: list[Call], now: list[Any]) -> bool:
-    """Whether a second run returns what the first did, and makes no further write."""
-
-    def identity(x: Any) -> Any:
-        return x.fingerprint if isinstance(x, Value) else key_of(x)
-
-    def writes(calls: list[Call]) -> set[Any]:
-        return {identity(value) for call in calls if call.written() for value in call.results}
-
-    return list(map(identity, was)) == list(map(identity, now)) and writes(second) <= writes(first)
-
-
-def _replaces_weight(change: Change, recorder: Recorder) -> bool:
-    old, new = change.old, change.new
-    if not (torch.is_tensor(old) and torch.is_tensor(new) and recorder.has_read(old)):
-        return False
-    return bool(old.dtype == new.dtype and old.shape == new.shape)
 
 
 def _check_weights(recording: Recording, modules: Modules) -> None:

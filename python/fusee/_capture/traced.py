@@ -48,14 +48,14 @@ class Value:
     """One tensor of a trace: an input, a weight, or a result of a call."""
 
     layout: Layout
-    # Equal for two values that are computed in the same way from the same inputs and weights.
-    fingerprint: object
     # The value whose memory this one shares.
     base: "Value | None" = None
     # For a copy, the value of which it would be a view at some other sizes.
     sometimes_base: "Value | None" = None
     name: str = ""
     weight: torch.Tensor | None = None
+    # Equal for weights that are the same, in this run or another.
+    weight_key: object = None
 
     @property
     def root(self) -> "Value":
@@ -78,10 +78,10 @@ class Traced(torch.Tensor):
         self._fusee_owner = owner
         return self
 
-    __torch_function__ = torch._C._disabled_torch_function_impl
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @classmethod
-    def __torch_dispatch__(cls, *_: Any, **__: Any) -> NoReturn:  # type: ignore[override]
+    def __torch_dispatch__(cls, *_: Any, **__: Any) -> NoReturn:
         raise RuntimeError("this tensor was made while Fusee captured a model and has no elements")
 
     def __repr__(self, **_: Any) -> str:  # type: ignore[override]

@@ -45,8 +45,15 @@ def _clamp_index(index: Size, size: Size) -> Size:
 def _slice(x: Layout, arguments: Arguments) -> Layout:
     axis, start, end, step = (arguments[name] for name in ("dim", "start", "end", "step"))
     shape, strides = list(x.shape), list(x.strides)
-    start = 0 if start is None else _clamp_index(start, shape[axis])
-    end = shape[axis] if end is None else _clamp_index(end, shape[axis])
+    start, end = 0 if start is None else start, _NO_END if end is None else end
+    # `x[2:3]` is there to be broadcast, which takes a plain 1, not `min(n, 3) - min(n, 2)`.
+    is_single = isinstance(start, int) and isinstance(end, int)
+    is_single = is_single and (end >= _NO_END if start == -1 else end == start + 1)
+    if is_single and shape[axis] >= (-start if start < 0 else end):
+        start = start + shape[axis] if start < 0 else start
+        end = start + 1
+    else:
+        start, end = _clamp_index(start, shape[axis]), _clamp_index(end, shape[axis])
     length = end - start if _known(end >= start) else torch.sym_max(end - start, 0)
     offset = x.offset + start * strides[axis]
     shape[axis] = (length + step - 1) // step

@@ -16,6 +16,8 @@ FUNCTIONS = {
     "squeeze": lambda x: x.squeeze(),
     "squeeze_one_axis": lambda x: x.squeeze(0).softmax(0),
     "slices": lambda x: (x[:, :3], x[:, -2:], x[1:], x[:, 1:-1], x[:, ::2], x[-1]),
+    "broadcast_slices": lambda x: x[:1] * x[:, -1:] + x,
+    "single_slices_past_the_end": lambda x: (x[:, 2:3], x[-2:-1]),
     "transposed_reshape": lambda x: x.t().reshape(-1) + x.t().contiguous().flatten(),
     "float_of_sizes": lambda x: x * x.shape[1] ** -0.5 + x.shape[0] / x.shape[1],
     "tensor_of_sizes": lambda x: torch.tensor([x.shape[0], 2 * x.shape[1]]),

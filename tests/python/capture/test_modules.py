@@ -140,6 +140,16 @@ def test_a_failure_names_its_line_and_leaves_everything_as_it_was():
     assert global_state() == before
 
 
+def test_an_attribute_that_holds_a_size_is_no_state():
+    class Windowed(nn.Module):
+        def forward(self, x):
+            doubled = x.view(-1, x.shape[1]) * 2
+            self.window = int(x.shape[1])
+            return doubled / self.window
+
+    compiled_and_checked(Windowed().eval(), (X,), (X[:1],), dynamic=True)
+
+
 class Counting(nn.Module):
     steps = 0
 
@@ -159,9 +169,10 @@ class LazyState(nn.Module):
 
 
 @pytest.mark.parametrize(("kind", "name"), [(Counting, "steps"), (LazyState, "hidden")])
-def test_state_outside_buffers_is_refused(kind, name):
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_state_outside_buffers_is_refused(kind, name, dynamic):
     with pytest.raises(fusee.UnsupportedError, match=f"earlier calls left in {name}"):
-        fusee.compile(kind().eval(), (X,))
+        fusee.compile(kind().eval(), (X,), dynamic=dynamic)
 
 
 def test_python_may_read_elements_that_never_change():
