@@ -21,6 +21,8 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
 find_package(Threads REQUIRED)
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+find_package(NlohmannJson REQUIRED)
 
 # FMA is explicit in the kernels, so that results do not depend on what a compiler contracts.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition
@@ -30,14 +32,17 @@ add_library(fusee SHARED)
 add_library(fusee::fusee ALIAS fusee)
 target_include_directories(fusee PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(fusee PRIVATE Threads::Threads)
+target_include_directories(fusee SYSTEM PRIVATE ${NlohmannJson_INCLUDE_DIR})
 target_link_options(fusee PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 
 # Code that runs once for each model is built for size, which also halves the time to build it.
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/ir/*.cpp src/aten/*.cpp src/passes/*.cpp)
 set_source_files_properties(${compiler_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS src/core/*.cpp src/eval/*.cpp src/runtime/*.cpp
-     src/backends/reference/*.cpp src/api/*.cpp)
+     src/backends/reference/*.cpp src/api/*.cpp src/format/*.cpp)
 target_sources(fusee PRIVATE ${compiler_sources} ${runtime_sources})
+set_source_files_properties(src/format/header.cpp src/format/program_json.cpp
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 include(src/backends/cpu/sources.cmake OPTIONAL)
 
 if(SKBUILD)

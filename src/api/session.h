@@ -11,4 +11,8 @@ std::unique_ptr<Backend> make_backend(std::string_view device);
 // Verifies and compiles a program. `threads` is 0 for the default.
 std::unique_ptr<Session> open_session(Program program, std::string_view device, int threads);
 
+// As `open_session`, for the program in a `.fusee` file.
+std::unique_ptr<Session> load_session(const std::string& path, std::string_view device,
+                                      int threads);
+
 }  // namespace fusee::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,8 +21,9 @@ struct TreeSpec {
 
   Kind kind = Kind::tuple;
   std::string text;  // A constant as Python prints it, or the name of a container's own class.
-  std::vector<std::string> keys;
+  std::vector<std::string> keys;  // A tuple has them if its items have names.
   std::vector<TreeSpec> children;
+  std::vector<int> literal_keys;  // Where a key is no string, and stands as Python prints it.
 };
 
 struct Parameter {
@@ -29,6 +31,7 @@ struct Parameter {
   bool by_position = true;
   bool by_name = true;
   TreeSpec tree;
+  std::optional<std::string> fallback;  // The default, as Python prints it.
 };
 
 // The shape of a method's arguments and results, as the caller sees them.

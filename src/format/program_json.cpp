@@ -1,0 +1,159 @@
+#include "format/program_json.h"
+
+#include "format/json.h"
+#include "ir/text_form.h"
+#include "ir/verifier.h"
+
+namespace fusee::detail::format {
+namespace {
+
+using Kind = TreeSpec::Kind;
+using Spelling = std::pair<Kind, std::string_view>;
+constexpr Spelling kinds[] = {{Kind::tensor, "tensor"},     {Kind::number, "number"},
+                              {Kind::constant, "constant"}, {Kind::tuple, "tuple"},
+                              {Kind::list, "list"},         {Kind::dict, "dict"},
+                              {Kind::record, "record"}};
+
+Json write_tree(const TreeSpec& tree) {
+  Json json = {{"kind", std::ranges::find(kinds, tree.kind, &Spelling::first)->second}};
+  if (!tree.text.empty()) json[tree.kind == Kind::constant ? "value" : "class"] = tree.text;
+  for (const std::string& key : tree.keys) json["keys"].push_back(key);
+  for (const int at : tree.literal_keys) json["keys"][at] = {{"value", tree.keys[at]}};
+  for (const TreeSpec& child : tree.children) json["children"].push_back(write_tree(child));
+  return json;
+}
+
+const Json::array_t& optional_list(const Json& json, const char* key) {
+  static const Json::array_t none;
+  return json.contains(key) ? list(json.at(key)) : none;
+}
+
+TreeSpec read_tree(const Json& json, int depth = 0) {
+  if (depth > deepest_tree) throw Error(cat("a value is nested more than ", deepest_tree, " deep"));
+  const auto* kind =
+      std::ranges::find(kinds, json.at("kind").get<std::string>(), &Spelling::second);
+  if (kind == std::end(kinds)) throw Error("a value is of an unknown kind");
+  TreeSpec tree{.kind = kind->first};
+  tree.text = json.value(tree.kind == Kind::constant ? "value" : "class", "");
+  if (tree.kind == Kind::tensor || tree.kind == Kind::number || tree.kind == Kind::constant) {
+    return tree;
+  }
+  for (const Json& key : optional_list(json, "keys")) {
+    if (key.is_object()) tree.literal_keys.push_back(static_cast<int>(tree.keys.size()));
+    tree.keys.push_back((key.is_object() ? key.at("value") : key).get<std::string>());
+  }
+  for (const Json& child : optional_list(json, "children")) {
+    tree.children.push_back(read_tree(child, depth + 1));
+  }
+  const bool has_keys = tree.kind == Kind::dict || tree.kind == Kind::record || !tree.keys.empty();
+  if (has_keys && tree.keys.size() != tree.children.size()) {
+    throw Error("a container has not one key for each item");
+  }
+  return tree;
+}
+
+Json write_method(const Method& method, std::vector<Tensor>& weights) {
+  Json json = {{"name", method.name},
+               {"results", write_tree(method.signature.results)},
+               {"dynamic", method.dynamic}};
+  for (const Parameter& parameter : method.signature.parameters) {
+    json["parameters"].push_back({{"name", parameter.name},
+                                  {"by_position", parameter.by_position},
+                                  {"by_name", parameter.by_name},
+                                  {"tree", write_tree(parameter.tree)}});
+    if (parameter.fallback) json["parameters"].back()["default"] = *parameter.fallback;
+  }
+  for (const FixedSize& fixed : method.fixed_sizes) {
+    json["fixed_sizes"].push_back(
+        {{"input", fixed.input}, {"axis", fixed.axis}, {"source", fixed.source}});
+  }
+  for (const Variant& variant : method.variants) {
+    json["variants"].push_back(
+        {{"graph", print_graph(variant.graph, {.origins = true, .weights = &weights})},
+         {"writes", variant.writes}});
+  }
+  return json;
+}
+
+Variant read_variant(const Json& json, std::span<const Tensor> weights) {
+  Variant variant{parse_graph(json.at("graph").get_ref<const std::string&>(), weights)};
+  if (variant.graph.size() > most_nodes) {
+    throw Error(cat("a graph has more than ", most_nodes, " nodes"));
+  }
+  for (const Json& input : optional_list(json, "writes")) {
+    variant.writes.push_back(natural<int>(input));
+  }
+  return variant;
+}
+
+Method read_method(const Json& json, std::span<const Tensor> weights) {
+  Method method{.name = json.at("name").get<std::string>(),
+                .signature = {.results = read_tree(json.at("results"))},
+                .dynamic = json.at("dynamic").get<bool>()};
+  for (const Json& entry : optional_list(json, "parameters")) {
+    Parameter parameter{entry.at("name").get<std::string>(), entry.at("by_position").get<bool>(),
+                        entry.at("by_name").get<bool>(), read_tree(entry.at("tree"))};
+    if (entry.contains("default")) parameter.fallback = entry.at("default").get<std::string>();
+    method.signature.parameters.push_back(std::move(parameter));
+  }
+  for (const Json& fixed : optional_list(json, "fixed_sizes")) {
+    method.fixed_sizes.push_back({natural<int>(fixed.at("input")), natural<int>(fixed.at("axis")),
+                                  fixed.at("source").get<std::string>()});
+  }
+  for (const Json& variant : optional_list(json, "variants")) {
+    method.variants.push_back(read_variant(variant, weights));
+  }
+  return method;
+}
+
+}  // namespace
+
+std::string write_program(const Program& program, std::vector<NamedTensor>& tensors) {
+  const auto store = [&](const std::string& name, const Tensor& tensor) -> Json {
+    tensors.push_back({name, tensor});
+    return {{"tensor", name}, {"dtype", dtype_name(tensor.dtype())}};
+  };
+  Json json = Json::object();
+  std::vector<Tensor> weights;
+  for (const Method& method : program.methods) {
+    json["methods"].push_back(write_method(method, weights));
+  }
+  for (size_t i = 0; i < weights.size(); ++i) {
+    json["weights"].push_back(store(cat("weight.", i), weights[i]));
+  }
+  for (size_t i = 0; i < program.state.size(); ++i) {
+    json["state"].push_back(store(cat("state.", i), program.state[i].initial));
+    json["state"].back()["name"] = program.state[i].name;
+  }
+  try {
+    return json.dump();
+  } catch (const Json::exception&) {
+    throw UnsupportedError("The model cannot be saved: a name in it is not valid UTF-8.");
+  }
+}
+
+Program read_program(std::string_view text, const TensorFinder& find) {
+  const auto fetch = [&](const Json& entry) {
+    const std::optional<DType> dtype = dtype_named(entry.at("dtype").get<std::string>());
+    if (!dtype) throw Error("a tensor has an unknown dtype");
+    return find(entry.at("tensor").get<std::string>(), *dtype);
+  };
+  try {
+    const Json json = parse_json(text);
+    std::vector<Tensor> weights;
+    for (const Json& entry : optional_list(json, "weights")) weights.push_back(fetch(entry));
+    Program program;
+    for (const Json& entry : optional_list(json, "state")) {
+      program.state.push_back({entry.at("name").get<std::string>(), fetch(entry)});
+    }
+    for (const Json& method : optional_list(json, "methods")) {
+      program.methods.push_back(read_method(method, weights));
+    }
+    verify(program);
+    return program;
+  } catch (const Json::exception& error) {
+    throw Error(reason(error));
+  }
+}
+
+}  // namespace fusee::detail::format
