@@ -23,6 +23,8 @@ Value put_back(const op::Take& take, Value base, Value indices, Value picked) {
 Value undo(Value view, Value base, Value updated) {
   const Node node = view.node();
   if (node.is<op::Reshape>()) return reshape(updated, base.shape());
+  // PyTorch's conjugate and negative bits.
+  if (node.is(Fn::conj) || node.is(Fn::neg)) return emit(node.op, {updated});
   if (node.is<op::Bitcast>()) return emit(op::Bitcast{base.dtype()}, {updated});
   if (const auto* transposed = node.as<op::Transpose>()) {
     return transpose(updated, inverse(transposed->order));

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <concepts>
 #include <limits>
+#include <numeric>
 
 #include "eval/conversion.h"
 
@@ -122,6 +123,12 @@ T floored_quotient(T a, T b) {
   }
 }
 
+template <std::integral T>
+T common_divisor(T a, T b) {
+  const auto magnitude = [](T x) { return static_cast<uint64_t>(x > 0 ? x : negated(x)); };
+  return static_cast<T>(std::gcd(magnitude(a), magnitude(b)));
+}
+
 template <class T>
 T power(T base, T exponent) {
   if constexpr (std::integral<T>) {
@@ -137,7 +144,7 @@ T power(T base, T exponent) {
   } else if constexpr (Ordered<T>) {
     return std::pow(base, exponent);
   } else {
-    return std::exp(times(exponent, std::log(base)));
+    return exponent == T(0) ? T(1) : std::exp(times(exponent, std::log(base)));
   }
 }
 

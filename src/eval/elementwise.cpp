@@ -6,6 +6,7 @@
 #include "eval/arithmetic.h"
 #include "eval/eval.h"
 #include "eval/families.h"
+#include "eval/special.h"
 #include "fusee/error.h"
 
 namespace fusee::detail::eval {
@@ -109,12 +110,19 @@ UnaryFunction<double> float_function(Fn fn) {
 template <std::floating_point T>
 void apply_special(Fn fn, const Chunk<T>& chunk) {
   if (fn == Fn::atan2) return chunk.binary([](T a, T b) { return std::atan2(a, b); });
+  if (fn == Fn::conj) return chunk.unary([](T a) { return a; });
+  if (is_special(fn)) {
+    if (describe(fn).operands == 1)
+      return chunk.unary([fn](T a) { return special_function(fn, a, a); });
+    return chunk.binary([fn](T a, T b) { return special_function(fn, a, b); });
+  }
   const auto function = float_function(fn);
   if (function == nullptr) refuse_function(fn);
   chunk.unary(function);
 }
 
 void apply_special(Fn fn, const Chunk<Complex>& chunk) {
+  if (fn == Fn::conj) return chunk.unary([](Complex a) { return std::conj(a); });
   const auto function = analytic_function<Complex>(fn);
   if (function == nullptr) refuse_function(fn);
   chunk.unary(function);
@@ -129,6 +137,7 @@ void apply_special(Fn fn, const Chunk<T>& chunk) {
     case Fn::bit_and: return chunk.binary(std::bit_and<T>());
     case Fn::bit_or: return chunk.binary(std::bit_or<T>());
     case Fn::bit_xor: return chunk.binary(std::bit_xor<T>());
+    case Fn::gcd: return chunk.binary(common_divisor<T>);
     case Fn::shift_left: return chunk.binary(shifted_left<T>);
     case Fn::shift_right: return chunk.binary(shifted_right<T>);
     default: refuse_function(fn);

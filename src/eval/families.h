@@ -34,6 +34,8 @@ Tensor compute(const op::Elementwise& op, const Call& call);
 // reduction.cpp
 Tensor compute(const op::Reduce& op, const Call& call);
 Tensor compute(const op::Scan& op, const Call& call);
+Tensor compute(const op::LogScan& op, const Call& call);
+Tensor compute(const op::Search& op, const Call& call);
 Tensor compute(const op::Argsort& op, const Call& call);
 
 // matmul.cpp

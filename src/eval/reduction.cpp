@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <numeric>
 
 #include "eval/combination.h"
@@ -89,10 +90,41 @@ Tensor compute(const op::Scan& op, const Call& call) {
   return from_lanes(lanes, op.axis, call);
 }
 
+Tensor compute(const op::LogScan& op, const Call& call) {
+  const Tensor lanes = converted_copy(with_axes_last(call.operands[0], {op.axis}), f64);
+  const int64_t length = call.shape[op.axis];
+  auto* x = lanes.data<double>();
+  for (int64_t i = 0, end = lanes.numel(); i < end; ++i) {
+    if (i % length == 0) continue;
+    // Two equal infinities have no difference.
+    const double gap = x[i] == x[i - 1] ? 0 : std::abs(x[i] - x[i - 1]);
+    x[i] = maximum(x[i], x[i - 1]) + std::log1p(std::exp(-gap));
+  }
+  return from_lanes(lanes, op.axis, call);
+}
+
+Tensor compute(const op::Search& op, const Call& call) {
+  const Tensor sorted = widened(call.operands[0]);
+  const Tensor values = widened(call.operands[1]);
+  const int64_t length = sorted.shape()[1];
+  Tensor out = call.empty_result();
+  with_wide_type(sorted.dtype(), [&]<class T>(T) {
+    for (int64_t i = 0, end = out.numel(); i < end; ++i) {
+      const T* row = sorted.data<T>() + i / call.shape[1] * length;
+      const T value = values.data<T>()[i];
+      const auto comes_first = [&](T x) {
+        return op.right ? !precedes(value, x) : precedes(x, value);
+      };
+      out.data<int64_t>()[i] = std::partition_point(row, row + length, comes_first) - row;
+    }
+  });
+  return out;
+}
+
 Tensor compute(const op::Argsort& op, const Call& call) {
   const Tensor lanes = widened(with_axes_last(call.operands[0], {op.axis}));
   const Tensor order = Tensor::empty(i64, lanes.shape());
-  const int64_t length = call.shape[op.axis];
+  const int64_t length = lanes.shape().back();
   int64_t at = 0;
   // Behind a `std::function`, the sort is compiled once and not for each type.
   std::function<bool(int64_t, int64_t)> before;
@@ -107,7 +139,9 @@ Tensor compute(const op::Argsort& op, const Call& call) {
     std::iota(positions, positions + length, int64_t{0});
     std::stable_sort(positions, positions + length, std::cref(before));
   }
-  return from_lanes(order, op.axis, call);
+  Dims kept = order.shape();
+  kept[kept.size() - 1] = call.shape[op.axis];
+  return from_lanes({i64, kept, order.strides(), order.data()}, op.axis, call);
 }
 
 }  // namespace fusee::detail::eval

@@ -17,6 +17,7 @@ namespace fusee::detail {
   ROW(neg, 1, numbers)                                                                           \
   ROW(abs, 1, reals)                                                                             \
   ROW(bit_not, 1, bits)      /* On bool, logical not. */                                         \
+  ROW(conj, 1, inexact)                                                                          \
   ROW(floor, 1, floats)                                                                          \
   ROW(ceil, 1, floats)                                                                           \
   ROW(round, 1, floats)      /* Halves go to the even neighbour. */                              \
@@ -55,6 +56,7 @@ namespace fusee::detail {
   ROW(floor_mod, 2, reals)   /* Python's `%`, with the same error. */                            \
   ROW(pow, 2, numbers)       /* A negative integer power of other than 1 and -1 is 0. */         \
   ROW(atan2, 2, floats)                                                                          \
+  ROW(gcd, 2, bits)          /* Never negative. */                                               \
   ROW(max, 2, ordered)       /* NaN if either is. */                                             \
   ROW(min, 2, ordered)       /* NaN if either is. */                                             \
   ROW(bit_and, 2, bits)                                                                          \
@@ -66,7 +68,34 @@ namespace fusee::detail {
   ROW(not_equal, 2, all)                                                                         \
   ROW(less, 2, ordered)                                                                          \
   ROW(less_equal, 2, ordered)                                                                    \
-  ROW(select, 3, all)        /* (condition, then, otherwise), where the condition is bool. */
+  ROW(select, 3, all)        /* (condition, then, otherwise), where the condition is bool. */    \
+  ROW(logb, 1, floats)       /* The exponent: floor(log2(|x|)), exactly. */                      \
+  ROW(lgamma, 1, floats)                                                                         \
+  ROW(digamma, 1, floats)                                                                        \
+  ROW(erfinv, 1, floats)                                                                         \
+  ROW(erfcx, 1, floats)      /* exp(x^2) erfc(x) */                                              \
+  ROW(ndtri, 1, floats)      /* The quantile of the standard normal distribution. */             \
+  ROW(bessel_j0, 1, floats)                                                                      \
+  ROW(bessel_j1, 1, floats)                                                                      \
+  ROW(bessel_y0, 1, floats)                                                                      \
+  ROW(bessel_y1, 1, floats)                                                                      \
+  ROW(bessel_i0e, 1, floats) /* Times exp(-|x|), as is the next. */                              \
+  ROW(bessel_i1e, 1, floats)                                                                     \
+  ROW(bessel_k0e, 1, floats) /* Times exp(x), as is the next. */                                 \
+  ROW(bessel_k1e, 1, floats)                                                                     \
+  ROW(airy_ai, 1, floats)                                                                        \
+  ROW(hypot, 2, floats)                                                                          \
+  ROW(zeta, 2, floats)       /* Hurwitz's, of (s, q). */                                         \
+  ROW(igamma, 2, floats)     /* Lower and regularised, of (a, x); the next is the upper. */      \
+  ROW(igammac, 2, floats)                                                                        \
+  ROW(chebyshev_t, 2, floats) /* From here on, polynomials of (x, degree). */                    \
+  ROW(chebyshev_u, 2, floats)                                                                    \
+  ROW(chebyshev_v, 2, floats)                                                                    \
+  ROW(chebyshev_w, 2, floats)                                                                    \
+  ROW(hermite_h, 2, floats)                                                                      \
+  ROW(hermite_he, 2, floats)                                                                     \
+  ROW(laguerre, 2, floats)                                                                       \
+  ROW(legendre, 2, floats)
 
 enum class Fn : uint8_t {
 #define FUSEE_ROW(name, operands, takes) name,
@@ -97,5 +126,8 @@ const Function& describe(Fn fn);
 std::optional<Fn> function_named(std::string_view name);
 
 constexpr bool is_comparison(Fn fn) { return fn >= Fn::equal && fn <= Fn::less_equal; }
+
+// The rare functions of floats, which have one definition that every host backend calls.
+constexpr bool is_special(Fn fn) { return fn >= Fn::logb && fn <= Fn::legendre; }
 
 }  // namespace fusee::detail

@@ -210,12 +210,28 @@ struct Scan {
   void fields(auto&& f) { f("kind", kind), f("axis", axis); }
 };
 
-// (x): the int64 positions of a stable sort, in which NaN is the largest value.
+// (x): the running log(sum(exp(x))) of floats, each element included.
+struct LogScan {
+  static constexpr std::string_view name = "log_scan";
+  int axis = 0;
+  void fields(auto&& f) { f("axis", axis); }
+};
+
+// (sorted [B, N], values [B, M]) gives int64 [B, M]: how many elements of its row are less than
+// each value, or with `right`, not greater. NaN is the largest value.
+struct Search {
+  static constexpr std::string_view name = "search";
+  bool right = false;
+  void fields(auto&& f) { f("right", right); }
+};
+
+// (x): the first `count` int64 positions of a stable sort, in which NaN is the largest value.
 struct Argsort {
   static constexpr std::string_view name = "argsort";
   int axis = 0;
   bool descending = false;
-  void fields(auto&& f) { f("axis", axis), f("descending", descending); }
+  Size count;
+  void fields(auto&& f) { f("axis", axis), f("descending", descending), f("count", count); }
 };
 
 // (a [..., M, K], b [..., K, N]), whose leading axes broadcast.
@@ -312,8 +328,8 @@ using Op =
     std::variant<op::Input, op::Constant, op::SizeValue, op::Iota, op::Reshape, op::Transpose,
                  op::Broadcast, op::Slice, op::Concat, op::Pad, op::UpdateSlice, op::Take,
                  op::Gather, op::Scatter, op::Bitcast, op::Elementwise, op::Convert, op::Reduce,
-                 op::Scan, op::Argsort, op::Matmul, op::Conv, op::Pool, op::Fft, op::Linalg,
-                 op::Softmax, op::Norm, op::Attention, op::Blend>;
+                 op::Scan, op::LogScan, op::Search, op::Argsort, op::Matmul, op::Conv, op::Pool,
+                 op::Fft, op::Linalg, op::Softmax, op::Norm, op::Attention, op::Blend>;
 
 // An operator's name, or an elementwise function's.
 std::string_view op_name(const Op& op);

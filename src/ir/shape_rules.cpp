@@ -157,10 +157,28 @@ class Rules {
     return only();
   }
 
-  Type operator()(const op::Argsort& op) {
+  Type operator()(const op::LogScan& op) {
     size(only(), op.axis);
+    takes(Takes::floats, only());
+    return only();
+  }
+
+  Type operator()(const op::Search&) {
+    count(2);
+    takes(Takes::ordered, operand(0));
+    demand(operand(0).rank() == 2, "operands must have two axes");
+    same_but_on_axis(operand(0), operand(1), 1);
+    return {i64, operand(1).shape};
+  }
+
+  Type operator()(const op::Argsort& op) {
     takes(Takes::ordered, only());
-    return {i64, only().shape};
+    natural({op.count});
+    graph_.require(less_equal(op.count, size(only(), op.axis)),
+                   "no more elements are selected than there are");
+    Type result{i64, only().shape};
+    result.shape[op.axis] = op.count;
+    return result;
   }
 
   Type operator()(const op::Matmul&) {

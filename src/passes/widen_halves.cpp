@@ -7,8 +7,8 @@ namespace {
 
 bool computes(const Node& node) {
   return node.is<op::Elementwise>() || node.is<op::Reduce>() || node.is<op::Scan>() ||
-         node.is<op::Matmul>() || node.is<op::Conv>() || node.is<op::Pool>() ||
-         is_composite(node.op);
+         node.is<op::LogScan>() || node.is<op::Matmul>() || node.is<op::Conv>() ||
+         node.is<op::Pool>() || is_composite(node.op);
 }
 
 std::optional<Value> rule(Rewriter&, const Node& node, std::span<const Value> operands) {

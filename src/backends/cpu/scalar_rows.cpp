@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #include "eval/arithmetic.h"
+#include "eval/special.h"
 
 namespace fusee::detail::cpu {
 namespace {
@@ -40,10 +41,25 @@ RowFunction integer_function(Fn fn) {
     case Fn::floor_div: return rows<T, true>([](T a, T b) { return eval::floored_quotient(a, b); });
     case Fn::fmod: return rows<T, true>([](T a, T b) { return eval::truncated_remainder(a, b); });
     case Fn::floor_mod: return rows<T, true>([](T a, T b) { return eval::floored_remainder(a, b); });
+    case Fn::gcd: return rows<T>([](T a, T b) { return eval::common_divisor<int64_t>(a, b); });
     case Fn::pow: return rows<T>([](T a, T b) { return eval::power(a, b); });
     default: return {};
   }
   // clang-format on
+}
+
+// A kernel is a plain function, so each special function needs one that names it.
+template <class T, Fn candidate = Fn::logb>
+RowFunction special_rows(Fn fn) {
+  if constexpr (!is_special(candidate)) {
+    return {};
+  } else if (fn != candidate) {
+    return special_rows<T, Fn{static_cast<uint8_t>(candidate) + 1}>(fn);
+  } else if constexpr (candidate < Fn::hypot) {
+    return rows<T>([](T a) { return eval::special_function(candidate, a, a); });
+  } else {
+    return rows<T>([](T a, T b) { return eval::special_function(candidate, a, b); });
+  }
 }
 
 // What float32 has no vector kernel for.
@@ -56,7 +72,8 @@ RowFunction rare_function(Fn fn) {
     case Fn::floor_div: return rows<T>([](T a, T b) { return eval::floored_quotient(a, b); });
     case Fn::fmod: return rows<T>([](T a, T b) { return eval::truncated_remainder(a, b); });
     case Fn::floor_mod: return rows<T>([](T a, T b) { return eval::floored_remainder(a, b); });
-    default: return {};
+    case Fn::conj: return rows<T>([](T a) { return a; });
+    default: return special_rows<T>(fn);
   }
   // clang-format on
 }

@@ -54,8 +54,9 @@ TEST(EvalReduction, NaNIsTheExtremeAndTiesKeepTheirOrder) {
   EXPECT_EQ(shown(op::Reduce{Reduction::argmax, {1}}, {x}), "1 0");
   EXPECT_EQ(shown(op::Reduce{Reduction::argmin, {1}}, {x}), "1 1");
   EXPECT_EQ(shown(op::Scan{Reduction::max, 1}, {x}), "2 nan nan nan 3 3 3 3");
-  EXPECT_EQ(shown(op::Argsort{1, false}, {x}), "2 0 1 3 1 3 0 2");
-  EXPECT_EQ(shown(op::Argsort{1, true}, {x}), "1 3 0 2 0 2 1 3");
+  EXPECT_EQ(shown(op::Argsort{1, false, 4}, {x}), "2 0 1 3 1 3 0 2");
+  EXPECT_EQ(shown(op::Argsort{1, true, 4}, {x}), "1 3 0 2 0 2 1 3");
+  EXPECT_EQ(shown(op::Argsort{1, true, 1}, {x}), "1 0");
 }
 
 TEST(EvalMatmul, BroadcastsBatchesAndTakesEmptySums) {
