@@ -175,7 +175,7 @@ void bind_model(nb::module_& module) {
   static PyMethodDef methods[] = {
       {"explain", explain, METH_NOARGS,
        "The signature, the conditions on sizes, the steps with their kernels, and the memory."},
-      {"profile", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(profile)),
+      {"profile", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(profile)),
        METH_FASTCALL | METH_KEYWORDS,
        "A table of each step's time, GFLOP/s and GB/s in a call with these arguments."},
       {"fork", fork, METH_NOARGS, "A model with the same weights and the initial state."},

@@ -45,7 +45,7 @@ void bind_tree(nb::module_& module) {
       .def("__init__", [](Formal* self, nb::str name, Tree tree, bool by_position, bool by_name,
                           bool in_example, const nb::tuple& fallback) {
         new (self) Formal{std::move(name), std::move(tree), by_position, by_name, in_example};
-        if (fallback.size() != 0) self->fallback = fallback[0];
+        if (!fallback.empty()) self->fallback = fallback[0];
       });
 }
 

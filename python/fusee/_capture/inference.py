@@ -166,7 +166,7 @@ class Inference:
             # Zeros are no valid divisor or distribution, and neither fill is a matrix to invert.
             with suppress(RuntimeError):
                 return _run(operator, arguments, _filled)
-            with suppress(torch._C._LinAlgError):
+            with suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
                 return _run(operator, arguments, partial(_filled, ones=True))
         concrete = {name: map_leaves(_at_example, value) for name, value in arguments.items()}
         return self._run_fake(operator, concrete)
