@@ -32,11 +32,20 @@ std::vector<Group> form_groups(const Graph& graph, const std::vector<bool>& comp
     return fits ? group : -1;
   };
 
+  // Whether a node could be the epilogue of an anchor that it alone reads, such as a bias.
+  const auto follows_anchor = [&](const Node& node) {
+    return std::ranges::any_of(node.inputs, [&](ValueId operand) {
+      return computed[operand] && readers[operand].size() == 1 &&
+             !graph[operand].is_elementwise() && rules.anchors(operand);
+    });
+  };
+
   for (ValueId value = graph.size(); value-- > 0;) {
     if (!computed[value]) continue;
     const Node& node = graph[value];
     const bool fuses = node.is_elementwise() && rules.fuses(value);
     int group = readers_group(value);
+    if (fuses && group >= 0 && anchors[group] >= 0 && follows_anchor(node)) group = -1;
     if (!fuses && group >= 0 && anchors[group] < 0 && rules.anchors(value) &&
         graph[groups[group].nodes[0]].type.dtype == node.type.dtype) {
       anchors[group] = value;

@@ -19,20 +19,27 @@ Shape permute(const Shape& shape, const Axes& order) {
   return result;
 }
 
+// Whether a value is a product, or its bias. An epilogue has to keep the product's layout.
+bool ends_product(Value x) {
+  return (x.node().is(Fn::add) ? x.operand(0) : x).node().is<op::Matmul>();
+}
+
 // The transpose that decides a node's layout: that of the first operand that varies and is as
 // large as the result. The other operands are then read through the inverse, which is free.
 std::optional<Axes> leading_order(Rewriter& out, const Node& node,
                                   std::span<const Value> operands) {
   if (!node.is_elementwise() && !node.is<op::Concat>()) operands = operands.first(1);
+  std::optional<Axes> order;
   for (Value operand : operands) {
     if (out.is_constant(operand)) continue;
     if (node.is_elementwise() && operand.node().type.shape != node.type.shape) continue;
-    const auto* transposed = operand.node().as<op::Transpose>();
-    if (transposed != nullptr) return transposed->order;
-    // A product's result can take the node as its epilogue only in its own layout.
-    if (operand.node().is<op::Matmul>() || node.is<op::Concat>()) return std::nullopt;
+    if (const auto* transposed = operand.node().as<op::Transpose>()) {
+      if (!order) order = transposed->order;
+    } else if (node.is<op::Concat>() || ends_product(operand)) {
+      return std::nullopt;
+    }
   }
-  return std::nullopt;
+  return order;
 }
 
 // The operator that does to untransposed operands what the node does to transposed ones.
