@@ -324,12 +324,25 @@ struct Blend {
 
 }  // namespace op
 
-using Op =
+using AnyOp =
     std::variant<op::Input, op::Constant, op::SizeValue, op::Iota, op::Reshape, op::Transpose,
                  op::Broadcast, op::Slice, op::Concat, op::Pad, op::UpdateSlice, op::Take,
                  op::Gather, op::Scatter, op::Bitcast, op::Elementwise, op::Convert, op::Reduce,
                  op::Scan, op::LogScan, op::Search, op::Argsort, op::Matmul, op::Conv, op::Pool,
                  op::Fft, op::Linalg, op::Softmax, op::Norm, op::Attention, op::Blend>;
+
+// Copying so large a variant takes seconds to compile, so it is compiled once, in ops.cpp.
+struct Op : AnyOp {
+  template <class T>
+    requires requires { T::name; }
+  Op(T which) : AnyOp(std::in_place_type<T>, std::move(which)) {}  // NOLINT(*-explicit-*)
+  Op();
+  Op(const Op& other);
+  Op(Op&& other) noexcept;
+  Op& operator=(const Op& other);
+  Op& operator=(Op&& other) noexcept;
+  ~Op();
+};
 
 // An operator's name, or an elementwise function's.
 std::string_view op_name(const Op& op);

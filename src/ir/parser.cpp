@@ -16,8 +16,8 @@ std::optional<Op> op_named(std::string_view name, std::index_sequence<Index...>)
   if (const std::optional<Fn> fn = function_named(name)) return op::Elementwise{*fn};
   std::optional<Op> op;
   if (name == op::Elementwise::name) return op;
-  ((std::variant_alternative_t<Index, Op>::name == name
-        ? void(op.emplace(std::in_place_index<Index>))
+  ((std::variant_alternative_t<Index, AnyOp>::name == name
+        ? void(op.emplace(std::variant_alternative_t<Index, AnyOp>{}))
         : void()),
    ...);
   return op;
@@ -78,7 +78,7 @@ class Parser {
     const std::string_view label = in_.name();
     in_.expect("=");
     const std::string_view name = in_.name();
-    std::optional<Op> op = op_named(name, std::make_index_sequence<std::variant_size_v<Op>>());
+    std::optional<Op> op = op_named(name, std::make_index_sequence<std::variant_size_v<AnyOp>>());
     if (!op) in_.fail(cat("no operator is named ", name));
     std::vector<ValueId> operands;
     list("(", ")", [&] { operands.push_back(operand()); });
