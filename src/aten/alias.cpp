@@ -1,9 +1,17 @@
 #include "aten/alias.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "fusee/error.h"
 
 namespace fusee::detail::aten {
 namespace {
+
+thread_local Journal* innermost = nullptr;
+
+// Advances when a journal starts or ends, which is when values may go out of scope.
+thread_local int64_t now = 0;
 
 // `base` with the elements that `take` picked replaced.
 Value put_back(const op::Take& take, Value base, Value indices, Value picked) {
@@ -41,7 +49,34 @@ Value undo(Value view, Value base, Value updated) {
 
 }  // namespace
 
-Alias::Alias(Value value) : memory_(std::make_shared<Memory>(Memory{value})), latest_(value) {}
+Alias::Alias(Value value)
+    : memory_(std::make_shared<Memory>(Memory{.value = value, .made_at = now})) {}
+
+bool Alias::is_outer() const {
+  return innermost != nullptr && memory_->made_at < innermost->started_at_;
+}
+
+std::vector<Alias> Alias::sharers() const {
+  std::vector<Alias> bases = {Alias(memory_)};
+  for (const std::weak_ptr<Memory>& sharer : memory_->sharers) {
+    if (!sharer.expired()) bases.push_back(Alias(sharer.lock()));
+  }
+  return bases;
+}
+
+void Alias::may_share_with(const Alias& other) const {
+  for (const Alias& base : other.sharers()) {
+    if (std::ranges::count(sharers(), base.memory_, &Alias::memory_) > 0) continue;
+    memory_->sharers.emplace_back(base.memory_);
+    base.memory_->sharers.emplace_back(memory_);
+  }
+}
+
+void Alias::make_unknown() const {
+  Journal::note(memory_);
+  memory_->unknown = true;
+  ++memory_->writes;
+}
 
 Alias Alias::view(Value result) const {
   const ValueId source = read().id;
@@ -55,7 +90,12 @@ Alias Alias::view(Value result) const {
 }
 
 std::vector<Value> Alias::replay() const {
-  Graph& graph = *latest_.graph;
+  if (memory_->unknown) {
+    throw UnsupportedError(
+        "a write to a tensor that, after a branch or a loop, may or may not share memory with "
+        "another that is still in use; clone one of them");
+  }
+  Graph& graph = *memory_->value.graph;
   std::vector<Value> values = {memory_->value};
   for (ValueId step : chain_) {
     std::vector<ValueId> operands = graph[step].inputs;
@@ -66,9 +106,10 @@ std::vector<Value> Alias::replay() const {
 }
 
 Value Alias::read() const {
-  if (latest_writes_ != memory_->writes) {
+  if (latest_writes_ != memory_->writes || latest_at_ != now) {
     latest_ = replay().back();
     latest_writes_ = memory_->writes;
+    latest_at_ = now;
   }
   return latest_;
 }
@@ -79,6 +120,10 @@ void Alias::write(Value value) const {
   for (size_t step = chain_.size(); step-- > 0;) {
     updated = undo({value.graph, chain_[step]}, before[step], updated);
   }
+  for (const std::weak_ptr<Memory>& sharer : memory_->sharers) {
+    if (!sharer.expired()) Alias(sharer.lock()).make_unknown();
+  }
+  Journal::note(memory_);
   memory_->value = updated;
   ++memory_->writes;
   // Through a view that picks an element twice, what is read back is not what was written.
@@ -86,6 +131,33 @@ void Alias::write(Value value) const {
   if (std::ranges::none_of(chain_, picks)) {
     latest_ = value;
     latest_writes_ = memory_->writes;
+    latest_at_ = now;
+  }
+}
+
+Journal::Journal() : outer_(std::exchange(innermost, this)), started_at_(++now) {}
+
+Journal::~Journal() {
+  for (const auto& [memory, was] : before_) {
+    memory->value = was.value;
+    memory->writes = was.writes;
+    memory->unknown = was.unknown;
+  }
+  innermost = outer_;
+  ++now;
+}
+
+std::vector<Alias> Journal::written() const {
+  std::vector<Alias> bases;
+  for (const auto& [memory, was] : before_) bases.push_back(Alias(memory));
+  return bases;
+}
+
+void Journal::note(const std::shared_ptr<Alias::Memory>& memory) {
+  if (innermost == nullptr || memory->made_at >= innermost->started_at_) return;
+  const auto is_it = [&](const auto& entry) { return entry.first == memory; };
+  if (std::ranges::none_of(innermost->before_, is_it)) {
+    innermost->before_.emplace_back(memory, *memory);
   }
 }
 

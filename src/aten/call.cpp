@@ -2,6 +2,7 @@
 
 #include "core/element.h"
 #include "fusee/error.h"
+#include "ir/control.h"
 
 namespace fusee::detail::aten {
 
@@ -46,6 +47,10 @@ Operand Arg::operand() const {
 Size Arg::size() const {
   if (holds<bool>()) return get<bool>("");
   if (holds<Expression>()) return scope_->size(get<Expression>("").text);
+  if (holds<TraceId>() && alias().read().numel() == 1) {
+    const Value value = alias().read();
+    if (is_integer(value.dtype()) || value.dtype() == boolean) return size_from(value);
+  }
   return get<int64_t>("an integer");
 }
 

@@ -1,12 +1,21 @@
 #include "aten/scope.h"
 
+#include <algorithm>
+#include <cctype>
+
 #include "core/size_parser.h"
 #include "fusee/error.h"
 
 namespace fusee::detail::aten {
 
 void Scope::declare(const TraceSymbol& symbol) {
-  symbols_.emplace(symbol.name, graph_.add_symbol({symbol.range, symbol.scalar_input}));
+  symbols_.emplace(symbol.name, graph_->add_symbol({symbol.range, symbol.scalar_input}));
+}
+
+void Scope::name(const std::string& text, const Size& size) {
+  const auto in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  const bool is_name = !text.empty() && text[0] > '9' && std::ranges::all_of(text, in_name);
+  if (is_name) symbols_.emplace(text, size);
 }
 
 Size Scope::size(const std::string& expression) const {

@@ -15,11 +15,13 @@ class Scope {
     bool is_number = false;
   };
 
-  explicit Scope(Graph& graph) : graph_(graph) {}
+  explicit Scope(Graph& graph) : graph_(&graph) {}
 
-  Graph& graph() const { return graph_; }
+  Graph& graph() const { return *graph_; }
 
   void declare(const TraceSymbol& symbol);
+  // Lets expressions know a size by a name, unless the text is no name or already means something.
+  void name(const std::string& text, const Size& size);
   Size size(const std::string& expression) const;
   Type type(const TraceType& type) const;
 
@@ -27,7 +29,7 @@ class Scope {
   const Entry& operator[](int id) const;
 
  private:
-  Graph& graph_;
+  Graph* graph_;
   std::unordered_map<std::string, Size> symbols_;
   mutable std::unordered_map<std::string, Size> parsed_;
   std::unordered_map<int, Entry> entries_;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "aten/lower_control.h"
 #include "fusee/error.h"
 
 namespace fusee::detail::aten {
@@ -55,7 +56,7 @@ std::optional<Table::Match> Table::find(std::string_view op, std::string_view ov
 }
 
 bool is_supported(std::string_view op, std::string_view overload) {
-  return Table::instance().find(op, overload).has_value();
+  return is_control_call(op) || Table::instance().find(op, overload).has_value();
 }
 
 }  // namespace fusee::detail::aten

@@ -44,17 +44,36 @@ struct TraceResult {
   bool aliases = false;
 };
 
+struct TraceCall;
+
+struct TraceBlock {
+  std::vector<TraceResult> parameters;
+  std::vector<TraceCall> calls;  // They may read and write the tensors around the block.
+  std::vector<Argument> outputs;
+};
+
 // `op` is an ATen name without its namespace, such as "add_", and `overload` is such as "Tensor".
 //
 // Python's arithmetic on run-time floats has the names "number.float", "number.add",
 // "number.sub", "number.mul", "number.truediv", "number.pow", "number.neg" and "number.sqrt", with
 // arguments "a" and "b". Its results promote as Python numbers do, not as tensors.
+//
+// A size in a result's type that is a name with no meaning yet comes to mean the size that
+// lowering finds. That, and these calls, bring in what depends on data:
+//   "control.name"   gives the integer "a" the "name" by which expressions know it.
+//   "control.check"  refuses a call with the "message" unless the "condition" holds.
+//   "control.if"     gives the outputs of its first block if the "condition" holds, or else those
+//                    of its second.
+//   "control.while"  starts from the list "initial", and while the output of its first block is
+//                    true, goes on with the outputs of its second. Outputs beyond those are joined
+//                    along their first axis over the rounds, and are the last results.
 struct TraceCall {
   std::string op;
   std::string overload;
   std::vector<std::pair<std::string, Argument>> arguments;  // All of the schema's, by name.
   std::vector<TraceResult> results;                         // Lists and tuples are flattened.
   Origin origin;
+  std::vector<TraceBlock> blocks;
 };
 
 // Each symbol has to be a size of an input (or that size times and plus constants), or else the

@@ -28,6 +28,13 @@ Tensor compute(const op::Take& op, const Call& call);
 Tensor compute(const op::Gather& op, const Call& call);
 Tensor compute(const op::Scatter& op, const Call& call);
 
+// selection.cpp
+Tensor compute(const op::Count& op, const Call& call);
+Tensor compute(const op::Repeat& op, const Call& call);
+
+// random.cpp
+Tensor compute(const op::Random& op, const Call& call);
+
 // elementwise.cpp
 Tensor compute(const op::Elementwise& op, const Call& call);
 

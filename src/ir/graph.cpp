@@ -1,5 +1,7 @@
 #include "ir/graph.h"
 
+#include <algorithm>
+
 #include "fusee/error.h"
 #include "ir/shape_rules.h"
 
@@ -12,6 +14,24 @@ std::string_view op_name(const Op& op) {
     return describe(elementwise->fn).name;
   }
   return std::visit([](const auto& which) { return which.name; }, op);
+}
+
+bool is_control(const Op& op) {
+  return std::visit([]<class T>(const T&) { return std::is_base_of_v<op::Control, T>; }, op);
+}
+
+std::vector<int> symbols_of(const Op& op) {
+  std::vector<int> symbols;
+  const auto add_all = [&](const Shape& shape) {
+    for (const Size& size : shape) size.collect_symbols(symbols);
+  };
+  const auto look = [&]<class T>(std::string_view, const T& attribute) {
+    if constexpr (std::is_same_v<T, Size>) attribute.collect_symbols(symbols);
+    if constexpr (std::is_same_v<T, Shape>) add_all(attribute);
+    if constexpr (std::is_same_v<T, Type>) add_all(attribute.shape);
+  };
+  std::visit([&](auto which) { which.fields(look); }, op);
+  return symbols;
 }
 
 std::string located(const OriginPtr& origin) {
@@ -31,20 +51,40 @@ ValueId Graph::add(Op op, std::vector<ValueId> inputs) {
     if (operand < 0 || operand >= size()) {
       throw Error(cat(op_name(op), " reads a value that its graph does not define before it"));
     }
+    if (!nodes_[operand].in_scope) throw Error(cat(op_name(op), " reads a value out of its scope"));
   }
   Type type = infer_type(*this, op, inputs);
   if (type.shape.size() > max_rank) {
     throw UnsupportedError(cat("a tensor may have at most ", max_rank, " dimensions"));
   }
-  if (std::holds_alternative<op::Input>(op)) inputs_.push_back(size());
-  nodes_.push_back({std::move(op), std::move(inputs), std::move(type), origin_});
+  Node node{std::move(op), std::move(inputs), std::move(type), origin_};
+  nest(node);
+  node.in_scope = !is_control(node.op) || node.is<op::Receive>() || node.is<op::Seed>();
+  if (node.is<op::Input>()) inputs_.push_back(size());
+  nodes_.push_back(std::move(node));
   return size() - 1;
 }
 
 void Graph::require(const Size& condition, std::string_view reason) {
   if (condition == 0) throw Error(cat("it must hold that ", reason));
-  if (condition.is_constant() || !required_.insert(condition.text()).second) return;
-  checks_.push_back({condition, std::string(reason), origin_});
+  if (condition.is_constant()) return;
+  std::string text = condition.text();
+  if (required_.contains(text)) return;
+  std::vector<int> used;
+  condition.collect_symbols(used);
+  const auto from_data = [&](size_t i) { return i < symbols_.size() && symbols_[i].from_data; };
+  if (open_.empty() && std::ranges::none_of(used, from_data)) {
+    required_.insert(std::move(text));
+    checks_.push_back({condition, std::string(reason), origin_});
+  } else if (std::ranges::find(late_required_, condition) == late_required_.end()) {
+    late_required_.push_back(condition);
+    late_checks_.push_back({condition, std::string(reason), origin_, size()});
+  }
+}
+
+bool Graph::is_straight() const {
+  return late_checks_.empty() &&
+         std::ranges::none_of(nodes_, [](const Node& node) { return is_control(node.op); });
 }
 
 void Graph::drop_unused_nodes() {
@@ -52,19 +92,22 @@ void Graph::drop_unused_nodes() {
   for (ValueId value : outputs_) used[value] = true;
   for (ValueId value : inputs_) used[value] = true;
   for (ValueId value = size(); value-- > 0;) {
+    if (is_control(nodes_[value].op)) used[value] = true;
     if (!used[value]) continue;
     for (ValueId operand : nodes_[value].inputs) used[operand] = true;
   }
 
-  std::vector<ValueId> renumbered(nodes_.size(), -1);
+  std::vector<ValueId> renumbered(nodes_.size() + 1);
   std::vector<Node> kept;
   for (ValueId value = 0; value < size(); ++value) {
-    if (!used[value]) continue;
     renumbered[value] = static_cast<ValueId>(kept.size());
+    if (!used[value]) continue;
     kept.push_back(std::move(nodes_[value]));
     for (ValueId& operand : kept.back().inputs) operand = renumbered[operand];
   }
   nodes_ = std::move(kept);
+  renumbered.back() = size();
+  for (Check& check : late_checks_) check.before = renumbered[check.before];
   for (ValueId& value : inputs_) value = renumbered[value];
   for (ValueId& value : outputs_) value = renumbered[value];
 }

@@ -28,6 +28,7 @@ struct Node {
   std::vector<ValueId> inputs;
   Type type;
   OriginPtr origin;
+  bool in_scope = true;  // Whether a node that is added now may read it.
 
   template <class T>
   const T* as() const {
@@ -49,14 +50,19 @@ struct Check {
   Size condition;
   std::string reason;
   OriginPtr origin;
+  ValueId before = 0;  // The node before which a late check is tested.
 };
 
 // An integer that is known only at a call. It takes its value from an input's shape or, if
-// `scalar_input` is set, from the one element of that input.
+// `scalar_input` is set, from the one element of that input. One that is `from_data` gets it
+// from a `bind` or a `receive` instead.
 struct Symbol {
   Range range;
   int scalar_input = -1;
+  bool from_data = false;
 };
+
+inline constexpr size_t deepest_nesting = 64;
 
 // Nodes in an order in which they can run. A graph is well typed by construction: `add` applies
 // the operator's shape rule, and what the rule cannot prove of the sizes becomes a check.
@@ -75,10 +81,10 @@ class Graph {
   // Sets the origin of the nodes and checks that are added from now on.
   void set_origin(OriginPtr origin) { origin_ = std::move(origin); }
 
-  // Drops the nodes, other than inputs, that no output needs, and renumbers the rest.
+  // Drops the nodes, other than inputs and control, that no output needs, and renumbers the rest.
   void drop_unused_nodes();
 
-  // A graph with these symbols and checks and no nodes, for a pass to fill.
+  // A graph with these symbols and checks, and no nodes or late checks, for a pass to fill.
   Graph without_nodes() const;
 
   int size() const { return static_cast<int>(nodes_.size()); }
@@ -88,16 +94,39 @@ class Graph {
   const std::vector<Symbol>& symbols() const { return symbols_; }
   const std::vector<Check>& checks() const { return checks_; }
 
+  // The checks that lie in a block or hold a symbol from data, and so are tested when reached.
+  const std::vector<Check>& late_checks() const { return late_checks_; }
+
+  // Whether it has no control and no late check. Backends are given no other graphs.
+  bool is_straight() const;
+
+  // Whether every block has ended and every value that one hands on has been received.
+  bool is_complete() const { return open_.empty() && to_receive_.empty(); }
+
   // For each value, the nodes that read it, once for each read. An output counts as reader -1.
   std::vector<std::vector<ValueId>> readers() const;
 
  private:
+  struct OpenBlock {
+    ValueId start;      // Its `if`, `else`, `loop` or `while`.
+    ValueId handed;     // The `else` or `loop` whose operands those of the `end` must match.
+    size_t late_known;  // The size of `late_required_` at its start.
+  };
+
+  // Throws `Error` unless the node may come next, and follows the block that it starts or ends.
+  void nest(const Node& node);
+  void leave_block();
+
   std::vector<Node> nodes_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
   std::vector<Symbol> symbols_;
   std::vector<Check> checks_;
+  std::vector<Check> late_checks_;
   std::unordered_set<std::string> required_;
+  std::vector<Size> late_required_;
+  std::vector<OpenBlock> open_;
+  std::vector<ValueId> to_receive_;  // The last comes first.
   OriginPtr origin_;
 };
 

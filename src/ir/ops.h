@@ -177,6 +177,29 @@ struct Bitcast {
   void fields(auto&& f) { f("dtype", dtype); }
 };
 
+// (x), of bool: how many elements are true, as a 0-d int64.
+struct Count {
+  static constexpr std::string_view name = "count";
+  void fields(auto&&) {}
+};
+
+// (counts [n]), of bool or int64: each position 0, 1, ... as many times as its count says. Counts
+// that are negative, or whose sum is not `length`, are an `InputError`.
+struct Repeat {
+  static constexpr std::string_view name = "repeat";
+  Size length;
+  void fields(auto&& f) { f("length", length); }
+};
+
+// (seed), a 0-d int64: random int64 bits, or float32 or float64 that are uniform in [0, 1). Each
+// element follows from the seed and its position alone.
+struct Random {
+  static constexpr std::string_view name = "random";
+  DType dtype = f32;
+  Shape shape;
+  void fields(auto&& f) { f("dtype", dtype), f("shape", shape); }
+};
+
 // ---- Arithmetic.
 
 // A row of functions.h, under whose name it appears in text.
@@ -322,6 +345,68 @@ struct Blend {
   void fields(auto&& f) { f("axis", axis); }
 };
 
+// ---- Control. The runtime performs these itself and gives backends what lies between them. They
+// are never dropped, merged or moved. Blocks are runs of nodes, and read the values before them:
+//
+//   if(condition) ... else(values) ... end(values), a receive for each value
+//   loop(initial), a receive for each ... while(condition) ... end(next, collected), a receive for
+//   each collected value
+//
+// What a branch or a body defines is out of scope after it. What stands between `loop` and `while`
+// stays in scope, with the values of the last test. Conditions are 0-d bool.
+
+struct Control {
+  void fields(auto&&) {}
+};
+
+// A 0-d int64 that is new each time that it is reached.
+struct Seed : Control {
+  static constexpr std::string_view name = "seed";
+};
+
+// (condition): an `InputError` unless it is true.
+struct Assert : Control {
+  static constexpr std::string_view name = "assert";
+  std::string message;
+  void fields(auto&& f) { f("message", message); }
+};
+
+// (x), a 0-d int64, gives a symbol its value. One outside the symbol's range is an `InputError`.
+struct Bind : Control {
+  static constexpr std::string_view name = "bind";
+  Size symbol;
+  void fields(auto&& f) { f("symbol", symbol); }
+};
+
+struct If : Control {
+  static constexpr std::string_view name = "if";
+};
+
+struct Else : Control {
+  static constexpr std::string_view name = "else";
+};
+
+struct Loop : Control {
+  static constexpr std::string_view name = "loop";
+};
+
+struct While : Control {
+  static constexpr std::string_view name = "while";
+};
+
+// A loop's collected values are joined along their first axis, over all its rounds.
+struct End : Control {
+  static constexpr std::string_view name = "end";
+};
+
+// The next of the values that the `loop` or `end` before it hands on. A size that is a symbol from
+// data with no value yet gives it one. Any other size that differs is an `InputError`.
+struct Receive : Control {
+  static constexpr std::string_view name = "receive";
+  Type type;
+  void fields(auto&& f) { f("type", type); }
+};
+
 }  // namespace op
 
 using AnyOp =
@@ -329,7 +414,9 @@ using AnyOp =
                  op::Broadcast, op::Slice, op::Concat, op::Pad, op::UpdateSlice, op::Take,
                  op::Gather, op::Scatter, op::Bitcast, op::Elementwise, op::Convert, op::Reduce,
                  op::Scan, op::LogScan, op::Search, op::Argsort, op::Matmul, op::Conv, op::Pool,
-                 op::Fft, op::Linalg, op::Softmax, op::Norm, op::Attention, op::Blend>;
+                 op::Fft, op::Linalg, op::Softmax, op::Norm, op::Attention, op::Blend, op::Count,
+                 op::Repeat, op::Random, op::Seed, op::Assert, op::Bind, op::If, op::Else, op::Loop,
+                 op::While, op::End, op::Receive>;
 
 // Copying so large a variant takes seconds to compile, so it is compiled once, in ops.cpp.
 struct Op : AnyOp {
@@ -346,5 +433,10 @@ struct Op : AnyOp {
 
 // An operator's name, or an elementwise function's.
 std::string_view op_name(const Op& op);
+
+bool is_control(const Op& op);
+
+// The symbols that an operator's attributes hold, some perhaps more than once.
+std::vector<int> symbols_of(const Op& op);
 
 }  // namespace fusee::detail

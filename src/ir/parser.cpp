@@ -30,8 +30,7 @@ class Parser {
   Graph parse() {
     try {
       while (in_.accept("symbol")) symbol();
-      while (in_.accept("check")) check();
-      while (!in_.accept("return")) node();
+      while (!in_.accept("return")) in_.accept("check") ? check() : node();
       if (!in_.at_end()) {
         do graph_.add_output(operand());
         while (in_.accept(","));
@@ -61,6 +60,7 @@ class Parser {
     if (in_.accept("from")) read(symbol.range.min);
     if (in_.accept("to")) read(symbol.range.max);
     if (in_.accept("of")) read(symbol.scalar_input);
+    symbol.from_data = in_.accept("late");
     if (symbol.range.min > symbol.range.max) in_.fail("a symbol's range is empty");
     if (!symbols_.emplace(name, graph_.add_symbol(symbol)).second) in_.fail("a name is repeated");
   }

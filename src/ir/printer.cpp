@@ -80,6 +80,7 @@ std::string symbol_line(size_t index, const Symbol& symbol) {
   if (symbol.range.min != 0) out += cat(" from ", symbol.range.min);
   if (symbol.range.max != Range::highest) out += cat(" to ", symbol.range.max);
   if (symbol.scalar_input >= 0) out += cat(" of ", symbol.scalar_input);
+  if (symbol.from_data) out += " late";
   return out + '\n';
 }
 
@@ -103,16 +104,29 @@ std::string print_graph(const Graph& graph, const PrintOptions& options) {
 
   std::string out;
   for (size_t i = 0; i < graph.symbols().size(); ++i) out += symbol_line(i, graph.symbols()[i]);
-  for (const Check& check : graph.checks()) {
-    out += cat("check ", check.condition, ' ', quote(check.reason), line_end(check.origin));
-  }
+  std::string indent;
+  const auto print_check = [&](const Check& check) {
+    out += cat(indent, "check ", check.condition, ' ', quote(check.reason), line_end(check.origin));
+  };
+  std::ranges::for_each(graph.checks(), print_check);
+  auto late = graph.late_checks().begin();
+  const auto print_checks_before = [&](ValueId value) {
+    for (; late != graph.late_checks().end() && late->before == value; ++late) print_check(*late);
+  };
   for (ValueId value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
-    out += cat('%', value, " = ", op_name(node.op), '(', value_list(node.inputs), ')',
+    print_checks_before(value);
+    const bool divides = node.is<op::Else>() || node.is<op::While>();
+    if (divides || node.is<op::End>()) indent.resize(indent.size() - 2);
+    out += cat(indent, '%', value, " = ", op_name(node.op), '(', value_list(node.inputs), ')',
                attributes(node.op, name_weight));
-    if (!node.is<op::Input>() && !node.is<op::Constant>()) out += cat(" : ", node.type);
+    if (!node.is<op::Input>() && !node.is<op::Constant>() && !is_control(node.op)) {
+      out += cat(" : ", node.type);
+    }
     out += line_end(node.origin);
+    if (divides || node.is<op::If>() || node.is<op::Loop>()) indent += "  ";
   }
+  print_checks_before(graph.size());
   return cat(out, "return ", value_list(graph.outputs()), '\n');
 }
 

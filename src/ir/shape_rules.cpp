@@ -119,6 +119,42 @@ class Rules {
     return result;
   }
 
+  Type operator()(const op::Count&) {
+    demand(only().dtype == boolean, "it takes bool");
+    return {i64, {}};
+  }
+
+  Type operator()(const op::Repeat& op) {
+    demand(only().rank() == 1 && (only().dtype == boolean || only().dtype == i64),
+           "it takes one axis of bool or int64");
+    natural({op.length});
+    return {i64, {op.length}};
+  }
+
+  Type operator()(const op::Random& op) {
+    demand(only() == Type{i64, {}}, "the seed must be a 0-d int64");
+    demand(op.dtype == i64 || op.dtype == f32 || op.dtype == f64, "it has no such dtype");
+    natural(op.shape);
+    return {op.dtype, op.shape};
+  }
+
+  Type operator()(const op::Seed&) { return source(i64, {}); }
+  Type operator()(const op::Assert&) { return condition(); }
+  Type operator()(const op::If&) { return condition(); }
+  Type operator()(const op::While&) { return condition(); }
+  Type operator()(const op::Control&) { return {boolean, {}}; }
+
+  Type operator()(const op::Bind&) {
+    demand(only() == Type{i64, {}}, "it takes a 0-d int64");
+    return only();
+  }
+
+  // The runtime compares the sizes with those of the tensor that comes.
+  Type operator()(const op::Receive& op) {
+    count(0);
+    return op.type;
+  }
+
   Type operator()(const op::Elementwise& op) {
     count(describe(op.fn).operands);
     const size_t first = op.fn == Fn::select ? 1 : 0;
@@ -336,6 +372,10 @@ class Rules {
   const Type& only() const {
     count(1);
     return operand(0);
+  }
+  const Type& condition() const {
+    demand(only() == Type{boolean, {}}, "the condition must be a 0-d bool");
+    return only();
   }
   const Type& indices() const {
     demand(operand(1).dtype == i64, "indices must be int64");

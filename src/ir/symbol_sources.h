@@ -13,8 +13,13 @@ struct SymbolSource {
   int64_t offset = 0;
 };
 
-// One for each symbol. Throws `Error` if a symbol that can take several values has none.
+// One for each symbol. Throws `Error` if a symbol that can take several values has none,
+// unless it is from data.
 std::vector<SymbolSource> symbol_sources(const Graph& graph);
+
+// For each node, the axes of a `receive` that give a symbol its value. Throws `Error` unless every
+// symbol is declared, and each one from data gets one value and is used only in its scope.
+std::vector<Axes> binding_axes(const Graph& graph);
 
 // A size or a condition in terms of the arguments, such as `x.shape[1] % 2 == 0`.
 std::string in_users_terms(const Graph& graph, const Size& size);

@@ -9,7 +9,8 @@
 //   %2 = mul(%0, %1) : float32[s0, 3] at "model.py:12" in "scale"
 //   return %2
 //
-// A type after a colon may be left out, and is verified if it is there.
+// A type after a colon may be left out, and is verified if it is there. A symbol from data is
+// marked `late`, and a late check stands among the nodes.
 
 #include "ir/graph.h"
 

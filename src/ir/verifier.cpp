@@ -8,28 +8,6 @@
 namespace fusee::detail {
 namespace {
 
-void verify_symbols(const Graph& graph, const Size& size) {
-  std::vector<int> used;
-  size.collect_symbols(used);
-  for (int symbol : used) {
-    if (symbol < 0 || symbol >= std::ssize(graph.symbols())) {
-      throw Error(cat("symbol s", symbol, " is not declared"));
-    }
-  }
-}
-
-// Visits the sizes among an operator's attributes.
-struct AttributeVerifier {
-  const Graph& graph;
-
-  void operator()(std::string_view, const Size& size) const { verify_symbols(graph, size); }
-  void operator()(std::string_view, const Shape& shape) const {
-    for (const Size& size : shape) verify_symbols(graph, size);
-  }
-  void operator()(std::string_view name, const Type& type) const { (*this)(name, type.shape); }
-  void operator()(std::string_view, const auto&) const {}
-};
-
 void verify_variant(const Program& program, const Method& method, const Variant& variant) {
   const Graph& graph = variant.graph;
   verify(graph);
@@ -61,13 +39,12 @@ void verify_variant(const Program& program, const Method& method, const Variant&
 
 // `Graph::add` has already checked the order and the types of the nodes.
 void verify(const Graph& graph) {
-  for (ValueId value = 0; value < graph.size(); ++value) {
-    Op op = graph[value].op;
-    std::visit([&](auto& which) { which.fields(AttributeVerifier{graph}); }, op);
-  }
-  for (const Check& check : graph.checks()) verify_symbols(graph, check.condition);
+  if (!graph.is_complete()) throw Error("a block is not finished");
+  binding_axes(graph);
   for (ValueId output : graph.outputs()) {
-    if (output < 0 || output >= graph.size()) throw Error("an output is not a value of the graph");
+    if (output < 0 || output >= graph.size() || !graph[output].in_scope) {
+      throw Error("an output is not a value of the graph");
+    }
   }
   symbol_sources(graph);
 }

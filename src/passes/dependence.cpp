@@ -5,7 +5,7 @@
 namespace fusee::detail {
 
 bool ignores_the_call(const Node& node) {
-  if (node.is<op::Input>()) return false;
+  if (node.is<op::Input>() || is_control(node.op)) return false;
   bool fixed = true;
   Op op = node.op;
   const auto look = [&]<class T>(std::string_view, const T& attribute) {

@@ -9,14 +9,22 @@ Graph Rewriter::run(const Graph& source, const Rule& rule) {
   Rewriter rewriter(source);
   Graph& target = rewriter.target_;
   const auto readers = source.readers();
+  auto late = source.late_checks().begin();
+  const auto copy_checks_before = [&](ValueId value) {
+    for (; late != source.late_checks().end() && late->before == value; ++late) {
+      target.set_origin(late->origin);
+      target.require(late->condition, late->reason);
+    }
+  };
   for (ValueId value = 0; value < source.size(); ++value) {
+    copy_checks_before(value);
     const Node& node = source[value];
     rewriter.current_ = value;
     target.set_origin(node.origin);
     std::vector<Value> operands;
     for (ValueId operand : node.inputs) operands.push_back(rewriter.replacement(operand));
     std::optional<Value> result;
-    if (!node.is<op::Input>()) result = rule(rewriter, node, operands);
+    if (!node.is<op::Input>() && !is_control(node.op)) result = rule(rewriter, node, operands);
     if (!result)
       result = operands.empty() ? Value{&target, target.add(node.op)} : emit(node.op, operands);
     if (result->dtype() != node.type.dtype || result->rank() != node.type.rank()) {
@@ -27,6 +35,7 @@ Graph Rewriter::run(const Graph& source, const Rule& rule) {
     rewriter.replacements_.push_back(id);
     rewriter.reads_[id] += readers[value].size();
   }
+  copy_checks_before(source.size());
   for (ValueId output : source.outputs()) target.add_output(rewriter.replacements_[output]);
   target.drop_unused_nodes();
   return std::move(target);

@@ -8,7 +8,7 @@
 namespace fusee::detail {
 
 // A copy of a graph in the making. A pass is a rule that is shown each node, in order, and may
-// build something else in its place.
+// build something else in its place. Control is copied as it is.
 class Rewriter {
  public:
   // Gives the node's replacement, of the same shape and dtype, or nothing to keep the node.

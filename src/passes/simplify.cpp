@@ -95,12 +95,14 @@ class Simplifier {
     std::vector<ValueId> ids;
     for (Value operand : operands) ids.push_back(operand.id);
     const std::string key = cat(op_key(op), '(', join(ids));
-    if (const auto found = seen_.find(key); found != seen_.end()) return {&graph, found->second};
+    if (const auto found = seen_.find(key); found != seen_.end() && graph[found->second].in_scope) {
+      return {&graph, found->second};
+    }
     Value result{&graph, graph.add(op, std::move(ids))};
     if (std::optional<Tensor> folded = fold(result)) {
       result = add(graph, op::Constant{std::move(*folded)}, {});
     }
-    seen_.emplace(key, result.id);
+    seen_[key] = result.id;
     return result;
   }
 

@@ -1,11 +1,14 @@
 #include "runtime/session.h"
 
 #include <chrono>
+#include <random>
 
 #include "core/strides.h"
 #include "eval/eval.h"
+#include "eval/random.h"
 #include "fusee/error.h"
 #include "runtime/admission.h"
+#include "runtime/flow_executable.h"
 #include "runtime/report.h"
 #include "runtime/thread_pool.h"
 
@@ -54,6 +57,7 @@ struct Session::Compiled {
   struct Entry {
     Admission admission;
     std::vector<std::unique_ptr<Executable>> variants;
+    bool random = false;
   };
 
   Compiled(Program source, const Backend& backend, int thread_count)
@@ -66,7 +70,8 @@ struct Session::Compiled {
     for (const Method& method : program.methods) {
       methods.push_back({Admission(method, program.state.size())});
       for (const Variant& variant : method.variants) {
-        methods.back().variants.push_back(backend.compile(variant.graph, threads, shared));
+        methods.back().variants.push_back(compile_graph(backend, variant.graph, threads, shared));
+        methods.back().random |= draws_seeds(variant.graph);
       }
     }
   }
@@ -78,7 +83,10 @@ struct Session::Compiled {
 };
 
 Session::Session(Program program, const Backend& backend, int threads)
-    : Session(std::make_shared<const Compiled>(std::move(program), backend, threads)) {}
+    : Session(std::make_shared<const Compiled>(std::move(program), backend, threads)) {
+  std::random_device entropy;
+  seed(uint64_t{entropy()} << 32 | entropy());
+}
 
 Session::Session(std::shared_ptr<const Compiled> compiled) : compiled_(std::move(compiled)) {
   reset();
@@ -89,8 +97,18 @@ const Program& Session::program() const { return compiled_->program; }
 int Session::threads() const { return compiled_->threads; }
 
 std::unique_ptr<Session> Session::fork() const {
-  return std::unique_ptr<Session>(new Session(compiled_));
+  std::unique_ptr<Session> forked(new Session(compiled_));
+  forked->seed(next_seed());
+  return forked;
 }
+
+bool Session::draws_random_numbers(int method) const {
+  return compiled_->methods.at(method).random;
+}
+
+void Session::seed(uint64_t seed) { stream_ = eval::random_bits(seed, 0); }
+
+uint64_t Session::next_seed() const { return eval::random_bits(0, stream_++); }
 
 // A call replaces state tensors and never writes into them, so the initial ones can be shared.
 void Session::reset() {
@@ -100,11 +118,13 @@ void Session::reset() {
   state_ = std::move(initial);
 }
 
-std::vector<Tensor> Session::run(std::span<const Tensor> arguments, int method) {
-  return call(arguments, method, nullptr);
+std::vector<Tensor> Session::run(std::span<const Tensor> arguments, int method,
+                                 std::optional<uint64_t> seed) {
+  if (!seed) seed = draws_random_numbers(method) ? next_seed() : 0;
+  return call(arguments, method, *seed, nullptr);
 }
 
-std::vector<Tensor> Session::call(std::span<const Tensor> arguments, int method,
+std::vector<Tensor> Session::call(std::span<const Tensor> arguments, int method, uint64_t seed,
                                   PlanReport* profile) {
   const Compiled::Entry& entry = compiled_->methods.at(method);
   std::vector<int64_t> symbols;
@@ -115,7 +135,7 @@ std::vector<Tensor> Session::call(std::span<const Tensor> arguments, int method,
   const auto dtype_of = [&](size_t i) {
     return variant.graph[variant.graph.inputs()[i]].type.dtype;
   };
-  bool as_given = program().state.empty();
+  bool as_given = program().state.empty() && !entry.random;
   for (size_t i = 0; as_given && i < arguments.size(); ++i) {
     as_given = arguments[i].dtype() == dtype_of(i) && arguments[i].is_dense();
   }
@@ -128,6 +148,7 @@ std::vector<Tensor> Session::call(std::span<const Tensor> arguments, int method,
     lock.lock();
     inputs.insert(inputs.end(), state_.begin(), state_.end());
   }
+  if (entry.random && draws_seeds(variant.graph)) inputs.emplace_back(i64, Dims(), Dims(), &seed);
 
   std::vector<Tensor> outputs;
   entry.variants[chosen]->run(as_given ? arguments : inputs, symbols, outputs, profile);
@@ -150,12 +171,12 @@ PlanReport Session::profile(std::span<const Tensor> arguments, int method) {
   constexpr int fewest_rounds = 3;
   constexpr int most_rounds = 101;
   PlanReport report;
-  call(arguments, method, &report);  // The first call plans, and touches new memory.
+  call(arguments, method, 0, &report);  // The first call plans, and touches new memory.
   std::vector<std::vector<double>> seconds(report.steps.size());
   const auto deadline = Clock::now() + std::chrono::milliseconds(500);
   for (int round = 0; round < fewest_rounds || (round < most_rounds && Clock::now() < deadline);
        ++round) {
-    call(arguments, method, &report);
+    call(arguments, method, 0, &report);
     for (size_t i = 0; i < seconds.size(); ++i) seconds[i].push_back(report.steps[i].seconds);
   }
   for (size_t i = 0; i < seconds.size(); ++i) report.steps[i].seconds = median(seconds[i]);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 
 #include "ir/program.h"
@@ -20,7 +21,14 @@ class Session {
   // Runs a method on its tensor arguments, which may have any strides; int32 is taken for int64.
   // Arguments that the model writes to are written to. The results are dense and the caller's.
   // Throws an `InputError` that names the argument if the call does not fit.
-  std::vector<Tensor> run(std::span<const Tensor> arguments, int method = 0);
+  // Random numbers follow from `seed`, or without one, from the session's next.
+  std::vector<Tensor> run(std::span<const Tensor> arguments, int method = 0,
+                          std::optional<uint64_t> seed = std::nullopt);
+
+  bool draws_random_numbers(int method = 0) const;
+
+  // Makes the random numbers of the calls that follow repeatable. Until then they are not.
+  void seed(uint64_t seed);
 
   // The median time of each step over several calls, which change no argument and no state.
   PlanReport profile(std::span<const Tensor> arguments, int method = 0);
@@ -36,11 +44,14 @@ class Session {
   struct Compiled;
   explicit Session(std::shared_ptr<const Compiled> compiled);
 
-  std::vector<Tensor> call(std::span<const Tensor> arguments, int method, PlanReport* profile);
+  std::vector<Tensor> call(std::span<const Tensor> arguments, int method, uint64_t seed,
+                           PlanReport* profile);
+  uint64_t next_seed() const;
 
   std::shared_ptr<const Compiled> compiled_;
   std::mutex state_mutex_;
   std::vector<Tensor> state_;
+  mutable std::atomic<uint64_t> stream_ = 0;  // Where the next seed comes from.
 };
 
 }  // namespace fusee::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace fusee::detail {
+
+// A graph with control as a list of instructions, each a straight segment or one control node.
+// Tensors pass from one to another in numbered slots.
+struct Segments {
+  struct Instruction {
+    ValueId control = -1;  // -1 for a segment.
+
+    // A segment tests `checks`, and then runs `graph` if that has outputs. The graph's inputs are
+    // `sizes`, each as a 0-d int64, and then `reads`. Its symbols other than `symbols` are 0, so
+    // that they cause no new plan.
+    std::vector<Check> checks;
+    Graph graph;
+    std::vector<int> symbols;
+    Shape sizes;
+
+    std::vector<int> reads;
+    std::vector<int> writes;    // For a `loop` or an `end`, the slots of its receives.
+    std::vector<int> releases;  // Slots that nothing reads afterwards.
+
+    // An `if`'s `else`, an `else`'s or a `while`'s `end`, and for the `end` of a loop, its `loop`.
+    int partner = -1;
+    int depth = 0;  // How many blocks it lies in.
+  };
+
+  explicit Segments(const Graph& graph);
+
+  std::vector<Instruction> instructions;
+  int slot_count = 0;  // The graph's inputs come first.
+  std::vector<std::pair<int, Tensor>> constants;
+  std::vector<int> outputs;
+};
+
+}  // namespace fusee::detail
