@@ -1,8 +1,11 @@
 cmake_minimum_required(VERSION 3.24)
 project(fusee VERSION 0.1.0 LANGUAGES CXX)
 
-option(FUSEE_PYTHON "Build the Python extension" ON)
 option(FUSEE_DEVELOP "Put the extension beside the Python sources" OFF)
+if(SKBUILD OR FUSEE_DEVELOP)
+  set(for_python ON)
+endif()
+option(FUSEE_PYTHON "Build the Python extension" ${for_python})
 option(FUSEE_TESTS "Build the C++ tests" ${FUSEE_DEVELOP})
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -33,7 +36,6 @@ add_library(fusee::fusee ALIAS fusee)
 target_include_directories(fusee PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(fusee PRIVATE Threads::Threads)
 target_include_directories(fusee SYSTEM PRIVATE ${NlohmannJson_INCLUDE_DIR})
-target_link_options(fusee PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-Bsymbolic-functions>)
 
 # Code that runs once for each model is built for size, which also halves the time to build it.
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/ir/*.cpp src/aten/*.cpp src/passes/*.cpp)
@@ -43,18 +45,11 @@ file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS src/core/*.cpp src/eval/*.cp
 target_sources(fusee PRIVATE ${compiler_sources} ${runtime_sources})
 set_source_files_properties(src/format/header.cpp src/format/program_json.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
-include(src/backends/cpu/sources.cmake OPTIONAL)
+include(src/backends/cpu/sources.cmake)
 
-if(SKBUILD)
-  # In a wheel the extension lies in fusee/ and finds the library one folder down.
-  set(CMAKE_INSTALL_RPATH $ORIGIN/lib)
-  install(TARGETS fusee LIBRARY DESTINATION fusee/lib)
-else()
-  install(TARGETS fusee)
-  install(DIRECTORY include/fusee TYPE INCLUDE)
-endif()
+include(cmake/Package.cmake)
 
-if(FUSEE_PYTHON AND EXISTS ${PROJECT_SOURCE_DIR}/src/python/CMakeLists.txt)
+if(FUSEE_PYTHON)
   add_subdirectory(src/python)
 endif()
 
@@ -64,5 +59,7 @@ if(FUSEE_TESTS)
   add_executable(fusee_tests ${test_sources})
   target_include_directories(fusee_tests PRIVATE src tests/cpp)
   target_compile_options(fusee_tests PRIVATE -O0)
+  set_source_files_properties(tests/cpp/suite/case.cpp PROPERTIES COMPILE_DEFINITIONS
+                              FUSEE_KNOWN_FAILURES="${PROJECT_SOURCE_DIR}/tests/known_failures.toml")
   target_link_libraries(fusee_tests PRIVATE fusee GTest::gmock GTest::gtest_main)
 endif()

@@ -7,8 +7,8 @@ BIN := $(abspath $(VENV))/bin
 STAMPS := $(VENV)/stamps
 TEST_LIBRARIES := $(abspath $(VENV))/test-libraries
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements-dev.txt
-CXX_FOLDERS := include src tests/cpp bench
-CXX_FILES = $(shell find $(wildcard $(CXX_FOLDERS)) -name '*.cpp' -o -name '*.h')
+CXX_FOLDERS := include src tests/cpp bench examples
+CXX_FILES = $(shell find $(wildcard $(CXX_FOLDERS)) -name '*.cpp' -o -name '*.c' -o -name '*.h')
 CONFIGURE = $(BIN)/cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DFUSEE_DEVELOP=ON \
             -DPython_EXECUTABLE=$(BIN)/python -DCMAKE_PREFIX_PATH=$(TEST_LIBRARIES)/usr
 JOBS ?= $(shell nproc)
@@ -17,7 +17,7 @@ export PATH := $(BIN):$(PATH)
 # With paths relative to the checkout, ccache shares objects with the builds of `package-check`.
 export CCACHE_BASEDIR := $(CURDIR)
 
-.PHONY: help demo build test test-cpp test-python bench lint tidy format package-check clean \
+.PHONY: help demo build test test-cpp test-python bench lint tidy format package-check install-check clean \
         configure-tests conformance
 # The targets share one environment and one build folder; Ninja does the parallel work.
 .NOTPARALLEL:
@@ -67,6 +67,11 @@ format: $(STAMPS)/group-lint ## format the sources
 FROM ?= wheel sdist git
 package-check: $(STAMPS)/group-package ## install outside the checkout; FROM="wheel sdist git"
 	scripts/check_package.sh $(BIN)/python $(FROM)
+
+install-check: $(STAMPS)/group-demo build ## `cmake --install`, then build and run the examples
+	rm -rf $(BUILD)/installed
+	$(BIN)/cmake --install $(BUILD) --prefix $(BUILD)/installed >/dev/null
+	$(BIN)/python scripts/check_native.py $(BUILD)/installed/lib*/cmake/fusee
 
 clean: ## remove what was built, but not the environment
 	rm -rf $(BUILD) dist python/fusee/*.so

@@ -37,4 +37,5 @@ for source in "$@"; do
   site_packages='import sysconfig; print(sysconfig.get_path("purelib"))'
   "$python" -c "$site_packages" >"$(venv/bin/python -c "$site_packages")/borrowed.pth"
   venv/bin/python "$checkout/scripts/check_installed.py"
+  venv/bin/python "$checkout/scripts/check_native.py" "$(venv/bin/fusee --cmake-dir)"
 done

@@ -8,12 +8,28 @@
 #include "runtime/thread_pool.h"
 
 namespace fusee::detail {
+namespace {
+
+constexpr std::pair<std::string_view, std::unique_ptr<Backend> (*)()> backends[] = {
+    {"cpu", [] { return cpu::make_backend(cpu::best_isa()); }},
+    {"reference", reference::make_backend}};
+
+}  // namespace
+
+std::vector<std::string> device_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, make] : backends) names.emplace_back(name);
+  return names;
+}
 
 std::unique_ptr<Backend> make_backend(std::string_view device) {
-  if (device == "cpu") return cpu::make_backend(cpu::best_isa());
-  if (device == "reference") return reference::make_backend();
+  std::vector<std::string> known;
+  for (const auto& [name, make] : backends) {
+    if (name == device) return make();
+    known.push_back(quote(name));
+  }
   throw UnsupportedError(
-      cat("There is no device ", quote(device), R"(. The devices are "cpu" and "reference".)"));
+      cat("There is no device ", quote(device), ". The devices are ", join(known, " and "), '.'));
 }
 
 std::unique_ptr<Session> open_session(Program program, std::string_view device, int threads) {

@@ -5,6 +5,8 @@
 
 namespace fusee::detail {
 
+std::vector<std::string> device_names();
+
 // Throws an `Error` that lists the devices if there is none of this name.
 std::unique_ptr<Backend> make_backend(std::string_view device);
 

@@ -53,7 +53,19 @@ ValueId Graph::add(Op op, std::vector<ValueId> inputs) {
     }
     if (!nodes_[operand].in_scope) throw Error(cat(op_name(op), " reads a value out of its scope"));
   }
-  Type type = infer_type(*this, op, inputs);
+  const auto checked = std::tuple(checks_.size(), late_checks_.size(), late_required_.size());
+  Type type;
+  try {
+    type = infer_type(*this, op, inputs);
+  } catch (const Error&) {
+    // What a refused node asked of the sizes must not bind the graph, which may still be used.
+    for (; checks_.size() > std::get<0>(checked); checks_.pop_back()) {
+      required_.erase(checks_.back().condition.text());
+    }
+    late_checks_.resize(std::get<1>(checked));
+    late_required_.resize(std::get<2>(checked));
+    throw;
+  }
   if (type.shape.size() > max_rank) {
     throw UnsupportedError(cat("a tensor may have at most ", max_rank, " dimensions"));
   }

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "core/strides.h"
-#include "eval/eval.h"
+#include "eval/conversion.h"
 #include "eval/random.h"
 #include "fusee/error.h"
 #include "runtime/admission.h"
@@ -14,12 +14,6 @@
 
 namespace fusee::detail {
 namespace {
-
-Tensor converted(const Tensor& tensor, DType dtype) {
-  if (tensor.dtype() == dtype) return tensor;
-  const Node node{op::Convert{dtype}, {}, {dtype, to_shape(tensor.shape())}};
-  return eval::evaluate(node, std::span(&tensor, 1), {});
-}
 
 // The graph reads every argument before it writes to any, which is eager's meaning only if the
 // ones that it writes to share no memory.
@@ -124,8 +118,12 @@ std::vector<Tensor> Session::run(std::span<const Tensor> arguments, int method,
   return call(arguments, method, *seed, nullptr);
 }
 
+std::vector<Tensor> Session::run_if(std::span<const Tensor> arguments, const Approval& approve) {
+  return call(arguments, 0, next_seed(), nullptr, approve);
+}
+
 std::vector<Tensor> Session::call(std::span<const Tensor> arguments, int method, uint64_t seed,
-                                  PlanReport* profile) {
+                                  PlanReport* profile, const Approval& approve) {
   const Compiled::Entry& entry = compiled_->methods.at(method);
   std::vector<int64_t> symbols;
   const size_t chosen = entry.admission.admit(arguments, symbols);
@@ -141,7 +139,7 @@ std::vector<Tensor> Session::call(std::span<const Tensor> arguments, int method,
   }
   std::vector<Tensor> inputs;
   for (size_t i = 0; !as_given && i < arguments.size(); ++i) {
-    inputs.push_back(converted(arguments[i], dtype_of(i)).dense());
+    inputs.push_back(eval::converted(arguments[i], dtype_of(i)));
   }
   std::unique_lock lock(state_mutex_, std::defer_lock);
   if (!program().state.empty()) {
@@ -154,10 +152,12 @@ std::vector<Tensor> Session::call(std::span<const Tensor> arguments, int method,
   entry.variants[chosen]->run(as_given ? arguments : inputs, symbols, outputs, profile);
 
   const size_t results = outputs.size() - variant.writes.size();
+  if (approve) approve(std::span(outputs).first(results));
   for (size_t i = 0; profile == nullptr && i < variant.writes.size(); ++i) {
     const size_t written = variant.writes[i];
     if (written < arguments.size()) {
-      arguments[written].copy_from(converted(outputs[results + i], arguments[written].dtype()));
+      arguments[written].copy_from(
+          eval::converted(outputs[results + i], arguments[written].dtype()));
     } else {
       state_[written - arguments.size()] = outputs[results + i];
     }

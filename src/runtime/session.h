@@ -25,6 +25,10 @@ class Session {
   std::vector<Tensor> run(std::span<const Tensor> arguments, int method = 0,
                           std::optional<uint64_t> seed = std::nullopt);
 
+  // As `run`, but if `approve` throws when it is shown the results, nothing has been written.
+  using Approval = std::function<void(std::span<const Tensor>)>;
+  std::vector<Tensor> run_if(std::span<const Tensor> arguments, const Approval& approve);
+
   bool draws_random_numbers(int method = 0) const;
 
   // Makes the random numbers of the calls that follow repeatable. Until then they are not.
@@ -45,7 +49,7 @@ class Session {
   explicit Session(std::shared_ptr<const Compiled> compiled);
 
   std::vector<Tensor> call(std::span<const Tensor> arguments, int method, uint64_t seed,
-                           PlanReport* profile);
+                           PlanReport* profile, const Approval& approve = nullptr);
   uint64_t next_seed() const;
 
   std::shared_ptr<const Compiled> compiled_;

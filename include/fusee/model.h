@@ -1,0 +1,73 @@
+#pragma once
+
+#include <filesystem>
+
+#include "fusee/graph.h"
+
+namespace fusee {
+
+namespace detail {
+class Session;
+}
+
+struct Options {
+  std::string device = "cpu";  ///< One of `devices()`.
+  int threads = 0;             ///< 0 for the physical cores that the process may use.
+};
+
+/// An input or an output of a model.
+struct Port {
+  std::string name;
+  DType dtype = f32;
+  Dims shape;  ///< -1 for a size that varies.
+};
+
+/// A compiled graph. Any number of threads may run it. Copies refer to the same model and state.
+class Model {
+ public:
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+
+  /// Takes a tensor with any strides for each input, and gives a new dense one for each output.
+  /// Throws `InputError` if the inputs do not fit.
+  std::vector<Tensor> run(std::span<const Tensor> inputs) const;
+  std::vector<Tensor> run(std::initializer_list<Tensor> inputs) const {
+    return run(std::span(inputs.begin(), inputs.size()));
+  }
+
+  /// Writes a `.fusee` file. If that fails, what was at `path` stays as it was.
+  void save(const std::filesystem::path& path) const;
+
+  /// The signature, the steps with their kernels, and the memory.
+  std::string explain() const;
+
+  /// A table of the time that each step takes.
+  std::string profile(std::span<const Tensor> inputs) const;
+
+  /// A model with the same weights and the initial state.
+  Model fork() const;
+
+  /// Goes back to the initial state.
+  void reset() const;
+
+  /// Makes the random numbers of the calls that follow repeatable.
+  void seed(uint64_t seed) const;
+
+ private:
+  friend struct detail::Handles;
+  struct Parts;
+
+  explicit Model(std::unique_ptr<detail::Session> session);
+
+  std::shared_ptr<const Parts> parts_;
+};
+
+/// The names of the backends.
+std::vector<std::string> devices();
+
+Model compile(const Graph& graph, const Options& options = {});
+
+/// Opens a `.fusee` file, whether C++ or Python wrote it. Throws `FormatError` for a bad one.
+Model load(const std::filesystem::path& path, const Options& options = {});
+
+}  // namespace fusee

@@ -1,0 +1,154 @@
+#include "api/handles.h"
+#include "ir/control.h"
+#include "ir/text_form.h"
+
+namespace fusee {
+
+using detail::Builder;
+using detail::cat;
+using detail::Handles;
+using detail::quote;
+using detail::Size;
+
+namespace detail {
+
+const std::shared_ptr<Builder>& Handles::builder(const fusee::Graph& graph) {
+  if (!graph.builder_) throw Error("A graph is used after it was moved from.");
+  return graph.builder_;
+}
+
+const std::shared_ptr<Builder>& Handles::builder(const fusee::Value& value) {
+  if (!value.builder_) throw Error("A value is used after it was moved from.");
+  return value.builder_;
+}
+
+Size size_in(Builder& builder, const Dim& dim) { return Handles::rule(dim).size(builder, false); }
+
+Shape shape_in(Builder& builder, const std::vector<Dim>& dims) {
+  Shape shape;
+  for (const Dim& dim : dims) shape.push_back(size_in(builder, dim));
+  return shape;
+}
+
+int axis_of(const fusee::Value& value, int axis) {
+  const int rank = value.rank();
+  if (axis < -rank || axis >= rank) {
+    throw Error(cat(Handles::inner(value).node().type, " has no axis ", axis, '.'));
+  }
+  return axis < 0 ? axis + rank : axis;
+}
+
+}  // namespace detail
+
+namespace {
+
+Dim combined(const Dim& a, const Dim& b, Size (*combine)(const Size&, const Size&)) {
+  if (a.fixed() && b.fixed()) return combine(*a.fixed(), *b.fixed()).evaluate({});
+  return Handles::dim({.size = [a, b, combine](Builder& builder, bool declares) {
+    const Size left = Handles::rule(a).size(builder, declares);
+    return combine(left, Handles::rule(b).size(builder, declares));
+  }});
+}
+
+}  // namespace
+
+Dim Dim::fixed_at(int64_t size) {
+  return Handles::dim({size, [size](Builder&, bool) { return size; }});
+}
+
+Dim::Dim(std::string name)
+    : Dim(Handles::dim({.size = [name = std::move(name)](Builder& builder, bool declares) {
+        const auto found = builder.named_sizes.find(name);
+        if (found != builder.named_sizes.end()) return found->second;
+        if (!declares) throw Error(cat("No input has a size named ", quote(name), '.'));
+        return builder.named_sizes[name] = builder.graph.add_symbol({});
+      }})) {}
+
+Dim Dim::any() {
+  return Handles::dim({.size = [](Builder& builder, bool declares) {
+    if (!declares)
+      throw Error("Only an input's size can be Dim::any(). Use Value::dim for it later.");
+    return builder.graph.add_symbol({});
+  }});
+}
+
+std::optional<int64_t> Dim::fixed() const { return rule_->fixed; }
+
+Dim operator+(const Dim& a, const Dim& b) { return combined(a, b, detail::operator+); }
+Dim operator-(const Dim& a, const Dim& b) { return combined(a, b, detail::operator-); }
+Dim operator*(const Dim& a, const Dim& b) { return combined(a, b, detail::operator*); }
+Dim operator/(const Dim& a, const Dim& b) { return combined(a, b, detail::floor_div); }
+
+DType Value::dtype() const { return Handles::inner(*this).dtype(); }
+
+int Value::rank() const { return Handles::inner(*this).rank(); }
+
+Dim Value::dim(int axis) const {
+  const Size size = Handles::inner(*this).size(detail::axis_of(*this, axis));
+  if (size.is_constant()) return size.evaluate({});
+  return Handles::dim({.size = [size, owner = builder_](Builder& builder, bool) {
+    if (&builder != owner.get()) throw Error("A size of one graph is used in another.");
+    return size;
+  }});
+}
+
+std::vector<Dim> Value::shape() const {
+  std::vector<Dim> dims;
+  for (int axis = 0; axis < rank(); ++axis) dims.push_back(dim(axis));
+  return dims;
+}
+
+Graph::Graph() : builder_(std::make_shared<Builder>()) {}
+
+Value Graph::input(const std::string& name, DType dtype, const std::vector<Dim>& shape) {
+  Builder& builder = *Handles::builder(*this);
+  for (detail::ValueId other : builder.graph.inputs()) {
+    if (builder.graph[other].as<detail::op::Input>()->label == name) {
+      throw Error(cat("The graph already has an input named ", quote(name), '.'));
+    }
+  }
+  // Before any size is declared, since one that no input has would spoil the graph.
+  if (shape.size() > max_rank) {
+    throw UnsupportedError(cat("A tensor may have at most ", max_rank, " dimensions."));
+  }
+  if (std::ranges::any_of(shape, [](const Dim& dim) { return dim.fixed().value_or(0) < 0; })) {
+    throw Error(cat("The input ", quote(name),
+                    " has a negative size. Use Dim::any() for one that varies."));
+  }
+  detail::Type type{dtype, {}};
+  for (const Dim& dim : shape) type.shape.push_back(Handles::rule(dim).size(builder, true));
+  return Handles::outer(builder_, detail::input(builder.graph, name, type));
+}
+
+void Graph::output(const std::string& name, const Value& value) {
+  Builder& builder = *Handles::builder(*this);
+  if (Handles::builder(value) != builder_) throw Error("An output must be a value of its graph.");
+  if (std::ranges::count(builder.output_names, name) > 0) {
+    throw Error(cat("The graph already has an output named ", quote(name), '.'));
+  }
+  builder.graph.add_output(Handles::inner(value).id);
+  builder.output_names.push_back(name);
+}
+
+Value Graph::constant(const Tensor& value) {
+  return Handles::outer(builder_, detail::constant(Handles::builder(*this)->graph, value.clone()));
+}
+
+Value Graph::size(const Dim& size) {
+  Builder& builder = *Handles::builder(*this);
+  return Handles::outer(builder_, size_value(builder.graph, size_in(builder, size)));
+}
+
+Value Graph::iota(const Dim& length) {
+  Builder& builder = *Handles::builder(*this);
+  return Handles::outer(builder_, detail::iota(builder.graph, size_in(builder, length)));
+}
+
+Value Graph::random(DType dtype, const std::vector<Dim>& shape) {
+  Builder& builder = *Handles::builder(*this);
+  return Handles::outer(builder_, random_values(builder.graph, dtype, shape_in(builder, shape)));
+}
+
+std::string Graph::text() const { return print_graph(Handles::builder(*this)->graph); }
+
+}  // namespace fusee

@@ -1,0 +1,55 @@
+#pragma once
+
+// What stands behind the public handles.
+
+#include <map>
+
+#include "fusee/model.h"
+#include "fusee/operators.h"
+#include "ir/builder.h"
+#include "ir/program.h"
+
+namespace fusee::detail {
+
+struct Builder {
+  Graph graph;
+  std::map<std::string, Size> named_sizes;
+  std::vector<std::string> output_names;
+};
+
+// A `Dim` may be made before its graph, so it is a rule for finding the size in one.
+struct DimRule {
+  std::optional<int64_t> fixed;
+
+  // `declares` is true in an input's shape, the one place where a new size may appear.
+  std::function<Size(Builder&, bool declares)> size;
+};
+
+struct Handles {
+  static Dim dim(DimRule rule) { return Dim(std::make_shared<const DimRule>(std::move(rule))); }
+  static const DimRule& rule(const Dim& dim) { return *dim.rule_; }
+
+  static const std::shared_ptr<Builder>& builder(const fusee::Graph& graph);
+  static const std::shared_ptr<Builder>& builder(const fusee::Value& value);
+  static Value inner(const fusee::Value& value) { return {&builder(value)->graph, value.id_}; }
+  static fusee::Value outer(const std::shared_ptr<Builder>& builder, Value value) {
+    return {builder, value.id};
+  }
+
+  static const auto& held(const Operand& operand) { return operand.held_; }
+
+  static Model model(std::unique_ptr<Session> session);
+  static Session& session(const Model& model);
+};
+
+Size size_in(Builder& builder, const Dim& dim);
+Shape shape_in(Builder& builder, const std::vector<Dim>& dims);
+
+// An axis of a value, counted from the front.
+int axis_of(const fusee::Value& value, int axis);
+
+// A program whose one method takes the graph's inputs by their labels. It gives a dict with these
+// keys, or with none, a tuple.
+Program program_of(Graph graph, std::vector<std::string> output_names);
+
+}  // namespace fusee::detail

@@ -1,0 +1,138 @@
+#include "api/handles.h"
+#include "api/session.h"
+#include "eval/conversion.h"
+#include "format/file.h"
+#include "fusee/values.h"
+
+namespace fusee {
+namespace {
+
+using detail::cat;
+using detail::Handles;
+using detail::TreeSpec;
+
+// The path of each leaf, such as "hidden_states.0".
+void name_leaves(const TreeSpec& tree, const std::string& path, std::vector<std::string>& names) {
+  if (tree.kind == TreeSpec::Kind::tensor || tree.kind == TreeSpec::Kind::number) {
+    names.push_back(path.empty() ? "output" : path);
+  }
+  for (size_t i = 0; i < tree.children.size(); ++i) {
+    const std::string key = i < tree.keys.size() ? tree.keys[i] : cat(i);
+    name_leaves(tree.children[i], path.empty() ? key : cat(path, '.', key), names);
+  }
+}
+
+// A size is fixed only if every variant fixes it alike.
+Port port_of(std::string name, const detail::Method& method,
+             const std::vector<detail::ValueId>& (detail::Graph::*values)() const,
+             size_t position) {
+  Port port{std::move(name)};
+  for (const detail::Variant& variant : method.variants) {
+    const detail::Type& type = variant.graph[(variant.graph.*values)().at(position)].type;
+    const bool first = &variant == &method.variants.front();
+    if (first) port.dtype = type.dtype;
+    for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+      const int64_t size = type.shape[axis].constant().value_or(-1);
+      if (first) port.shape.push_back(size);
+      if (axis < port.shape.size() && port.shape[axis] != size) port.shape[axis] = -1;
+    }
+  }
+  return port;
+}
+
+}  // namespace
+
+struct Model::Parts {
+  std::unique_ptr<detail::Session> session;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+namespace detail {
+
+Model Handles::model(std::unique_ptr<Session> session) { return Model(std::move(session)); }
+
+Session& Handles::session(const Model& model) {
+  if (!model.parts_) throw Error("A model is used after it was moved from.");
+  return *model.parts_->session;
+}
+
+Program program_of(Graph graph, std::vector<std::string> output_names) {
+  Method method{.dynamic = true};  // So that errors give no advice about Python's `dynamic`.
+  const TreeSpec tensor{.kind = TreeSpec::Kind::tensor};
+  for (ValueId input : graph.inputs()) {
+    method.signature.parameters.push_back(
+        {.name = graph[input].as<op::Input>()->label, .tree = tensor});
+  }
+  TreeSpec& results = method.signature.results;
+  results.kind = output_names.empty() ? TreeSpec::Kind::tuple : TreeSpec::Kind::dict;
+  results.keys = std::move(output_names);
+  results.children.assign(graph.outputs().size(), tensor);
+  graph.drop_unused_nodes();
+  method.variants.push_back({std::move(graph)});
+  Program program;
+  program.methods.push_back(std::move(method));
+  return program;
+}
+
+}  // namespace detail
+
+Model::Model(std::unique_ptr<detail::Session> session) {
+  Parts parts{std::move(session)};
+  const detail::Program& program = parts.session->program();
+  const detail::Method& method = program.methods.front();
+  const detail::Graph& graph = method.variants.front().graph;
+  for (size_t i = 0; i < graph.inputs().size() - program.state.size(); ++i) {
+    const std::string& label = graph[graph.inputs()[i]].as<detail::op::Input>()->label;
+    parts.inputs.push_back(port_of(label, method, &detail::Graph::inputs, i));
+  }
+  std::vector<std::string> names;
+  name_leaves(method.signature.results, "", names);
+  for (size_t i = 0; i < names.size(); ++i) {
+    parts.outputs.push_back(port_of(names[i], method, &detail::Graph::outputs, i));
+  }
+  parts_ = std::make_shared<const Parts>(std::move(parts));
+}
+
+const std::vector<Port>& Model::inputs() const { return parts_->inputs; }
+
+const std::vector<Port>& Model::outputs() const { return parts_->outputs; }
+
+std::vector<Tensor> Model::run(std::span<const Tensor> inputs) const {
+  return Handles::session(*this).run(inputs);
+}
+
+void Model::save(const std::filesystem::path& path) const {
+  detail::format::save(Handles::session(*this).program(), path);
+}
+
+std::string Model::explain() const { return Handles::session(*this).explain(); }
+
+std::string Model::profile(std::span<const Tensor> inputs) const {
+  return format_profile(Handles::session(*this).profile(inputs));
+}
+
+Model Model::fork() const { return Model(Handles::session(*this).fork()); }
+
+void Model::reset() const { Handles::session(*this).reset(); }
+
+void Model::seed(uint64_t seed) const { Handles::session(*this).seed(seed); }
+
+std::vector<std::string> devices() { return detail::device_names(); }
+
+Model compile(const Graph& graph, const Options& options) {
+  const detail::Builder& builder = *Handles::builder(graph);
+  if (builder.output_names.empty()) throw Error("The graph has no output.");
+  return Handles::model(open_session(program_of(builder.graph, builder.output_names),
+                                     options.device, options.threads));
+}
+
+Model load(const std::filesystem::path& path, const Options& options) {
+  return Handles::model(detail::load_session(path, options.device, options.threads));
+}
+
+Tensor converted(const Tensor& tensor, DType dtype) {
+  return detail::eval::converted(tensor, dtype);
+}
+
+}  // namespace fusee

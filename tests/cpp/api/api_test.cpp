@@ -1,0 +1,130 @@
+#include <gmock/gmock.h>
+
+#include <fstream>
+
+#include "fusee/c_api.h"
+#include "fusee/fusee.h"
+
+namespace fusee {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+auto refuses(const char* text) { return ::testing::ThrowsMessage<Error>(HasSubstr(text)); }
+
+TEST(Builder, RefusesAMistakeAtTheCallAndGoesOn) {
+  Graph g;
+  const Value x = g.input("x", f32, {Dim("n"), 3});
+  const Value i = g.input("i", u8, {Dim("m"), 2});
+  EXPECT_THAT([&] { return x + i; }, refuses("add(float32[s0, 3], uint8[s1, 2]): the dtypes"));
+  EXPECT_THAT([&] { return x + convert(i, f32); }, refuses("sizes broadcast"));
+  EXPECT_THAT([&] { return concat({x, reshape(convert(i, f32), {Dim("m"), 2, 1})}, 0); },
+              refuses("ranks must agree"));
+  EXPECT_THAT([&] { return update_slice(x, convert(i, f32), 1, 2); }, refuses("within its axis"));
+  EXPECT_THAT([&] { return i * 2.5; }, refuses("2.5 does not fit in uint8"));
+  EXPECT_THAT([&] { return i + -1; }, refuses("-1 does not fit in uint8"));
+  EXPECT_THAT([&] { return sum(x, {2}); }, refuses("has no axis 2"));
+  EXPECT_THAT([&] { return reshape(x, {Dim("k")}); }, refuses("No input has a size named \"k\""));
+  EXPECT_THAT([&] { return reshape(x, {Dim::any()}); }, refuses("Only an input's size"));
+  EXPECT_THAT([&] { return x + Graph().input("y", f32, {}); }, refuses("two graphs"));
+  EXPECT_THAT([&] { return g.input("x", f32, {}); }, refuses("already has an input"));
+  EXPECT_THAT([&] { return compile(g); }, refuses("no output"));
+
+  g.output("y", sum(x, {0}));
+  EXPECT_THAT([&] { return compile(g, {.device = "tpu"}); }, refuses("no device \"tpu\""));
+  const auto y =
+      compile(g).run({make_tensor<float>({2, 3}, {1, 2, 3, 4, 5, 6}), Tensor::empty(u8, {5, 2})});
+  EXPECT_THAT(to_vector<float>(y[0]), ElementsAre(5, 7, 9));
+}
+
+TEST(Builder, RefusesToCompileABranchThatWasLeftOpen) {
+  Graph g;
+  const Value flag = g.input("flag", boolean, {});
+  g.output("y", flag);
+  EXPECT_THROW(cond(flag, [&] { return Values{exp(flag)}; }, [&] { return Values{flag}; }), Error);
+  EXPECT_THROW(compile(g), Error);
+}
+
+TEST(Model, KeepsNamesSizesAndConstantsThroughAFile) {
+  Graph g;
+  const Value a = g.input("a\n\"", f32, {Dim("n"), 2});
+  const Value b = g.input("b", f32, {Dim("n"), 1});
+  const Tensor weight = make_tensor<float>({2}, {10, 100});
+  g.output("scaled", a * g.constant(weight));
+  g.output("total", sum(b, {0, 1}));
+  *weight.data<float>() = 0;
+  const std::string path = ::testing::TempDir() + "fusee_api_test.fusee";
+  compile(g).save(path);
+  const Model model = load(path, {.device = "reference"});
+  std::filesystem::remove(path);
+
+  EXPECT_EQ(model.inputs()[0].name, "a\n\"");
+  EXPECT_EQ(model.outputs()[0].shape, (Dims{-1, 2}));
+  EXPECT_EQ(model.outputs()[1].name, "total");
+  const Tensor pair = make_tensor<float>({1, 2}, {1, 2});
+  EXPECT_THAT(to_vector<float>(model.run({pair, make_tensor<float>({1, 1}, {3})})[0]),
+              ElementsAre(10, 200));
+  EXPECT_THAT([&] { return model.run({pair, make_tensor<float>({2, 1}, {3, 4})}); },
+              refuses("b has shape (2, 1)"));
+}
+
+TEST(CApi, RunsInTheCallersBuffersAndSaysWhatIsWrong) {
+  float weights[20] = {2, 3};
+  const fusee_tensor weight{weights, sizeof weights, FUSEE_FLOAT32, 1, {20}};
+  fusee_model* model = nullptr;
+  ASSERT_EQ(fusee_compile(R"(symbol n
+    %i = input() label="i" type=int64[n]
+    %w = constant() value=float32[20]@0
+    %y = take(%w, %i) axis=0 wrap=false
+    return %y)",
+                          &weight, 1, nullptr, 0, &model),
+            FUSEE_OK)
+      << fusee_error_message();
+  weights[0] = 0;
+  const char* name = nullptr;
+  fusee_tensor input;
+  ASSERT_EQ(fusee_describe_input(model, 0, &name, &input), FUSEE_OK);
+  EXPECT_STREQ(name, "i");
+  EXPECT_EQ(input.shape[0], -1);
+  EXPECT_EQ(fusee_describe_output(model, 1, nullptr, nullptr), FUSEE_INPUT_ERROR);
+
+  int64_t indices[] = {1, 0};
+  float result[] = {-1, -1};
+  input = {indices, sizeof indices, FUSEE_INT64, 1, {2}};
+  fusee_tensor output{result, 4};
+  EXPECT_EQ(fusee_run(model, &input, 1, &output, 1), FUSEE_BUFFER_TOO_SMALL);
+  EXPECT_EQ(output.bytes, 8);
+  EXPECT_THAT(result, ElementsAre(-1, -1));
+  EXPECT_EQ(fusee_run(model, &input, 1, &output, 1), FUSEE_OK);
+  EXPECT_THAT(result, ElementsAre(3, 2));
+
+  const auto refusal = [&](const fusee_tensor& bad) -> std::string {
+    return fusee_run(model, &bad, 1, &output, 1) == FUSEE_INPUT_ERROR ? fusee_error_message() : "";
+  };
+  EXPECT_THAT(refusal({indices, 8, FUSEE_INT64, 1, {2}}), HasSubstr("has 8 bytes"));
+  EXPECT_THAT(refusal({nullptr, 16, FUSEE_INT64, 1, {2}}), HasSubstr("NULL"));
+  EXPECT_THAT(refusal({indices, 16, 99, 1, {2}}), HasSubstr("unknown dtype"));
+  EXPECT_THAT(refusal({indices, 16, FUSEE_INT64, 17}), HasSubstr("rank 17"));
+  EXPECT_THAT(refusal({indices, 16, FUSEE_FLOAT64, 1, {2}}), HasSubstr("i has dtype float64"));
+  indices[0] = 20;
+  EXPECT_THAT(refusal(input), HasSubstr("out of range"));
+  fusee_free(model);
+}
+
+TEST(CApi, GivesEachKindOfErrorItsStatus) {
+  const std::string path = ::testing::TempDir() + "fusee_c_api_test.fusee";
+  std::ofstream(path) << "This is no model.";
+  fusee_model* model = nullptr;
+  EXPECT_EQ(fusee_load(path.c_str(), nullptr, 0, &model), FUSEE_FORMAT_ERROR);
+  EXPECT_EQ(fusee_load(path.c_str(), "tpu", 0, &model), FUSEE_UNSUPPORTED_ERROR);
+  std::filesystem::remove(path);
+  EXPECT_EQ(fusee_load(path.c_str(), nullptr, 0, &model), FUSEE_ERROR);
+  EXPECT_THAT(fusee_error_message(), HasSubstr(path));
+  EXPECT_EQ(fusee_load(nullptr, nullptr, 0, &model), FUSEE_INPUT_ERROR);
+  EXPECT_EQ(model, nullptr);
+  EXPECT_EQ(fusee_run(model, nullptr, 0, nullptr, 0), FUSEE_INPUT_ERROR);
+}
+
+}  // namespace
+}  // namespace fusee
