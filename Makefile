@@ -18,7 +18,7 @@ export PATH := $(BIN):$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
 
 .PHONY: help demo build test test-cpp test-python bench lint tidy format package-check install-check clean \
-        configure-tests conformance
+        configure-tests bench-operators conformance
 # The targets share one environment and one build folder; Ninja does the parallel work.
 .NOTPARALLEL:
 .PRECIOUS: $(STAMPS)/group-%
@@ -44,6 +44,9 @@ test-python: $(STAMPS)/group-test build ## run the Python tests; ARGS goes to py
 
 bench: $(STAMPS)/group-bench build ## time Fusee beside its peers; try ARGS=--help
 	$(BIN)/python -m bench $(ARGS)
+
+bench-operators: $(STAMPS)/group-demo build ## time single operators beside eager
+	$(BIN)/python -m bench.operators $(ARGS)
 
 conformance: $(STAMPS)/group-test build ## run PyTorch's operator samples; try ARGS=--help
 	$(BIN)/python -m conformance $(ARGS)

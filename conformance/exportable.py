@@ -2,6 +2,8 @@
 
 import json
 import logging
+from contextlib import redirect_stderr
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,8 @@ def _exports(name: str) -> bool:
     logging.disable(logging.CRITICAL)
     for _, sample in zip(range(_TRIES), samples(name, "float32"), strict=False):
         try:
-            torch.export.export(_Module(sample), tuple(sample.tensors()))
+            with redirect_stderr(StringIO()):
+                torch.export.export(_Module(sample), tuple(sample.tensors()))
         except Exception:
             continue
         return True

@@ -6,6 +6,9 @@ from typing import Any
 
 import torch
 
+from fusee._capture import strided
+from fusee._capture.nested import map_leaves
+
 Decomposition = Callable[..., Any]
 
 
@@ -26,21 +29,38 @@ def _composite(operator: Any, *args: Any, **kwargs: Any) -> Any:
         torch._C._set_mkldnn_enabled(enabled)
 
 
+def _sibling(operator: Any, name: str) -> Any:
+    """The overload of `name` that takes the operator's arguments, or None."""
+
+    def parameters(overload: Any) -> list[Any]:
+        return [(each.name, str(each.type)) for each in overload._schema.arguments]
+
+    wanted = parameters(operator)
+    packet: Any = getattr(torch.ops.aten, name, None) if operator.namespace == "aten" else None
+    overloads = (getattr(packet, each) for each in (packet.overloads() if packet else ()))
+    return next((each for each in overloads if parameters(each) == wanted), None)
+
+
 def out_of_place(operator: Any) -> Any:
     """The overload of `add` that matches one of `add_`, or None."""
-    name = operator._schema.name.partition("::")[2]
-    if operator.namespace != "aten" or not name.endswith("_") or name.endswith("__"):
-        return None
-    wanted = [(each.name, str(each.type)) for each in operator._schema.arguments]
-    packet: Any = getattr(torch.ops.aten, name[:-1], None)
-    for overload in (getattr(packet, each) for each in (packet.overloads() if packet else ())):
-        if [(each.name, str(each.type)) for each in overload._schema.arguments] == wanted:
-            return overload
-    return None
+    name = operator.overloadpacket.__name__
+    return _sibling(operator, name[:-1]) if name.endswith("_") and name[-2] != "_" else None
+
+
+def _copy_of_view(view: Any, *args: Any, **kwargs: Any) -> Any:
+    clone = partial(torch.clone, memory_format=torch.contiguous_format)
+    return map_leaves(clone, view(*args, **kwargs))
 
 
 def candidates(operator: Any) -> Iterator[Decomposition]:
-    """The decompositions to try, in order. The first needs none of the tables' slow imports."""
+    """The decompositions to try, in order. The tables come last, as their imports are slow."""
+    name = operator.overloadpacket.__name__
+    if operator in strided.DECOMPOSITIONS:
+        yield strided.DECOMPOSITIONS[operator]
+    if operator.namespace == "prims" and hasattr(operator, "impl_aten"):
+        yield operator.impl_aten
+    if torch.Tag.view_copy in operator.tags and (view := _sibling(operator, name[: -len("_copy")])):
+        yield partial(_copy_of_view, view)
     if operator._can_decompose():
         yield partial(_composite, operator)
     if pure := out_of_place(operator):

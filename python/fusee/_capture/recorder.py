@@ -11,7 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fusee import _core
-from fusee._capture import decompositions, origin
+from fusee._capture import decompositions, origin, strided
 from fusee._capture.inference import Arguments, Inference, Result, depends_on_data, invoke, key_of
 from fusee._capture.nested import leaves, map_leaves
 from fusee._capture.recording import Call, Recording, name_of
@@ -69,8 +69,8 @@ class Recorder(TorchDispatchMode):
         # PyTorch's way to do what `_hide_from_dynamo` does imports Dynamo, which takes seconds.
         return False
 
-    def add_input(self, name: str, layout: Layout) -> Traced:
-        value = Value(layout, name=name)
+    def add_input(self, name: str, layout: Layout, example: Layout | None = None) -> Traced:
+        value = Value(layout, name=name, example=example)
         self.recording.inputs.append(value)
         return Traced(value, self)
 
@@ -108,6 +108,8 @@ class Recorder(TorchDispatchMode):
             return self._fresh_constant(args[0])
         given = _bind(operator, args, kwargs)
         _fill_enum_defaults(operator, given)
+        if operator is aten.as_strided.default:
+            return self._record(operator, strided.on_whole_memory(self, given))
         if operator.overloadpacket.__name__ in _READS_ELEMENTS:
             return self._read_elements(operator, given)
         if torch.Tag.inplace_view in operator.tags:

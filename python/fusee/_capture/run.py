@@ -101,7 +101,7 @@ def _make_inputs(subject: Subject, recorder: Recorder, symbols: dict[str, Any]) 
     example = subject.example
     shapes = (tuple(evaluate(size, symbols) for size in each) for each in subject.plan.shapes)
     return [
-        recorder.add_input(label, Layout.dense(layout.dtype, shape, layout))
+        recorder.add_input(label, Layout.dense(layout.dtype, shape, layout), layout)
         for label, layout, shape in zip(example.labels, example.layouts, shapes, strict=True)
     ]
 

@@ -56,6 +56,8 @@ class Value:
     weight: torch.Tensor | None = None
     # Equal for weights that are the same, in this run or another.
     weight_key: object = None
+    # How an input's example lies in memory. Its own layout has no gaps and no offset.
+    example: Layout | None = None
 
     @property
     def root(self) -> "Value":

@@ -28,10 +28,11 @@ Value power(const Call& call) {
   return pointwise(call, 2, usual, [&](auto operands) {
     const Value x = operands[0];
     const std::optional<double> exponent = call.at(1).known();
+    if (exponent == 0) return broadcast(scalar_like(x, 1), x.shape());
     if (exponent == 1) return x;
     if (exponent == 2) return x * x;
     if (exponent == 3) return x * x * x;
-    if (is_floating(x.dtype())) {
+    if (x.dtype() == inexact(x.dtype())) {
       if (exponent == 0.5) return apply(Fn::sqrt, x);
       if (exponent == -0.5) return 1 / apply(Fn::sqrt, x);
       if (exponent == -1) return 1 / x;
@@ -68,11 +69,6 @@ Value round_to_decimals(const Call& call) {
   });
 }
 
-Value sign(Value x) {
-  if (x.dtype() == boolean) return x;
-  return convert(x > 0, x.dtype()) - convert(x < 0, x.dtype());
-}
-
 Table::Lowering rounding(Fn fn) {
   return unary(usual, [fn](Value x) { return is_floating(x.dtype()) ? apply(fn, x) : x; });
 }
@@ -107,8 +103,6 @@ const Family family([](Table& table) {
   table.add("clamp clip clamp_min clamp_max", clamp);
 
   table.add("neg negative", unary(usual, Fn::neg));
-  table.add("abs absolute", unary(usual, Fn::abs));
-  table.add("sign", unary(usual, sign));
   table.add("square", unary(usual, [](Value x) { return x * x; }));
   table.add("reciprocal", unary(to_float, [](Value x) { return 1 / x; }));
   table.add("rsqrt", unary(to_float, [](Value x) { return 1 / apply(Fn::sqrt, x); }));
@@ -116,10 +110,8 @@ const Family family([](Table& table) {
   table.add("ceil", rounding(Fn::ceil));
   table.add("trunc fix", rounding(Fn::trunc));
   table.add("round", round_to_decimals);
-  for (Fn fn :
-       {Fn::sqrt,  Fn::exp,   Fn::expm1, Fn::log,  Fn::log1p, Fn::log2,   Fn::log10, Fn::sin,
-        Fn::cos,   Fn::tan,   Fn::asin,  Fn::acos, Fn::atan,  Fn::sinh,   Fn::cosh,  Fn::tanh,
-        Fn::asinh, Fn::acosh, Fn::atanh, Fn::erf,  Fn::erfc,  Fn::sigmoid}) {
+  for (Fn fn : {Fn::sqrt, Fn::exp, Fn::log, Fn::sin, Fn::cos, Fn::tan, Fn::asin, Fn::acos, Fn::atan,
+                Fn::sinh, Fn::cosh, Fn::tanh, Fn::asinh, Fn::acosh, Fn::atanh, Fn::erf, Fn::erfc}) {
     table.add(describe(fn).name, unary(to_float, fn));
   }
 });

@@ -1,6 +1,5 @@
 // Comparisons, bit operations and choices.
 #include <array>
-#include <limits>
 
 #include "aten/pointwise.h"
 
@@ -14,11 +13,6 @@ Table::Lowering logical(Fn fn) {
       [fn](const Call& call) { return apply(fn, call.at(0).as(boolean), call.at(1).as(boolean)); };
 }
 
-Value is_infinite(Value x) {
-  if (!is_floating(x.dtype())) return apply(Fn::less, x, x);
-  return apply(Fn::equal, apply(Fn::abs, x), std::numeric_limits<double>::infinity());
-}
-
 const Family family([](Table& table) {
   table.add("eq", binary(to_bool, Fn::equal));
   table.add("ne not_equal", binary(to_bool, Fn::not_equal));
@@ -27,9 +21,6 @@ const Family family([](Table& table) {
   table.add("gt greater", binary(to_bool, [](Value a, Value b) { return a > b; }));
   table.add("ge greater_equal", binary(to_bool, [](Value a, Value b) { return a >= b; }));
   table.add("isnan", unary(to_bool, [](Value x) { return apply(Fn::not_equal, x, x); }));
-  table.add("isinf", unary(to_bool, is_infinite));
-  table.add("isfinite",
-            unary(to_bool, [](Value x) { return apply(Fn::equal, x, x) & ~is_infinite(x); }));
 
   table.add("bitwise_not", unary(usual, Fn::bit_not));
   table.add("bitwise_and __and__", binary(usual, Fn::bit_and));

@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "aten/complex_parts.h"
 #include "aten/table.h"
 
 namespace fusee::detail::aten {
@@ -41,37 +42,75 @@ Table::Lowering on_floats(Formula formula) {
   };
 }
 
+// A measure of size, which is real for complex numbers too.
+Table::Lowering measure(Formula formula) {
+  return [formula](const Call& call) {
+    const Value result = on_floats(formula)(call).values[0];
+    return convert(result, part_dtype(result.dtype()));
+  };
+}
+
+Value squared_magnitude(Value x) {
+  return is_complex(x.dtype()) ? convert(x * apply(Fn::conj, x), part_dtype(x.dtype())) : x * x;
+}
+
 Value variance(const Call& call, Value x, const Axes& axes) {
-  Value correction = scalar_like(x, call.has("unbiased") && !call["unbiased"].flag() ? 0 : 1);
-  if (call.has("correction")) correction = call["correction"].as(x.dtype());
+  const DType real = part_dtype(x.dtype());
+  Value correction =
+      scalar(call.graph(), real, call.has("unbiased") && !call["unbiased"].flag() ? 0 : 1);
+  if (call.has("correction")) correction = call["correction"].as(real);
   Size count = 1;
   for (int axis : axes) count = count * x.size(axis);
-  const Value freedom = convert(size_value(call.graph(), count), x.dtype()) - correction;
-  const Value deviation = x - mean(x, axes);
-  return reduce(deviation * deviation, Reduction::sum, axes) / apply(Fn::max, freedom, 0);
+  const Value freedom = convert(size_value(call.graph(), count), real) - correction;
+  const Value squares = squared_magnitude(x - mean(x, axes));
+  return reduce(squares, Reduction::sum, axes) / apply(Fn::max, freedom, 0);
+}
+
+Value deviation(const Call& call, Value x, const Axes& axes) {
+  return apply(Fn::sqrt, variance(call, x, axes));
+}
+
+void add_spread(Table& table, const std::string& name, const Formula& formula) {
+  table.add(name, measure(formula));
+  table.add(name + "_mean", [formula](const Call& call) {
+    const auto centre =
+        on_floats([](const Call&, Value x, const Axes& axes) { return mean(x, axes); });
+    return Results{measure(formula)(call).values[0], centre(call).values[0]};
+  });
+}
+
+Value log_sum_exp(const Call& /*call*/, Value x, const Axes& axes) {
+  Value shift = scalar_like(x, 0);
+  if (x.numel() != 0) {
+    const Value top = reduce(convert(x, part_dtype(x.dtype())), Reduction::max, axes);
+    // Only an infinity or NaN differs from itself by other than 0.
+    shift = select(apply(Fn::equal, top - top, 0), convert(top, x.dtype()), shift);
+  }
+  return apply(Fn::log, reduce(apply(Fn::exp, x - shift), Reduction::sum, axes)) + shift;
 }
 
 Value vector_norm(const Call& call, Value x, const Axes& axes) {
   const double order = call["ord"].real();
-  if (order == 2) return apply(Fn::sqrt, reduce(x * x, Reduction::sum, axes));
+  if (order == 2) return apply(Fn::sqrt, reduce(squared_magnitude(x), Reduction::sum, axes));
   if (order == 0)
     return reduce(convert(apply(Fn::not_equal, x, 0), x.dtype()), Reduction::sum, axes);
-  const Value magnitude = apply(Fn::abs, x);
-  if (order == 1) return reduce(magnitude, Reduction::sum, axes);
+  const Value size = magnitude(x);
+  if (order == 1) return reduce(size, Reduction::sum, axes);
   if (std::abs(order) == std::numeric_limits<double>::infinity()) {
-    return reduce(magnitude, order > 0 ? Reduction::max : Reduction::min, axes);
+    return reduce(size, order > 0 ? Reduction::max : Reduction::min, axes);
   }
-  return apply(Fn::pow, reduce(apply(Fn::pow, magnitude, order), Reduction::sum, axes), 1 / order);
+  return apply(Fn::pow, reduce(apply(Fn::pow, size, order), Reduction::sum, axes), 1 / order);
 }
 
-// `any`, or with `negated`, `all`. Counting gives the right answer for no elements too.
+// `any`, or with `negated`, `all`. A sum of bools is their or, and unlike a max takes no elements
+// too.
 Table::Lowering quantifier(bool negated) {
   return [negated](const Call& call) {
     const bool none = call["dim"].is_list() && call["dim"].list().empty();
     const Axes axes = none ? Axes{} : reduced_axes(call);
     const Value truth = call.at(0).as(boolean);
-    const Value count = reduce(convert(negated ? ~truth : truth, i64), Reduction::sum, axes);
-    const Value result = apply(negated ? Fn::equal : Fn::not_equal, count, 0);
+    const Value found = reduce(negated ? ~truth : truth, Reduction::sum, axes);
+    const Value result = negated ? ~found : found;
     return convert(without_kept_axes(call, result, axes), call.self().dtype() == u8 ? u8 : boolean);
   };
 }
@@ -92,6 +131,16 @@ void add_extreme(Table& table, const std::string& name, Reduction value, Reducti
   table.add("arg" + name, [position](const Call& call) { return position_of(call, position); });
   table.add(name + ".dim",
             [=](const Call& call) { return Results{extreme(call), position_of(call, position)}; });
+  // Of equal extremes the latest counts, and so does the latest NaN.
+  table.add("cum" + name, [value](const Call& call) {
+    const Value x = with_rank(call.self(), 1);
+    const int axis = call["dim"].axis(x.rank());
+    const Value running = emit(op::Scan{value, axis}, {x});
+    const Value leads = apply(Fn::equal, x, running) | apply(Fn::not_equal, x, x);
+    const Value places = select(leads, positions(x, axis), scalar(call.graph(), i64, 0));
+    const Value latest = emit(op::Scan{Reduction::max, axis}, {places});
+    return Results{reshape(running, call.self().shape()), reshape(latest, call.self().shape())};
+  });
 }
 
 void add_accumulation(Table& table, const std::string& name, Reduction kind) {
@@ -113,11 +162,14 @@ const Family family([](Table& table) {
   table.add("all", quantifier(true));
   table.add("mean",
             on_floats([](const Call&, Value x, const Axes& axes) { return mean(x, axes); }));
-  table.add("var", on_floats(variance));
-  table.add("std", on_floats([](const Call& call, Value x, const Axes& axes) {
-              return apply(Fn::sqrt, variance(call, x, axes));
-            }));
-  table.add("linalg_vector_norm", on_floats(vector_norm));
+  add_spread(table, "var", variance);
+  add_spread(table, "std", deviation);
+  table.add("linalg_vector_norm", measure(vector_norm));
+  table.add("logsumexp", on_floats(log_sum_exp));
+  table.add("logcumsumexp _logcumsumexp", [](const Call& call) {
+    const Value x = with_rank(call.self(), 1);
+    return reshape(emit(op::LogScan{call["dim"].axis(x.rank())}, {x}), call.self().shape());
+  });
 });
 
 }  // namespace

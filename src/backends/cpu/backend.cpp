@@ -10,7 +10,7 @@ std::optional<Step> select_step(const Context& context, const Group& group) {
   const Graph& graph = context.graph;
   const ValueId first = group.first();
   if (graph[first].is_elementwise()) {
-    if (!fuses(graph, first)) return std::nullopt;
+    if (!fuses(graph, first)) return single_step(context, first);
     return elementwise_step(context, group);
   }
   if (!anchors(graph, first)) return single_step(context, first);

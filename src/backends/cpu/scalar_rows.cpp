@@ -120,6 +120,9 @@ RowFunction double_function(Fn fn) {
 
 }  // namespace
 
+float floored_quotient(float a, float b) { return eval::floored_quotient(a, b); }
+float floored_remainder(float a, float b) { return eval::floored_remainder(a, b); }
+
 RowFunction scalar_function(Fn fn, DType dtype) {
   if (dtype == i32) return integer_function<int32_t>(fn);
   if (dtype == i64) return integer_function<int64_t>(fn);

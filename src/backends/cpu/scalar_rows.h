@@ -8,4 +8,8 @@ namespace fusee::detail::cpu {
 // powers, and the C library's functions. There is no kernel for what they lack.
 RowFunction scalar_function(Fn fn, DType dtype);
 
+// For the vector kernels, which may not instantiate the definitions themselves.
+float floored_quotient(float a, float b);
+float floored_remainder(float a, float b);
+
 }  // namespace fusee::detail::cpu

@@ -10,7 +10,7 @@ std::string applied(Fn fn, DType dtype, const Numbers& a, const Numbers& b = {})
 }
 
 TEST(EvalElementwise, DefinesEveryFunctionForEveryDtypeThatItTakes) {
-  for (int f = 0; f <= static_cast<int>(Fn::select); ++f) {
+  for (int f = 0; f <= static_cast<int>(Fn::legendre); ++f) {
     for (int d = 0; d <= static_cast<int>(c128); ++d) {
       const auto fn = static_cast<Fn>(f);
       const auto dtype = static_cast<DType>(d);

@@ -1,6 +1,7 @@
 // Row kernels for float32, on the vector type.
 
 #include "backends/cpu/kernels/rows.h"
+#include "backends/cpu/scalar_rows.h"
 #include "backends/cpu/simd/math.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
@@ -80,6 +81,43 @@ float library_sin(float x, float) { return __builtin_sinf(x); }
 float library_cos(float x, float) { return __builtin_cosf(x); }
 float library_tan(float x, float) { return __builtin_tanf(x); }
 float library_pow(float x, float y) { return __builtin_powf(x, y); }
+float library_atan2(float x, float y) { return __builtin_atan2f(x, y); }
+float library_hypot(float x, float y) { return __builtin_hypotf(x, y); }
+
+template <Fn fn>
+float divide_one(float x, float y) {
+  return fn == Fn::fmod ? __builtin_fmodf(x, y)
+                        : (fn == Fn::floor_mod ? floored_remainder(x, y) : floored_quotient(x, y));
+}
+
+FUSEE_INLINE Wide angle(const Wide& y, const Wide& x) {
+  const Wide slope = atan(y / x);
+  const Wide usual = select(x < 0.0F, slope + copysign(3.14159265F, y), slope);
+  return unless<library_atan2>(is_nan(usual) | equals(x, 0.0F), usual, y, x);
+}
+
+FUSEE_INLINE Wide length(const Wide& x, const Wide& y) {
+  const Wide usual = sqrt(fma(x, x, y * y));
+  return unless<library_hypot>(is_nan(usual) | (usual < 1e-15F) | (1e18F < usual), usual, x, y);
+}
+
+// `fmod`, `floor_mod` and `floor_div`. While the quotient is small, one fused multiply-add gives
+// the exact remainder.
+template <Fn fn>
+FUSEE_INLINE Wide division(const Wide& x, const Wide& y) {
+  const Wide ratio = x / y;
+  Wide whole = floor(abs(ratio));
+  Wide rest = fnma(whole, abs(y), abs(x));
+  const auto overshot = rest < 0.0F;
+  whole = select(overshot, whole - 1.0F, whole);
+  rest = copysign(select(overshot, rest + abs(y), rest), x);
+  const auto rounds_away = rest * copysign(1.0F, y) < 0.0F;
+  Wide usual = rest;
+  if constexpr (fn == Fn::floor_mod) usual = select(rounds_away, rest + y, rest);
+  if constexpr (fn == Fn::floor_div)
+    usual = copysign(select(rounds_away, whole + 1.0F, whole), ratio);
+  return unless<divide_one<fn>>(is_nan(rest) | (0x1p20F < whole), usual, x, y);
+}
 
 FUSEE_INLINE Wide power(const Wide& x, const Wide& y) {
   const auto rare = is_nan(x) | is_nan(y) | (kLargest < abs(x)) | (kLargestExponent < abs(y));
@@ -117,6 +155,9 @@ FUSEE_INLINE Wide costly(const Wide& x, const Wide& y) {
   if constexpr (fn == Fn::gelu) return gelu(x);
   if constexpr (fn == Fn::gelu_tanh) return gelu_tanh(x);
   if constexpr (fn == Fn::pow) return power(x, y);
+  if constexpr (fn == Fn::atan2) return angle(x, y);
+  if constexpr (fn == Fn::hypot) return length(x, y);
+  if constexpr (fn >= Fn::floor_div && fn <= Fn::floor_mod) return division<fn>(x, y);
 }
 
 // Computes whole packs that follow each other in memory.
@@ -193,9 +234,14 @@ RowFunction binary() {
 
 template <Fn fn>
 RowFunction packed() {
-  constexpr int kOperands = fn == Fn::pow ? 2 : 1;
+  constexpr int kOperands = fn >= Fn::add ? 2 : 1;
   return {.kernel = [](const RowArguments& a) { return costly_rows(a, kOperands, run_packs<fn>); },
           .cycles = 12.0F * kOperands * kOperands / kLanes};
+}
+
+// The baseline's multiply-add rounds twice.
+RowFunction if_fused(const RowFunction& function) {
+  return kIsa == Isa::baseline ? RowFunction{} : function;
 }
 
 RowFunction function(Fn fn) {
@@ -238,6 +284,11 @@ RowFunction function(Fn fn) {
     case Fn::gelu: return packed<Fn::gelu>();
     case Fn::gelu_tanh: return packed<Fn::gelu_tanh>();
     case Fn::pow: return packed<Fn::pow>();
+    case Fn::atan2: return packed<Fn::atan2>();
+    case Fn::hypot: return packed<Fn::hypot>();
+    case Fn::fmod: return if_fused(packed<Fn::fmod>());
+    case Fn::floor_mod: return if_fused(packed<Fn::floor_mod>());
+    case Fn::floor_div: return if_fused(packed<Fn::floor_div>());
     default: return {};
   }
   // clang-format on

@@ -12,6 +12,7 @@ using PlanFunction = std::function<void(Planner&)>;
 // movement.cpp
 PlanFunction plan_size(const op::SizeValue& op);
 PlanFunction plan_iota();
+PlanFunction plan_bitcast(const Node& node);
 PlanFunction plan_concat(const Node& node, const op::Concat& op);
 PlanFunction plan_pad(const Node& node, const op::Pad& op);
 PlanFunction plan_update_slice(const Node& node, const op::UpdateSlice& op);
@@ -19,6 +20,14 @@ PlanFunction plan_update_slice(const Node& node, const op::UpdateSlice& op);
 // indexing.cpp
 PlanFunction plan_take(const Node& node, const op::Take& op);
 PlanFunction plan_gather(const Node& node, const op::Gather& op);
+
+// complex.cpp
+PlanFunction plan_complex(const Node& node);
+
+// scatter.cpp and sort.cpp
+PlanFunction plan_scatter(const Node& node, const op::Scatter& op);
+PlanFunction plan_argsort(const Context& context, const Node& node, const op::Argsort& op);
+PlanFunction plan_search(const Context& context, const Node& node, const op::Search& op);
 
 // reduce.cpp and scan.cpp
 PlanFunction plan_reduce(const Context& context, const Node& node, const op::Reduce& op);

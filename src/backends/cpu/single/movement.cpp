@@ -45,6 +45,13 @@ PlanFunction plan_iota() {
   };
 }
 
+PlanFunction plan_bitcast(const Node& node) {
+  return [&node](Planner& planner) {
+    const View x = planner.read(node.inputs[0]);
+    planner.copy(x, {planner.result().ref, x.dtype, x.shape, dense_strides(x.shape)});
+  };
+}
+
 PlanFunction plan_concat(const Node& node, const op::Concat& op) {
   return [&node, axis = op.axis](Planner& planner) {
     const View result = planner.result();

@@ -124,7 +124,7 @@ void search(int64_t* out, const T* in, const T* extremes, const AroundAxis& a, i
 }
 
 template <class T>
-void plan_search(Planner& planner, const View& x, const View& extremes, const AroundAxis& a) {
+void plan_positions(Planner& planner, const View& x, const View& extremes, const AroundAxis& a) {
   const int64_t strips = pieces(a.inner, kStrip);
   emit_ranges(planner, {.kernel = "search", .bytes = static_cast<double>(x.bytes())},
               a.outer * strips, static_cast<double>(x.numel()),
@@ -174,11 +174,11 @@ PlanFunction plan_reduce(const Context& context, const Node& node, const op::Red
     x = planner.dense(x);
     const View extremes = planner.temporary(dtype, planner.result().shape);
     plan_folds(folder, x, extremes);
-    const auto plan = dtype == f32   ? plan_search<float>
-                      : dtype == f64 ? plan_search<double>
-                      : dtype == i32 ? plan_search<int32_t>
-                      : dtype == i64 ? plan_search<int64_t>
-                                     : plan_search<uint8_t>;
+    const auto plan = dtype == f32   ? plan_positions<float>
+                      : dtype == f64 ? plan_positions<double>
+                      : dtype == i32 ? plan_positions<int32_t>
+                      : dtype == i64 ? plan_positions<int64_t>
+                                     : plan_positions<uint8_t>;
     plan(planner, x, extremes, AroundAxis(x.shape, op.axes[0]));
   };
 }

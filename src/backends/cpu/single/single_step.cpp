@@ -11,6 +11,11 @@ PlanFunction plan_node(const Context& context, const Node& node) {
   if (const auto* op = node.as<op::UpdateSlice>()) return plan_update_slice(node, *op);
   if (const auto* op = node.as<op::Take>()) return plan_take(node, *op);
   if (const auto* op = node.as<op::Gather>()) return plan_gather(node, *op);
+  if (node.is_elementwise()) return plan_complex(node);
+  if (node.is<op::Bitcast>()) return plan_bitcast(node);
+  if (const auto* op = node.as<op::Scatter>()) return plan_scatter(node, *op);
+  if (const auto* op = node.as<op::Argsort>()) return plan_argsort(context, node, *op);
+  if (const auto* op = node.as<op::Search>()) return plan_search(context, node, *op);
   if (const auto* op = node.as<op::Reduce>()) return plan_reduce(context, node, *op);
   if (const auto* op = node.as<op::Scan>()) return plan_scan(node, *op);
   if (node.type.dtype != f32) return {};

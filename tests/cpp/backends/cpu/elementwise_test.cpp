@@ -112,6 +112,20 @@ TEST(CpuElementwise, ComparisonsAndExtremesTreatNanAsTheReferenceDoes) {
   }
 }
 
+TEST(CpuElementwise, DivisionsAreExactAndAnglesRightAtSpecialValues) {
+  std::vector<double> values = special_values();
+  for (int i = -20; i < 20; ++i) values.insert(values.end(), {i * 0.1, i * 1234.567});
+  StridedGraph exact;
+  const Value a = exact.input(vector_of(f32, values));
+  for (Fn fn : {Fn::fmod, Fn::floor_mod}) exact.output(apply(fn, a, unsqueeze(a, 1)));
+  EXPECT_TRUE(exact.check(apply(Fn::floor_div, a, unsqueeze(a, 1)), 0));
+  for (Fn fn : {Fn::atan2, Fn::hypot}) {
+    StridedGraph g;
+    const Value x = g.input(vector_of(f32, values));
+    expect_accurate(g, apply(fn, x, unsqueeze(x, 1)), 4);
+  }
+}
+
 TEST(CpuElementwise, ConversionsAreExact) {
   for (DType from : kDtypes) {
     StridedGraph g;

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "aten/call.h"
+
+namespace fusee::detail::aten {
+
+inline bool is_mask(Value index) { return index.dtype() == boolean || index.dtype() == u8; }
+
+// Negative indices count from the end. One that is out of range stays as it is, to be refused.
+Value counted_from_start(Value indices, const Size& size);
+
+// x[..., i, j, ...] with tensors for indices, as positions along one axis.
+class AdvancedIndex {
+ public:
+  // `indices` has a tensor or None for each of the leading axes.
+  AdvancedIndex(Value x, const Arg& indices);
+
+  Value picked() const { return emit(op::Take{axis, true}, {merged, places}); }
+
+  // A value of `merged`'s shape, in the shape of `x`.
+  Value restored(Value updated) const;
+
+  Value merged;  // `x`, with the indexed axes as one.
+  int axis = 0;
+  Value places;
+
+ private:
+  Axes order_;
+  Shape transposed_;
+};
+
+}  // namespace fusee::detail::aten

@@ -1,0 +1,95 @@
+// Operators that take complex numbers apart or put them together, and the functions whose complex
+// form is a formula of its own.
+#include <limits>
+#include <numbers>
+
+#include "aten/complex_parts.h"
+#include "aten/pointwise.h"
+
+namespace fusee::detail::aten {
+namespace {
+
+using enum Promotion;
+
+Value conjugate(const Call& call) {
+  return is_complex(call.self().dtype()) ? apply(Fn::conj, call.self()) : call.self();
+}
+
+Value angle(const Call& call) {
+  const Value z = call.self();
+  if (is_complex(z.dtype())) return apply(Fn::atan2, imaginary_part(z), real_part(z));
+  return pointwise(call, 1, to_float, [](auto x) {
+    const Value turned = convert(x[0] < 0, x[0].dtype()) * std::numbers::pi;
+    return select(apply(Fn::equal, x[0], x[0]), turned, x[0]);
+  });
+}
+
+Value direction(Value x) {
+  if (x.dtype() == boolean) return x;
+  if (!is_complex(x.dtype())) return convert(x > 0, x.dtype()) - convert(x < 0, x.dtype());
+  return select(apply(Fn::equal, x, 0), scalar_like(x, 0), x / convert(magnitude(x), x.dtype()));
+}
+
+Value is_infinite(Value x) {
+  if (is_complex(x.dtype())) return is_infinite(real_part(x)) | is_infinite(imaginary_part(x));
+  if (!is_floating(x.dtype())) return apply(Fn::less, x, x);
+  return apply(Fn::equal, apply(Fn::abs, x), std::numeric_limits<double>::infinity());
+}
+
+// Both keep their precision near 0.
+Value complex_expm1(Value z) {
+  const Value x = real_part(z);
+  const Value y = imaginary_part(z);
+  const Value half = apply(Fn::sin, y / 2);
+  return from_parts(apply(Fn::expm1, x) * apply(Fn::cos, y) - 2 * half * half,
+                    apply(Fn::exp, x) * apply(Fn::sin, y));
+}
+
+Value complex_log1p(Value z) {
+  const Value x = real_part(z);
+  const Value y = imaginary_part(z);
+  const Value near = apply(Fn::log1p, x * (x + 2) + y * y) / 2;
+  const Value far = apply(Fn::log, apply(Fn::hypot, x + 1, y));
+  return from_parts(select(magnitude(z) < 0.5, near, far), apply(Fn::atan2, y, x + 1));
+}
+
+Value log_over(Value z, double divisor) {
+  return from_pairs(as_pairs(apply(Fn::log, z)) / divisor);
+}
+
+void add_function(Table& table, Fn fn, Value (*of_complex)(Value)) {
+  table.add(describe(fn).name, unary(to_float, [=](Value x) {
+              return is_complex(x.dtype()) ? of_complex(x) : apply(fn, x);
+            }));
+}
+
+const Family family([](Table& table) {
+  table.add_view("view_as_real", [](const Call& call) { return as_pairs(call.self()); });
+  table.add_view("view_as_complex", [](const Call& call) { return from_pairs(call.self()); });
+  table.add_view("real", [](const Call& call) { return real_part(call.self()); });
+  table.add_view("imag", [](const Call& call) { return imaginary_part(call.self()); });
+  table.add_view("conj _conj", conjugate);
+  table.add_view("_neg_view", [](const Call& call) { return -call.self(); });
+  table.add("conj_physical _conj_physical", conjugate, Returns::maybe_view);
+  table.add("complex",
+            [](const Call& call) { return from_parts(call.self(), call.at(1).tensor()); });
+  table.add("polar", [](const Call& call) {
+    const Value turn = call["angle"].tensor();
+    return from_parts(call.self() * apply(Fn::cos, turn), call.self() * apply(Fn::sin, turn));
+  });
+
+  table.add("abs absolute", [](const Call& call) { return magnitude(call.self()); });
+  table.add("angle", angle);
+  table.add("sign sgn", unary(usual, direction));
+  table.add("isinf", unary(to_bool, is_infinite));
+  table.add("isfinite",
+            unary(to_bool, [](Value x) { return apply(Fn::equal, x, x) & ~is_infinite(x); }));
+  add_function(table, Fn::expm1, complex_expm1);
+  add_function(table, Fn::log1p, complex_log1p);
+  add_function(table, Fn::log2, [](Value z) { return log_over(z, std::numbers::ln2); });
+  add_function(table, Fn::log10, [](Value z) { return log_over(z, std::numbers::ln10); });
+  add_function(table, Fn::sigmoid, [](Value z) { return 1 / (1 + apply(Fn::exp, -z)); });
+});
+
+}  // namespace
+}  // namespace fusee::detail::aten
