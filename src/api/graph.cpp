@@ -84,7 +84,7 @@ DType Value::dtype() const { return Handles::inner(*this).dtype(); }
 int Value::rank() const { return Handles::inner(*this).rank(); }
 
 Dim Value::dim(int axis) const {
-  const Size size = Handles::inner(*this).size(detail::axis_of(*this, axis));
+  Size size = Handles::inner(*this).size(detail::axis_of(*this, axis));
   if (size.is_constant()) return size.evaluate({});
   return Handles::dim({.size = [size, owner = builder_](Builder& builder, bool) {
     if (&builder != owner.get()) throw Error("A size of one graph is used in another.");
