@@ -1,4 +1,5 @@
 #include "backends/cpu/single/families.h"
+#include "backends/cpu/single/numerics.h"
 
 namespace fusee::detail::cpu {
 namespace {
@@ -18,7 +19,10 @@ PlanFunction plan_node(const Context& context, const Node& node) {
   if (const auto* op = node.as<op::Search>()) return plan_search(context, node, *op);
   if (const auto* op = node.as<op::Reduce>()) return plan_reduce(context, node, *op);
   if (const auto* op = node.as<op::Scan>()) return plan_scan(node, *op);
+  if (const auto* op = node.as<op::Fft>()) return plan_fft(context.isa, node, *op);
   if (node.type.dtype != f32) return {};
+  if (const auto* op = node.as<op::Blend>()) return plan_blend(context.isa, node, *op);
+  if (const auto* op = node.as<op::Linalg>()) return plan_linalg(context.isa, node, *op);
   if (const auto* op = node.as<op::Softmax>()) return plan_softmax(context.isa, node, *op);
   if (const auto* op = node.as<op::Norm>()) return plan_norm(context.isa, node, *op);
   if (const auto* op = node.as<op::Attention>()) return plan_attention(context.isa, node, *op);
