@@ -16,6 +16,7 @@ from torch.utils import _pytree as pytree
 
 import fusee
 from bench import machine
+from bench.layer_operators import layer_inputs, layer_operators
 
 MOST_SLOWDOWN = 2.0
 _SIDE = 1024
@@ -91,6 +92,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "index_add": lambda x, order, y: x.index_add(0, order, y),
     "index_put": lambda x, order, y: x.index_put((order,), y),
     "index_put, accumulate": lambda x, index, y: x.index_put((index, index.T), y, True),
+    **layer_operators(),
 }
 
 
@@ -106,6 +108,7 @@ def _inputs() -> dict[str, torch.Tensor]:
         "index": torch.randint(_SIDE, shape),
         "row": torch.randn(_SIDE),
         "order": torch.randperm(_SIDE),
+        **layer_inputs(),
     }
 
 

@@ -24,4 +24,27 @@ Value in_channels_last(Value x, int axes, const std::function<Value(Value)>& bod
   return x.rank() == batched.rank() ? result : squeeze(result, {0});
 }
 
+bool lies_channels_last(Value x) {
+  while (x.node().is_elementwise() || x.node().is<op::Concat>() || x.node().is<op::Pad>() ||
+         x.node().is<op::Take>() || x.node().is<op::Blend>()) {
+    const bool second = x.node().is_elementwise() && x.node().inputs.size() > 1 &&
+                        x.operand(0).shape() != x.shape();
+    x = x.operand(second ? 1 : 0);
+  }
+  const auto* transposed = x.node().as<op::Transpose>();
+  return transposed != nullptr && x.rank() > 2 && transposed->order[1] == x.rank() - 1;
+}
+
+Value split_axis(Value x, int axis, const Shape& sizes) {
+  Shape shape = x.shape();
+  shape.insert(shape.erase(shape.begin() + axis), sizes.begin(), sizes.end());
+  return reshape(x, shape);
+}
+
+Shape last_sizes(Value x, int count) {
+  const Shape shape = x.shape();
+  if (count > x.rank()) throw Error(cat("expected at least ", count, " dimensions, not ", shape));
+  return {shape.end() - count, shape.end()};
+}
+
 }  // namespace fusee::detail::aten

@@ -15,4 +15,12 @@ Ints fixed(const Shape& sizes);
 // result back in PyTorch's order.
 Value in_channels_last(Value x, int axes, const std::function<Value(Value)>& body);
 
+// Whether [N, C, ...] comes from a channels-last result. It decides only what is faster.
+bool lies_channels_last(Value x);
+
+// x with the axis replaced by several.
+Value split_axis(Value x, int axis, const Shape& sizes);
+
+Shape last_sizes(Value x, int count);
+
 }  // namespace fusee::detail::aten

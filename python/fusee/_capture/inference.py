@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from fusee._capture import shape_rules, view_rules
+from fusee._capture import layer_rules, shape_rules, view_rules
 from fusee._capture.nested import leaves, map_leaves
 from fusee._capture.sizes import SYMBOLIC, Sizes, hint
 from fusee._capture.traced import Layout, Value
@@ -141,6 +141,11 @@ class Inference:
             return self._run_example(operator, arguments)
         if result := self._apply_rule(operator, arguments):
             return Returned([result], False)
+        if layer_rule := layer_rules.find(operator):
+            example = self._run_example(operator, arguments)
+            pairs = zip(example.items, layer_rule(arguments), strict=True)
+            layouts = [Layout.dense(it.layout.dtype, shape, it.layout) for it, shape in pairs]
+            return example._replace(items=[Result(layout, None) for layout in layouts])
         returned = self._run_fake(operator, arguments)
         return returned._replace(items=map_leaves(_with_plain_strides, returned.items))
 

@@ -39,7 +39,7 @@ def broadcast_size(a: Size, b: Size) -> Size:
     return b if hint(a) == 1 and a == 1 else a if b == 1 else same(a, b)
 
 
-def _broadcast(*shapes: Sequence[Size]) -> Shape:
+def broadcast(*shapes: Sequence[Size]) -> Shape:
     result: list[Size] = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis in range(-len(shape), 0):
@@ -48,13 +48,13 @@ def _broadcast(*shapes: Sequence[Size]) -> Shape:
 
 
 def _fits(shape: Shape, target: Shape) -> None:
-    for size, wanted in zip(_broadcast(shape, target), target, strict=True):
+    for size, wanted in zip(broadcast(shape, target), target, strict=True):
         same(size, wanted)
 
 
 def _elementwise(arguments: Arguments) -> Shape:
     tensors = [leaf for leaf in leaves(list(arguments.values())) if isinstance(leaf, Value)]
-    return _broadcast(*map(_shape, tensors))
+    return broadcast(*map(_shape, tensors))
 
 
 def _unchanged(arguments: Arguments) -> Shape:
@@ -73,7 +73,7 @@ def _linear(arguments: Arguments) -> Shape:
 def _matmul(arguments: Arguments) -> Shape:
     a, b = _shape(arguments["self"]), _shape(arguments["other"])
     same(a[-1], b[-2] if len(b) > 1 else b[0])
-    return _broadcast(a[:-2], b[:-2]) + a[-2:-1] + (b[-1:] if len(b) > 1 else ())
+    return broadcast(a[:-2], b[:-2]) + a[-2:-1] + (b[-1:] if len(b) > 1 else ())
 
 
 def _attention(arguments: Arguments) -> Shape:
@@ -83,26 +83,26 @@ def _attention(arguments: Arguments) -> Shape:
     if arguments["enable_gqa"]:
         torch._check(query[-3] % key[-3] == 0)
         torch._check(query[-3] % value[-3] == 0)
-        batch = (*_broadcast(query[:-3], key[:-3], value[:-3]), query[-3])
+        batch = (*broadcast(query[:-3], key[:-3], value[:-3]), query[-3])
     else:
-        batch = _broadcast(query[:-2], key[:-2], value[:-2])
+        batch = broadcast(query[:-2], key[:-2], value[:-2])
     if arguments["attn_mask"] is not None:
         _fits(_shape(arguments["attn_mask"]), (*batch, query[-2], key[-2]))
     return (*batch, query[-2], value[-1])
 
 
-def _per_axis(values: Any, rank: int) -> list[Size]:
+def per_axis(values: Any, rank: int) -> list[Size]:
     given = list(leaves(values))
     return given * rank if len(given) == 1 else given
 
 
-def _windows(size: Size, kernel: Size, stride: Size, padding: Size, dilation: Size) -> Size:
+def windows(size: Size, kernel: Size, stride: Size, padding: Size, dilation: Size) -> Size:
     room = size + 2 * padding - dilation * (kernel - 1) - 1
     torch._check(room >= 0)
     return room // stride + 1
 
 
-def _convolution(arguments: Arguments) -> Shape:
+def convolution(arguments: Arguments) -> Shape:
     x, weight = _shape(arguments["input"]), _shape(arguments["weight"])
     rank = len(weight) - 2
     same(x[-rank - 1], weight[1] * arguments["groups"])
@@ -112,22 +112,22 @@ def _convolution(arguments: Arguments) -> Shape:
     if isinstance(padding, str) and padding == "same":
         return (*x[: -rank - 1], weight[0], *x[-rank:])
     steps = (arguments["stride"], 0 if isinstance(padding, str) else padding, arguments["dilation"])
-    sizes = map(_windows, x[-rank:], weight[2:], *(_per_axis(step, rank) for step in steps))
+    sizes = map(windows, x[-rank:], weight[2:], *(per_axis(step, rank) for step in steps))
     return (*x[: -rank - 1], weight[0], *sizes)
 
 
-def _pool(rank: int) -> Rule:
+def pool(rank: int) -> Rule:
     def rule(arguments: Arguments) -> Shape:
         x, kernel = _shape(arguments["self"]), arguments["kernel_size"]
         steps = (kernel, arguments["stride"] or kernel, arguments["padding"])
         sizes = []
         for size, window, stride, padding, dilation in zip(
             x[-rank:],
-            *(_per_axis(step, rank) for step in (*steps, arguments.get("dilation", 1))),
+            *(per_axis(step, rank) for step in (*steps, arguments.get("dilation", 1))),
             strict=True,
         ):
             overhang = stride - 1 if arguments["ceil_mode"] else 0
-            count = _windows(size + overhang, window, stride, padding, dilation)
+            count = windows(size + overhang, window, stride, padding, dilation)
             if arguments["ceil_mode"]:
                 # No window starts beyond the input.
                 count = torch.sym_min(count, (size + padding - 1) // stride + 1)
@@ -137,10 +137,10 @@ def _pool(rank: int) -> Rule:
     return rule
 
 
-def _adaptive_pool(rank: int) -> Rule:
+def adaptive_pool(rank: int) -> Rule:
     return lambda arguments: (
         *_shape(arguments["self"])[:-rank],
-        *_per_axis(arguments["output_size"], rank),
+        *per_axis(arguments["output_size"], rank),
     )
 
 
@@ -153,7 +153,7 @@ def _channel_norm(arguments: Arguments) -> Shape:
     return x
 
 
-def _trailing_norm(arguments: Arguments) -> Shape:
+def trailing_norm(arguments: Arguments) -> Shape:
     x = _shape(arguments["input"])
     for size, wanted in zip(reversed(x), reversed(arguments["normalized_shape"]), strict=False):
         same(size, wanted)
@@ -169,11 +169,11 @@ _RULES: dict[str, Rule] = {
     "matmul": _matmul,
     "scaled_dot_product_attention": _attention,
     "embedding": _embedding,
-    **dict.fromkeys(("conv1d", "conv2d", "conv3d"), _convolution),
-    **{f"{kind}_pool{rank}d": _pool(rank) for kind in ("max", "avg") for rank in (1, 2, 3)},
-    **{f"adaptive_avg_pool{rank}d": _adaptive_pool(rank) for rank in (1, 2, 3)},
+    **dict.fromkeys(("conv1d", "conv2d", "conv3d"), convolution),
+    **{f"{kind}pool{rank}d": pool(rank) for kind in ("max", "avg") for rank in (1, 2, 3)},
+    **{f"adaptive_avg_pool{rank}d": adaptive_pool(rank) for rank in (1, 2, 3)},
     **dict.fromkeys(("batch_norm", "group_norm", "instance_norm"), _channel_norm),
-    **dict.fromkeys(("layer_norm", "rms_norm"), _trailing_norm),
+    **dict.fromkeys(("layer_norm", "rms_norm"), trailing_norm),
     **dict.fromkeys(("softmax", "_softmax", "log_softmax", "_log_softmax"), _unchanged),
     **dict.fromkeys(("zeros_like", "ones_like", "full_like", "empty_like"), _unchanged),
     **dict.fromkeys(("gelu", "relu6", "hardswish", "cumsum", "clone", "_to_copy"), _unchanged),

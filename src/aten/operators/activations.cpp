@@ -65,6 +65,21 @@ const Family family([](Table& table) {
               return select(x <= call["threshold"].as(x.dtype()), call["value"].as(x.dtype()), x);
             }));
 
+  table.add("prelu", [](const Call& call) {
+    const Value x = call.self(), weight = call["weight"].tensor();
+    Shape shape(std::max(x.rank() - 1, 0), 1);
+    if (!shape.empty()) shape[0] = weight.numel();
+    return select(x > 0, x, x * reshape(weight, shape));
+  });
+  table.add("glu", [](const Call& call) {
+    const Value x = widen(call.self());
+    const int axis = call["dim"].axis(x.rank());
+    const Size half = floor_div(x.size(axis), 2);
+    call.graph().require(equal(half * 2, x.size(axis)), "glu halves an even size");
+    return convert(slice(x, axis, 0, half) * apply(Fn::sigmoid, slice(x, axis, half, half)),
+                   call.self().dtype());
+  });
+
   table.add("softmax _softmax", [](const Call& call) {
     const Value x = softmax_input(call);
     return reshape(emit(op::Softmax{call["dim"].axis(x.rank())}, {x}), call.self().shape());

@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "aten/spatial.h"
 #include "aten/table.h"
 
 namespace fusee::detail::aten {
@@ -35,9 +36,46 @@ Value with_channel_parameters(const Call& call, Value x) {
   return convert(x, call.self().dtype());
 }
 
+// The mean and the reciprocal of the standard deviation, which Core ATen's norms also return.
+std::pair<Value, Value> statistics(Value x, const Axes& axes, double epsilon) {
+  const Value centre = mean(x, axes), centred = x - centre;
+  return {centre, 1 / apply(Fn::sqrt, mean(centred * centred, axes) + epsilon)};
+}
+
+Results with_statistics(const Call& call, Value result, std::pair<Value, Value> found,
+                        const Shape& shape) {
+  const DType dtype = call.expected(1) ? call.expected(1)->dtype : result.dtype();
+  return {result, convert(reshape(found.first, shape), dtype),
+          convert(reshape(found.second, shape), dtype)};
+}
+
 Value standardise(Value x, const Axes& axes, double epsilon) {
-  const Value centred = x - mean(x, axes);
-  return centred / apply(Fn::sqrt, mean(centred * centred, axes) + epsilon);
+  const auto [centre, scale] = statistics(x, axes, epsilon);
+  return (x - centre) * scale;
+}
+
+// Standardises each of `groups` runs of the channels of each sample, in whichever layout x has.
+Value standardise_groups(Value x, const Size& groups, double epsilon) {
+  const Size pixels = product(last_sizes(x, x.rank() - 2));
+  const Size channels = floor_div(x.size(1), groups);
+  if (!lies_channels_last(x)) {
+    const auto filled = [&](double value) {
+      return broadcast(scalar_like(x, value), {channels * pixels});
+    };
+    const Value rows = reshape(x, {x.size(0), groups, channels * pixels});
+    return reshape(emit(op::Norm{epsilon}, {rows, filled(1), filled(-0.0)}), x.shape());
+  }
+  // Summing over the pixels first keeps every pass on whole rows of channels.
+  const int last = x.rank() - 1;
+  const auto group_means = [&](Value values) {
+    const Value each = mean(values, axis_range(1, last));
+    const Value grouped = reshape(each, {x.size(0), groups, channels});
+    return reshape(broadcast(mean(grouped, {2}), grouped.shape()), each.shape());
+  };
+  const Value image = move_axis(x, 1, last), centre = group_means(image);
+  const Value deviation = image - centre;
+  const Value scale = 1 / apply(Fn::sqrt, group_means(deviation * deviation) + epsilon);
+  return move_axis(deviation * scale, last, 1);
 }
 
 Value with_running_statistics(const Call& call) {
@@ -69,27 +107,40 @@ void update_running_statistics(const Call& call, Value x, const Axes& axes) {
 }
 
 // Batch norm takes its statistics across the batch, and instance norm for each sample.
-Value channel_norm(const Call& call, std::string_view use_input, bool across_batch) {
+Value channel_norm(const Call& call, bool use_input, bool across_batch) {
   call.ignore({"momentum", "cudnn_enabled"});
-  if (!call[use_input].flag()) return with_running_statistics(call);
+  if (!use_input) return with_running_statistics(call);
   const Value x = widen(call.self());
   Axes axes = axis_range(2, x.rank());
   if (across_batch) axes.push_back(0);
   update_running_statistics(call, x, axes);
-  return with_channel_parameters(call, standardise(x, axes, call["eps"].real()));
+  const double epsilon = call["eps"].real();
+  return with_channel_parameters(call, across_batch ? standardise(x, axes, epsilon)
+                                                    : standardise_groups(x, x.size(1), epsilon));
 }
 
-Value group_norm(const Call& call) {
-  call.ignore({"cudnn_enabled"});
-  // Channels-last, so that the transposes cancel those of the convolutions around it.
-  const int last = call.self().rank() - 1;
-  const Value x = move_axis(widen(call.self()), 1, last);
-  const Size groups = call["num_groups"].size();
-  const Shape shape = x.shape();
-  const Value grouped = reshape(x, {shape[0], product(std::span(shape).subspan(1, last - 1)),
-                                    groups, floor_div(shape[last], groups)});
-  const Value result = reshape(standardise(grouped, {1, 3}, call["eps"].real()), shape);
-  return with_channel_parameters(call, move_axis(result, last, 1));
+// Outside training, the statistics that it returns are empty.
+Results native_batch_norm(const Call& call, bool training) {
+  const Value x = widen(call.self()), result = channel_norm(call, training, true);
+  if (!training) {
+    const Value none = broadcast(scalar_like(x, 0), {0});
+    return with_statistics(call, result, {none, none}, {0});
+  }
+  Axes axes = axis_range(2, x.rank());
+  axes.push_back(0);
+  return with_statistics(call, result, statistics(x, axes, call["eps"].real()), {x.size(1)});
+}
+
+Value group_norm(const Call& call, const Size& groups) {
+  call.ignore({"cudnn_enabled", "N", "C", "HxW"});
+  return with_channel_parameters(
+      call, standardise_groups(widen(call.self()), groups, call["eps"].real()));
+}
+
+Value rms_norm(const Call& call) {
+  const double usual = call.self().dtype() == f64 ? std::numeric_limits<double>::epsilon()
+                                                  : std::numeric_limits<float>::epsilon();
+  return normalise_last_axes(call, call.has("eps") ? call["eps"].real() : usual, false);
 }
 
 const Family family([](Table& table) {
@@ -97,19 +148,45 @@ const Family family([](Table& table) {
     call.ignore({"cudnn_enable"});
     return normalise_last_axes(call, call["eps"].real(), true);
   });
-  table.add("rms_norm", [](const Call& call) {
-    const double usual = call.self().dtype() == f64 ? std::numeric_limits<double>::epsilon()
-                                                    : std::numeric_limits<float>::epsilon();
-    return normalise_last_axes(call, call.has("eps") ? call["eps"].real() : usual, false);
+  table.add("native_layer_norm", [](const Call& call) {
+    const Value x = widen(call.self());
+    const auto count = static_cast<int>(call["normalized_shape"].list().size());
+    const auto found = statistics(x, axis_range(x.rank() - count, x.rank()), call["eps"].real());
+    return with_statistics(call, normalise_last_axes(call, call["eps"].real(), true), found,
+                           found.first.shape());
   });
-  table.add("batch_norm", [](const Call& call) { return channel_norm(call, "training", true); });
-  table.add("instance_norm",
-            [](const Call& call) { return channel_norm(call, "use_input_stats", false); });
-  table.add("_native_batch_norm_legit_no_training", [](const Call& call) {
-    call.ignore({"momentum"});
-    return with_running_statistics(call);
+  table.add("rms_norm", rms_norm);
+  table.add("batch_norm",
+            [](const Call& call) { return channel_norm(call, call["training"].flag(), true); });
+  table.add("instance_norm", [](const Call& call) {
+    return channel_norm(call, call["use_input_stats"].flag(), false);
   });
-  table.add("group_norm", group_norm);
+  table.add("native_batch_norm _native_batch_norm_legit",
+            [](const Call& call) { return native_batch_norm(call, call["training"].flag()); });
+  table.add("_native_batch_norm_legit_no_training _batch_norm_no_update",
+            [](const Call& call) { return native_batch_norm(call, false); });
+  table.add("_batch_norm_with_update", [](const Call& call) {
+    Results results = native_batch_norm(call, true);
+    results.values.push_back(broadcast(scalar(call.graph(), u8, 0), {0}));  // Only cuDNN fills it.
+    return results;
+  });
+  table.add("group_norm",
+            [](const Call& call) { return group_norm(call, call["num_groups"].size()); });
+  table.add("native_group_norm", [](const Call& call) {
+    const Value x = widen(call.self());
+    const Size groups = call["group"].size();
+    const Value rows =
+        reshape(x, {x.size(0), groups, floor_div(x.size(1), groups) * call["HxW"].size()});
+    return with_statistics(call, group_norm(call, groups),
+                           statistics(rows, {2}, call["eps"].real()), {x.size(0), groups});
+  });
+  table.add("_weight_norm", [](const Call& call) {
+    const Value v = widen(call["v"].tensor());
+    Axes others = axis_range(0, v.rank());
+    if (call["dim"].integer() != -1) std::erase(others, call["dim"].axis(v.rank()));
+    const Value length = apply(Fn::sqrt, reduce(v * v, Reduction::sum, others));
+    return convert(v * (call["g"].as(v.dtype()) / length), call["v"].tensor().dtype());
+  });
 });
 
 }  // namespace

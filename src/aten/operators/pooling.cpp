@@ -1,5 +1,8 @@
+#include <limits>
+
 #include "aten/spatial.h"
 #include "aten/table.h"
+#include "aten/windows.h"
 
 namespace fusee::detail::aten {
 namespace {
@@ -54,58 +57,185 @@ Value average_pool(const Call& call, Value x) {
   return convert(sums / convert(window_counts(call, pool, x, sums), sums.dtype()), x.dtype());
 }
 
-// The means of `count` runs of an axis, which overlap where they do not divide it.
-Value adaptive_means(Value x, int axis, const Size& count) {
-  const Size size = x.size(axis);
-  if (count == size) return x;
-  Shape shape = x.shape();
-  shape[axis] = count;
-  Shape split = shape;
-  if (floor_mod(size, count) == 0) {
-    split.insert(split.begin() + axis + 1, floor_div(size, count));
-    return reshape(mean(reshape(x, split), {axis + 1}), shape);
+// The runs that adaptive pooling cuts an axis into, which overlap where they do not divide it.
+struct Runs {
+  Value positions;  // [longest, count], which for a shorter run go past its end.
+  Value end;
+  Value length;
+
+  Runs(Graph& graph, const Size& size, const Size& count) {
+    const Value run = iota(graph, count);
+    const Value total = size_value(graph, size), runs = size_value(graph, count);
+    const Value start = run * total / runs;
+    const Size longest = floor_div(size, max(count, 1)) + min(floor_mod(size, max(count, 1)), 2);
+    end = ((run + 1) * total + runs - 1) / runs;
+    length = end - start;
+    positions = unsqueeze(iota(graph, longest), 1) + start;
   }
-  // Each run is read as the longest could be, with the surplus masked.
-  Graph& graph = *x.graph;
-  const Value run = unsqueeze(iota(graph, count), 1);
-  const Value total = size_value(graph, size);
-  const Value runs = size_value(graph, count);
-  const Value start = run * total / runs;
-  const Value end = ((run + 1) * total + runs - 1) / runs;
-  const Value position = start + iota(graph, floor_div(size, count) + 2);
-  const auto aligned = [&](Value table) {
-    Shape sizes = table.shape();
-    sizes.resize(x.rank() + 1 - axis, 1);
-    return reshape(table, sizes);
-  };
-  const Value picked = emit(op::Take{axis}, {x, apply(Fn::min, position, end - 1)});
-  const Value kept = select(aligned(position < end), picked, scalar_like(x, 0));
-  return reshape(
-      reduce(kept, Reduction::sum, {axis + 1}) / aligned(convert(end - start, x.dtype())), shape);
+};
+
+Value adaptive_means(Value x, int axis, const Size& count) {
+  if (count == x.size(axis)) return x;
+  if (count == 1) return mean(x, {axis});
+  const Runs runs(*x.graph, x.size(axis), count);
+  const Value at =
+      select(runs.positions < runs.end, runs.positions, scalar_like(runs.end, nowhere));
+  return emit(op::Blend{axis}, {x, at, broadcast(1 / convert(runs.length, x.dtype()), at.shape())});
 }
 
-Value adaptive_average_pool(const Call& call, Value x) {
-  const int axes = x.rank() - 2;
+Value adaptive_average_pool(const Call& call, int axes) {
   const Shape counts = per_axis(call["output_size"], axes, {});
-  Value result = widen(x);
-  if (product(counts) == 1) return convert(mean(result, axis_range(1, axes + 1)), x.dtype());
-  for (int axis = 0; axis < axes; ++axis) result = adaptive_means(result, axis + 1, counts[axis]);
-  return convert(result, x.dtype());
+  Value x = widen(call.self());
+  const int first = x.rank() - axes;
+  if (product(counts) == 1) {
+    x = mean(x, axis_range(first, x.rank()));
+  } else {
+    for (int axis = 0; axis < axes; ++axis) x = adaptive_means(x, first + axis, counts[axis]);
+  }
+  return convert(x, call.self().dtype());
+}
+
+// Of the `at` along an axis, the one with the last NaN, or else the first that holds the maximum.
+Value position_of_max(Value values, Value largest, Value at, int axis) {
+  const Value rank = select(apply(Fn::not_equal, values, values), at,
+                            select(values < largest, scalar_like(at, -0x1p31), ~at));
+  const Value best = squeeze(reduce(rank, Reduction::max, {axis}), {axis});
+  return convert(apply(Fn::max, best, ~best), i64);
+}
+
+// Positions are compared in 32 bits, of which a vector holds twice as many.
+Value narrow_positions(Value at, const Size& count) {
+  at.graph->require(less(count, std::numeric_limits<int32_t>::max()),
+                    "an image whose maxima are located has fewer than 2^31 pixels");
+  return convert(at, i32);
+}
+
+// The maximum of each window and where it lies, given the windows' positions on each axis.
+Results located_maxima(Value x, const std::vector<Value>& tables) {
+  const auto axes = static_cast<int>(tables.size());
+  Shape counts;
+  for (Value table : tables) counts.push_back(table.size(1));
+  const Value at = flat_positions(tables, last_sizes(x, axes));
+  Results results;
+  for (const bool locate : {false, true}) {
+    results.values.push_back(in_channels_last(x, axes, [&](Value image) {
+      const Value pixels = flatten(image, 1, axes);
+      const Value values = emit(op::Take{1}, {pixels, at});
+      const Value largest = reduce(values, Reduction::max, {1});
+      const Value narrow = unsqueeze(narrow_positions(at, pixels.size(1)), 2);
+      return split_axis(
+          locate ? position_of_max(values, largest, narrow, 1) : squeeze(largest, {1}), 1, counts);
+    }));
+  }
+  return results;
 }
 
 Value max_pool(const Call& call, Value x) { return emit(window_of(call, x, Reduction::max), {x}); }
 
+Results max_pool_with_indices(const Call& call, int axes) {
+  std::vector<Value> tables;
+  const Value largest = in_channels_last(call.self(), axes, [&](Value x) {
+    const op::Pool pool = window_of(call, x, Reduction::max);
+    const Value result = emit(pool, {x});
+    for (int i = 0; i < axes; ++i) {
+      const int64_t dilation = pool.sliding.dilation[i];
+      const Value at =
+          tap_positions(call.graph(), {x.size(i + 1), pool.extent[i], pool.sliding.stride[i],
+                                       dilation, pool.sliding.before[i], result.size(i + 1)});
+      // A tap in the padding reads the window's nearest element again.
+      const Value last = size_like(at, x.size(i + 1) - 1);
+      const Value first_inside = apply(Fn::floor_mod, at, dilation);
+      const Value last_inside = last - apply(Fn::floor_mod, last - at, dilation);
+      tables.push_back(
+          apply(Fn::max, apply(Fn::min, apply(Fn::max, at, first_inside), last_inside), 0));
+    }
+    return result;
+  });
+  return {largest, located_maxima(call.self(), tables).values[1]};
+}
+
+Results adaptive_max_pool(const Call& call, int axes) {
+  const Shape counts = per_axis(call["output_size"], axes, {});
+  const Value x = call.self();
+  std::vector<Value> tables;
+  for (int axis = 0; axis < axes; ++axis) {
+    const Runs runs(call.graph(), x.size(axis - axes), counts[axis]);
+    tables.push_back(apply(Fn::min, runs.positions, runs.end - 1));
+  }
+  Results results = located_maxima(x, tables);
+  // The maxima alone need no copy of every window.
+  Value& largest = results.values[0] = x;
+  for (int i = 0, axis = x.rank() - axes; i < axes; ++i, ++axis) {
+    if (counts[i] != 1) largest = emit(op::Take{axis}, {largest, tables[i]});
+    largest = reduce(largest, Reduction::max, {axis});
+    if (counts[i] != 1) largest = squeeze(largest, {axis});
+  }
+  return results;
+}
+
+// Each plane has windows of its own, which start where its random samples say.
+Results fractional_max_pool(const Call& call, int axes) {
+  const Shape extents = per_axis(call["kernel_size"], axes, {});
+  const Shape counts = per_axis(call["output_size"], axes, {});
+  const Value x = call.self();
+  const int first = x.rank() - axes;
+  const Value planes = flatten(flatten(x, first, x.rank() - 1), 0, first - 1);
+  const Value samples = reshape(call["random_samples"].tensor(), {planes.size(0), axes});
+  Value at = scalar(call.graph(), i64, 0);
+  for (int i = 0; i < axes; ++i) {
+    Shape aligned(1 + 2 * axes, 1);
+    aligned[0] = planes.size(0);
+    const Value sample = reshape(slice(samples, 1, axes == 2 ? 1 - i : i, 1), aligned);
+    const Size room = x.size(first + i) - extents[i];
+    const Value step = size_like(sample, room) / size_like(sample, max(counts[i] - 1, 1));
+    aligned[0] = 1, aligned[1 + i] = extents[i], aligned[1 + axes + i] = counts[i];
+    const Value grid = broadcast(scalar_like(at, 0), aligned);
+    const Value window = positions(grid, 1 + axes + i);
+    const Value start = convert((convert(window, sample.dtype()) + sample) * step, i64) -
+                        convert(sample * step, i64);
+    at = at * size_like(at, x.size(first + i)) + positions(grid, 1 + i) +
+         select(window < size_like(at, counts[i] - 1), start, size_like(at, room));
+  }
+  at = flatten(at, 1, axes);
+  const Value values = reshape(emit(op::Gather{1}, {planes, flatten(at, 1, axes + 1)}), at.shape());
+  const Value largest = reduce(values, Reduction::max, {1});
+  Shape shape = x.shape();
+  std::ranges::copy(counts, shape.begin() + first);
+  return {
+      reshape(largest, shape),
+      reshape(position_of_max(values, largest, narrow_positions(at, planes.size(1)), 1), shape)};
+}
+
+Value max_unpool(const Call& call, int axes) {
+  call.ignore({"stride", "padding"});
+  const Shape sizes = call["output_size"].sizes();
+  const int first = call.self().rank() - axes;
+  const Value x = flatten(call.self(), first, first + axes - 1);
+  Shape shape = x.shape();
+  shape.back() = product(sizes);
+  const Value at = reshape(call["indices"].tensor(), x.shape());
+  return split_axis(emit(op::Scatter{first}, {broadcast(scalar_like(x, 0), shape), at, x}), first,
+                    sizes);
+}
+
 const Family family([](Table& table) {
   for (int axes = 1; axes <= 3; ++axes) {
-    const auto add = [&](std::string_view name, Value (*pool)(const Call&, Value)) {
-      table.add(cat(name, axes, 'd'), [axes, pool](const Call& call) {
-        return in_channels_last(call.self(), axes, [&](Value x) { return pool(call, x); });
-      });
+    const auto add = [&](const std::string& names, auto pool) {
+      table.add(names, [axes, pool](const Call& call) { return pool(call, axes); });
     };
-    add("max_pool", max_pool);
-    add("avg_pool", average_pool);
-    add("adaptive_avg_pool", adaptive_average_pool);
-    add("_adaptive_avg_pool", adaptive_average_pool);
+    const auto sliding = [](Value (*pool)(const Call&, Value)) {
+      return [pool](const Call& call, int spatial) {
+        return in_channels_last(call.self(), spatial, [&](Value x) { return pool(call, x); });
+      };
+    };
+    add(cat("max_pool", axes, 'd'), sliding(max_pool));
+    add(cat("avg_pool", axes, 'd'), sliding(average_pool));
+    add(cat("max_pool", axes, "d_with_indices"), max_pool_with_indices);
+    add(cat("adaptive_avg_pool", axes, "d _adaptive_avg_pool", axes, 'd'), adaptive_average_pool);
+    add(cat("adaptive_max_pool", axes, 'd'), adaptive_max_pool);
+    if (axes == 1) continue;
+    add(cat("fractional_max_pool", axes, 'd'), fractional_max_pool);
+    add(cat("max_unpool", axes, 'd'), max_unpool);
   }
 });
 

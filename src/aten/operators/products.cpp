@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "aten/pointwise.h"
+#include "aten/spatial.h"
+#include "ir/control.h"
 #include "ir/shape_rules.h"
 
 namespace fusee::detail::aten {
@@ -17,9 +19,9 @@ Value product_of(Value a, Value b) {
 }
 
 // beta * self + alpha * (a @ b), where a beta of 0 hides even a NaN in self.
-Value product_added(const Call& call) {
+Value product_added(const Call& call, Value a, Value b) {
   const Value addend = call.self();
-  const Value product = product_of(widen(call.at(1).tensor()), widen(call.at(2).tensor()));
+  const Value product = product_of(widen(a), widen(b));
   Value result = scaled_by(call, "alpha", product);
   if (call["beta"].known() != 0) result = result + scaled_by(call, "beta", widen(addend));
   return convert(result, addend.dtype());
@@ -48,7 +50,9 @@ Value attention(const Call& call) {
   if (call["dropout_p"].real() != 0) unsupported("dropout; call .eval() on the module");
   std::vector<Value> operands = {call["query"].tensor(), call["key"].tensor(),
                                  call["value"].tensor()};
-  const bool grouped = call.has("enable_gqa") && call["enable_gqa"].flag();
+  // The kernel behind the public function takes grouped heads without being told.
+  const bool grouped = call.has("enable_gqa") ? call["enable_gqa"].flag()
+                                              : operands[0].size(-3) != operands[1].size(-3);
   Shape leading;  // Of the result, up to its heads.
   for (Value operand : operands) {
     Shape shape = operand.shape();
@@ -88,14 +92,56 @@ Value attention(const Call& call) {
   return reshape(result, leading);
 }
 
+Value bilinear(const Call& call) {
+  const Value weight = widen(call["weight"].tensor());  // [O, I, J]
+  const Value a = widen(call["input1"].tensor()), b = widen(call["input2"].tensor());
+  const Value mixed = product_of(b, swap_axes(flatten(weight, 0, 1), 0, 1));
+  const int last = a.rank() - 1;
+  Value result = split_axis(mixed, last, {weight.size(0), weight.size(1)}) * unsqueeze(a, last);
+  result = squeeze(reduce(result, Reduction::sum, {last + 1}), {last + 1});
+  if (call.has("bias")) result = result + widen(call["bias"].tensor());
+  return convert(result, call.self().dtype());
+}
+
+// Each run of a's rows times a matrix of its own, as in a mixture of experts. The runs' lengths are
+// sizes from data, so a matrix that no row asks for is never read.
+Value grouped_product(const Call& call) {
+  const Value a = call.self(), b = call["mat2"].tensor();
+  const DType dtype = call.has("out_dtype") ? call["out_dtype"].dtype() : a.dtype();
+  if (!call.has("offs")) return convert(matmul(widen(a), widen(b)), dtype);
+  const std::optional<int64_t> groups = b.size(0).constant();
+  if (a.rank() != 2 || b.rank() != 3 || !groups) unsupported("groups other than of rows");
+  const Value ends = call["offs"].as(i64);
+  std::vector<Value> parts;
+  Value start = scalar_like(ends, 0);
+  Size total = 0;
+  for (int64_t group = 0; group < *groups; ++group) {
+    const Value end = reshape(slice(ends, 0, group, 1), {});
+    const Size count = size_from(end - start, Range{});
+    const Value rows = emit(op::Take{}, {a, iota(call.graph(), count) + start});
+    parts.push_back(matmul(widen(rows), widen(squeeze(slice(b, 0, group, 1), {0}))));
+    start = end, total = total + count;
+  }
+  const Value all = concat(parts, 0);
+  return convert(emit(op::Pad{{0, 0}, {a.size(0) - total, 0}}, {all, scalar_like(all, 0)}), dtype);
+}
+
 const Family family([](Table& table) {
   table.add("matmul linalg_matmul mm bmm mv dot",
             [](const Call& call) { return product_of(call.self(), call.at(1).tensor()); });
-  table.add("addmm baddbmm addmv", product_added);
+  table.add("addmm baddbmm addmv", [](const Call& call) {
+    return product_added(call, call.at(1).tensor(), call.at(2).tensor());
+  });
+  table.add("addbmm", [](const Call& call) {
+    return product_added(call, flatten(swap_axes(call["batch1"].tensor(), 0, 1), 1, 2),
+                         flatten(call["batch2"].tensor(), 0, 1));
+  });
+  table.add("_grouped_mm", grouped_product);
   table.add("linear", linear);
   table.add("outer ger",
             binary(Promotion::usual, [](Value a, Value b) { return unsqueeze(a, 1) * b; }));
-  table.add("scaled_dot_product_attention", attention);
+  table.add("bilinear", bilinear);
+  table.add("scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu", attention);
 });
 
 }  // namespace
