@@ -18,7 +18,7 @@ export PATH := $(BIN):$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
 
 .PHONY: help demo build test test-cpp test-python bench lint tidy format package-check install-check clean \
-        configure-tests bench-operators conformance
+        configure-tests bench-operators conformance zoo
 # The targets share one environment and one build folder; Ninja does the parallel work.
 .NOTPARALLEL:
 .PRECIOUS: $(STAMPS)/group-%
@@ -50,6 +50,9 @@ bench-operators: $(STAMPS)/group-demo build ## time single operators beside eage
 
 conformance: $(STAMPS)/group-test build ## run PyTorch's operator samples; try ARGS=--help
 	$(BIN)/python -m conformance $(ARGS)
+
+zoo: $(STAMPS)/group-test build ## compare transformers architectures with eager; ARGS="bert t5"
+	$(BIN)/python -m zoo $(ARGS)
 
 lint: $(STAMPS)/group-lint ## check the formatting, and run ruff and mypy
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)

@@ -1,0 +1,1 @@
+"""Compiles small copies of many `transformers` architectures and compares them with eager."""
