@@ -27,6 +27,7 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m conformance", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", default=["*"], help="operators, or patterns such as 'linalg.*'")
+    add("--skip", action="append", default=[], metavar="PATTERN", help="operators to leave out")
     add("--dtype", action="append", help=f"any of PyTorch's; by default {', '.join(DTYPES)}")
     add("--device", default="cpu")
     add("--slice", type=int, metavar="N", help="only N operator-dtype pairs, drawn with --seed")
@@ -84,6 +85,7 @@ def main() -> int:
 
     everything = _jobs(["*"], DTYPES)
     chosen = _jobs(options.names, options.dtype or DTYPES)
+    chosen = [job for job in chosen if not any(fnmatchcase(job[0], it) for it in options.skip)]
     if options.slice is not None:
         chosen = random.Random(options.seed).sample(chosen, min(options.slice, len(chosen)))
     done = cached(chosen) if options.failed else {}

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "backends/cpu/elementwise_program.h"
+#include "backends/cpu/half_rows.h"
 #include "backends/cpu/scalar_rows.h"
 #include "core/element.h"
 
@@ -113,7 +114,9 @@ class ProgramCompiler {
   }
 
   Place convert(Place from, DType to) {
-    const RowFunction direct = kernels<TypedRows>(context_.isa).conversion(from.dtype, to);
+    RowFunction direct = half_conversion(context_.isa, from.dtype, to);
+    if (direct.kernel == nullptr)
+      direct = kernels<TypedRows>(context_.isa).conversion(from.dtype, to);
     if (direct.kernel != nullptr) return emit(direct, to, {from});
     return convert(convert(from, stopover(from.dtype, to)), to);
   }

@@ -125,6 +125,11 @@ void copy_plane(const PlaneCopy& plane) {
     });
   }
   if constexpr (sizeof(T) == sizeof(float)) {
+    if (c.from_column_step == -1 && c.columns >= kLanes) {
+      return each_row([&](T* out, const T* in) {
+        for_each_independent<kLanes>(c.columns, [=](int64_t i) { out[i] = in[-i]; });
+      });
+    }
     if (c.from_row_step == 1) {
       if (shuffle<T, 2>(c) || shuffle<T, 3>(c) || shuffle<T, 4>(c)) return;
       if (c.rows >= 4 && c.columns >= 4) {

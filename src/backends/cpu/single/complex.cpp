@@ -1,15 +1,33 @@
 // The everyday arithmetic of complex64, as in rotary embeddings and spectral filters.
 
+#include <array>
+#include <bit>
+#include <cstring>
+
 #include "backends/cpu/planes.h"
 #include "backends/cpu/single/families.h"
-#include "eval/arithmetic.h"
 
 namespace fusee::detail::cpu {
 namespace {
 
-using Number = std::complex<float>;
+using Number = std::array<float, 2>;
+using Two [[gnu::vector_size(16)]] = float;
 
-template <Number (*function)(Number, Number)>
+Two load_two(const Number* first, int64_t step) {
+  using Bits [[gnu::vector_size(16)]] = uint64_t;
+  return std::bit_cast<Two>(
+      Bits{std::bit_cast<uint64_t>(first[0]), std::bit_cast<uint64_t>(first[step])});
+}
+
+template <Fn fn>
+Two combined(Two a, Two b) {
+  if constexpr (fn == Fn::add) return a + b;
+  if constexpr (fn == Fn::sub) return a - b;
+  return Two{a[0], a[0], a[2], a[2]} * b +
+         Two{a[1], a[1], a[3], a[3]} * Two{b[1], b[0], b[3], b[2]} * Two{-1, 1, -1, 1};
+}
+
+template <Fn fn>
 void combine_block(const Planes& planes, const Block& block, Number* out, const Number* a,
                    const Number* b) {
   const Planes::Layout &to = planes.layouts[0], &left = planes.layouts[1],
@@ -18,7 +36,16 @@ void combine_block(const Planes& planes, const Block& block, Number* out, const 
       b += planes.offset(right, block);
   const int64_t a_step = left.column_step, b_step = right.column_step, columns = block.columns;
   for (int64_t row = 0; row < block.rows; ++row) {
-    for (int64_t i = 0; i < columns; ++i) out[i] = function(a[i * a_step], b[i * b_step]);
+    int64_t i = 0;
+    for (; i + 2 <= columns; i += 2) {
+      const Two two =
+          combined<fn>(load_two(a + i * a_step, a_step), load_two(b + i * b_step, b_step));
+      std::memcpy(out + i, &two, sizeof(two));
+    }
+    if (i < columns) {
+      const Two two = combined<fn>(load_two(a + i * a_step, 0), load_two(b + i * b_step, 0));
+      std::memcpy(out + i, &two, sizeof(Number));
+    }
     out += to.row_step, a += left.row_step, b += right.row_step;
   }
 }
@@ -28,9 +55,9 @@ void combine_block(const Planes& planes, const Block& block, Number* out, const 
 PlanFunction plan_complex(const Node& node) {
   if (node.type.dtype != c64 || !(node.is(Fn::add) || node.is(Fn::sub) || node.is(Fn::mul)))
     return {};
-  const auto kernel = node.is(Fn::add)   ? combine_block<eval::plus<Number>>
-                      : node.is(Fn::sub) ? combine_block<eval::minus<Number>>
-                                         : combine_block<eval::times<Number>>;
+  const auto kernel = node.is(Fn::add)   ? combine_block<Fn::add>
+                      : node.is(Fn::sub) ? combine_block<Fn::sub>
+                                         : combine_block<Fn::mul>;
   return [&node, kernel](Planner& planner) {
     const View a = planner.read(node.inputs[0]);
     const View b = planner.read(node.inputs[1]);

@@ -37,12 +37,17 @@ void look_up(const Lookup& lookup, const Frame& frame, const Block& block) {
   const T* x = frame.at<T>(lookup.x) + planes.offset(from, block);
   const int64_t* indices = frame.at<int64_t>(lookup.indices) + planes.offset(by, block);
   const int64_t x_step = from.column_step, index_step = by.column_step, columns = block.columns;
+  // In locals, since for all the compiler knows a write of bytes could change the lookup.
+  const auto size = static_cast<uint64_t>(lookup.size);
+  const int64_t step = lookup.step;
   for (int64_t row = 0; row < block.rows; ++row) {
     if (index_step == 0 && x_step == 1) {
       std::memcpy(out, x + lookup.offset_of(*indices), columns * bytes);
     } else {
       for (int64_t i = 0; i < columns; ++i) {
-        out[i] = x[i * x_step + lookup.offset_of(indices[i * index_step])];
+        const int64_t index = indices[i * index_step];
+        const bool plain = static_cast<uint64_t>(index) < size;
+        out[i] = x[i * x_step + (plain ? index * step : lookup.offset_of(index))];
       }
     }
     out += to.row_step, x += from.row_step, indices += by.row_step;

@@ -27,7 +27,13 @@ void scan_strip(void* result, const void* data, const AroundAxis& a, int64_t col
   const int64_t length = a.length, inner = a.inner;
   if (inner == 1) {
     Total total = out[0] = in[0];
-    for (int64_t i = 1; i < length; ++i) out[i] = total = combine<kind, Total>(total, in[i]);
+    for (int64_t i = 1; i < length; ++i) {
+      // An extreme seldom changes, and a predicted branch keeps it out of the chain of latencies.
+      const bool stays = (kind == Reduction::max && in[i] < static_cast<T>(total)) ||
+                         (kind == Reduction::min && static_cast<T>(total) < in[i]);
+      if (!stays) total = combine<kind, Total>(total, in[i]);
+      out[i] = total;
+    }
     return;
   }
   Total totals[kStrip];
