@@ -51,9 +51,13 @@ def compile(
     _core.check_device(device)
     if find_spec("torch") is None:
         raise _core.Error("Compiling needs PyTorch: pip install 'fusee[torch]'.")
+    from fusee._capture import second_try
     from fusee._capture.driver import capture
 
-    it = capture(module, args, {} if kwargs is None else kwargs, dynamic, outputs)
-    return _core.compile(
-        it.formals, it.results, it.traces, it.dynamic, it.fixed_sizes, device, threads or 0
-    )
+    def attempt() -> _core.Model:
+        it = capture(module, args, {} if kwargs is None else kwargs, dynamic, outputs)
+        return _core.compile(
+            it.formals, it.results, it.traces, it.dynamic, it.fixed_sizes, device, threads or 0
+        )
+
+    return second_try.run(attempt)

@@ -63,7 +63,7 @@ def _fixed_symbols(plan: SizePlan, variants: list[Variant]) -> dict[str, str]:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=4)  # At the call of `compile`.
+    warnings.warn(message, stacklevel=6)  # At the call of `compile`.
 
 
 def capture(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> Captured:

@@ -11,7 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fusee import _core
-from fusee._capture import decompositions, origin, strided
+from fusee._capture import decompositions, origin, second_try, strided
 from fusee._capture.inference import Arguments, Inference, Result, depends_on_data, invoke, key_of
 from fusee._capture.nested import leaves, map_leaves
 from fusee._capture.recording import Call, Recording, name_of
@@ -114,13 +114,14 @@ class Recorder(TorchDispatchMode):
             return self._read_elements(operator, given)
         if torch.Tag.inplace_view in operator.tags:
             return self._change_view(operator, given)
-        if _core.supports(*name_of(operator)):
+        in_table = _core.supports(*name_of(operator))
+        if in_table and not second_try.was_refused(operator):
             return self._record(operator, given)
         for decomposition in decompositions.candidates(operator):
             result = self._attempt(operator, decomposition, args, kwargs)
             if result is not NotImplemented:
                 return result
-        return self._record(operator, given, supported=False)
+        return self._record(operator, given, supported=in_table)
 
     def _attempt(self, operator: Any, decomposition: Any, args: Any, kwargs: Any) -> Any:
         """The decomposition's result, if it reaches supported operators and nothing else."""

@@ -37,6 +37,16 @@ void combine_block(const Planes& planes, const Block& block, Number* out, const 
   const int64_t a_step = left.column_step, b_step = right.column_step, columns = block.columns;
   for (int64_t row = 0; row < block.rows; ++row) {
     int64_t i = 0;
+    if (a_step == 1 && b_step == 1) {
+#pragma GCC unroll 2
+      for (; i + 2 <= columns; i += 2) {
+        Two x, y;
+        std::memcpy(&x, a + i, sizeof(x));
+        std::memcpy(&y, b + i, sizeof(y));
+        x = combined<fn>(x, y);
+        std::memcpy(out + i, &x, sizeof(x));
+      }
+    }
     for (; i + 2 <= columns; i += 2) {
       const Two two =
           combined<fn>(load_two(a + i * a_step, a_step), load_two(b + i * b_step, b_step));
