@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "fusee/error.h"
 #include "python/errors.h"
+#include "python/numbers.h"
 #include "python/numpy_arrays.h"
 #include "python/torch_tensors.h"
 #include "runtime/report.h"
@@ -26,6 +27,7 @@ class Model {
       : interface_(std::move(interface)), session_(std::move(session)) {
     for (const Formal& formal : interface_->formals) formal.tree.collect_leaves(input_leaves_);
     interface_->results.collect_leaves(output_leaves_);
+    takes_tensors_ = std::ranges::count(input_leaves_, Tree::Kind::tensor, &Tree::kind) > 0;
     is_written_.resize(input_leaves_.size());
     for (const Variant& variant : session_->program().methods.front().variants) {
       for (const size_t input : variant.writes) {
@@ -36,10 +38,12 @@ class Model {
 
   nb::object call(const Actuals& actuals) const {
     Inputs inputs = convert(actuals);
+    const bool follows_torch = session_->draws_random_numbers() && !is_seeded_;
+    const std::optional<uint64_t> seed = follows_torch ? seed_from_torch() : std::nullopt;
     std::vector<Tensor> outputs;
     {
       const nb::gil_scoped_release unlocked;
-      outputs = session_->run(inputs.tensors);
+      outputs = session_->run(inputs.tensors, 0, seed);
     }
     std::vector<nb::object>& results = inputs.objects;
     results.resize(outputs.size());
@@ -70,17 +74,29 @@ class Model {
     session_->reset();
   }
 
+  void seed(nb::handle seed) const {
+    if (!PyLong_Check(seed.ptr()))
+      throw InputError(cat("A seed is an int, not ", repr_of(seed), '.'));
+    session_->seed(PyLong_AsUnsignedLongLongMask(seed.ptr()));
+    is_seeded_ = true;
+  }
+
   nb::object fork() const { return make_model(interface_, session_->fork()); }
 
  private:
   Inputs convert(const Actuals& actuals) const {
-    Inputs inputs{.all_numpy = !input_leaves_.empty()};
+    Inputs inputs{.all_numpy = takes_tensors_};
     inputs.objects.reserve(std::max(input_leaves_.size(), output_leaves_.size()));
     inputs.tensors.reserve(input_leaves_.size());
     flatten_arguments(interface_->formals, actuals, inputs.objects);
     for (size_t i = 0; i < input_leaves_.size(); ++i) {
       const nb::handle object = inputs.objects[i];
       const std::string& label = input_leaves_[i]->label();
+      if (input_leaves_[i]->kind() == Tree::Kind::number) {
+        const Graph& graph = session_->program().methods.front().variants.front().graph;
+        inputs.tensors.push_back(from_number(object, graph[graph.inputs()[i]].type.dtype, label));
+        continue;
+      }
       const bool is_torch = is_torch_tensor(object);
       if (!is_torch && !is_numpy_array(object) && !is_numpy_scalar(object)) {
         throw InputError(cat(label, " must be a torch tensor or a NumPy array, but is of type ",
@@ -102,6 +118,8 @@ class Model {
   std::vector<const Tree*> input_leaves_;
   std::vector<const Tree*> output_leaves_;
   std::vector<bool> is_written_;
+  bool takes_tensors_ = false;
+  mutable bool is_seeded_ = false;  // Read and written under the GIL.
 };
 
 struct Instance {
@@ -152,6 +170,13 @@ PyObject* reset(PyObject* self, PyObject* /*unused*/) {
   });
 }
 
+PyObject* seed(PyObject* self, PyObject* value) {
+  return guarded(self, [&](const Model& model) {
+    model.seed(value);
+    return nb::none();
+  });
+}
+
 void deallocate(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
   PyObject_ClearWeakRefs(self);
@@ -178,6 +203,7 @@ void bind_model(nb::module_& module) {
       {"profile", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(profile)),
        METH_FASTCALL | METH_KEYWORDS,
        "A table of each step's time, GFLOP/s and GB/s in a call with these arguments."},
+      {"seed", seed, METH_O, "Makes the random numbers of later calls follow from this integer."},
       {"fork", fork, METH_NOARGS, "A model with the same weights and the initial state."},
       {"reset", reset, METH_NOARGS,
        "Puts the buffers that calls write back to their first values."},

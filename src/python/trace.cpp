@@ -50,7 +50,8 @@ Argument to_argument(nb::handle value) {
   return {std::move(items)};
 }
 
-void add_call(Trace& trace, std::string op, std::string overload, const nb::dict& arguments,
+template <class Calls>
+void add_call(Calls& trace, std::string op, std::string overload, const nb::dict& arguments,
               std::vector<TraceResult> results, nb::handle module, nb::handle source) {
   TraceCall call{.op = std::move(op),
                  .overload = std::move(overload),
@@ -60,6 +61,19 @@ void add_call(Trace& trace, std::string op, std::string overload, const nb::dict
     call.arguments.emplace_back(text_of(name), to_argument(value));
   }
   trace.calls.push_back(std::move(call));
+}
+
+// What a trace and a block have in common.
+template <class Calls>
+nb::class_<Calls> bind_calls(nb::module_& module, const char* name) {
+  return nb::class_<Calls>(module, name)
+      .def("add_call", add_call<Calls>)
+      .def("attach_blocks",
+           [](Calls& owner, std::vector<TraceBlock> blocks) {
+             owner.calls.at(owner.calls.size() - 1).blocks = std::move(blocks);
+           })
+      .def("add_output",
+           [](Calls& owner, nb::handle value) { owner.outputs.push_back(to_argument(value)); });
 }
 
 void bind_values(nb::module_& module) {
@@ -90,27 +104,28 @@ void bind_values(nb::module_& module) {
 void bind_trace(nb::module_& module) {
   bind_values(module);
   module.def("supports", is_supported);
-  nb::class_<Trace>(module, "Trace")
+  module.def("check_lowering", [](const std::vector<Trace>& traces) { lower({}, traces); });
+  bind_calls<TraceBlock>(module, "Block")
+      .def("__init__", [](TraceBlock* self, std::vector<TraceResult> parameters) {
+        new (self) TraceBlock{.parameters = std::move(parameters)};
+      });
+  bind_calls<Trace>(module, "Trace")
       .def(nb::init<>())
       .def("add_symbol",
-           [](Trace& trace, std::string name, int64_t least) {
-             trace.symbols.push_back({std::move(name), {.min = least}});
+           [](Trace& trace, std::string name, int64_t least, int scalar_input) {
+             trace.symbols.push_back({std::move(name), {.min = least}, scalar_input});
            })
       .def("add_input",
-           [](Trace& trace, int id, std::string label, TraceType type) {
-             trace.inputs.push_back({id, std::move(label), std::move(type)});
+           [](Trace& trace, int id, std::string label, TraceType type, bool is_number) {
+             trace.inputs.push_back({id, std::move(label), std::move(type), is_number});
            })
       .def("add_weight",
            [](Trace& trace, int id, nb::handle name, const Snapshot& snapshot) {
              trace.weights.push_back({id, text_of(name), snapshot.tensor});
            })
-      .def("add_guard",
-           [](Trace& trace, std::string condition, nb::handle source) {
-             trace.guards.push_back({std::move(condition), {.source = text_of(source)}});
-           })
-      .def("add_call", add_call)
-      .def("add_output",
-           [](Trace& trace, nb::handle value) { trace.outputs.push_back(to_argument(value)); });
+      .def("add_guard", [](Trace& trace, std::string condition, nb::handle source) {
+        trace.guards.push_back({std::move(condition), {.source = text_of(source)}});
+      });
 }
 
 }  // namespace fusee::detail::python

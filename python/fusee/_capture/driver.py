@@ -11,9 +11,9 @@ from fusee import _core
 from fusee._capture.example import Example
 from fusee._capture.handover import Weights, write_trace
 from fusee._capture.modules import Modules, reachable_modules
+from fusee._capture.number_arguments import capture_with_numbers
 from fusee._capture.run import Subject, Variant
 from fusee._capture.size_plan import SizePlan, plan_sizes
-from fusee._capture.variants import capture_variants
 
 # Capture sets some flags that are the whole process's.
 _ONE_AT_A_TIME = threading.RLock()
@@ -38,7 +38,9 @@ def _subject(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> 
                 "An ExportedProgram has its own dynamic sizes; leave dynamic out."
             )
         replay = Replay(model)
-        return Subject(replay, *replay.example(), Modules({}, replay.weights), outputs)
+        return Subject(
+            replay, *replay.example(), Modules({}, replay.weights), outputs, has_free_numbers=False
+        )
     if isinstance(model, (torch.jit.ScriptModule, torch.jit.ScriptFunction)):
         raise _core.UnsupportedError("Fusee cannot read TorchScript. Pass the original module.")
     if not callable(model):
@@ -75,7 +77,7 @@ def capture(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> C
                 f"{subject.modules.in_training[0]} is in training mode, where dropout and batch "
                 "normalisation behave otherwise. Call .eval() before compiling."
             )
-        variants = capture_variants(subject)
+        subject, variants = capture_with_numbers(subject)
     for message in sorted(subject.warnings):
         _warn(message)
     plan, modules = subject.plan, subject.modules
@@ -90,7 +92,7 @@ def capture(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> C
         formals=subject.example.formals,
         results=variants[0].results,
         traces=[write_trace(variant.recording, weights) for variant in variants],
-        dynamic=bool(plan.symbols),
+        dynamic=bool(plan.symbols.keys() - plan.numbers.values()),
         fixed_sizes=[
             (at, axis, fixed[size])
             for at, shape in enumerate(plan.shapes)

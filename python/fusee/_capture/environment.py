@@ -6,8 +6,10 @@ from typing import Any
 
 import torch
 
+from fusee._capture.higher_order import without_dynamo
 from fusee._capture.overrides import Overrides
 from fusee._capture.recorder import Recorder
+from fusee._capture.sizes import SYMBOLIC
 from fusee._capture.traced import Traced
 from fusee._capture.transformers_support import branch_free_attention
 
@@ -24,31 +26,41 @@ def _announced() -> Iterator[None]:
 
 
 def _length(item: Any) -> Any:
+    """The built-in `len` must return a plain integer, so `len(x)` would fix the batch size."""
     return item.shape[0] if isinstance(item, Traced) and item.ndim else len(item)
 
 
+def _is_instance(item: Any, kinds: Any) -> bool:
+    """To the model's code, a symbolic number is the plain one that it stands for."""
+    is_symbolic = isinstance(item, SYMBOLIC)
+    return isinstance(item, kinds) or (is_symbolic and isinstance(item.node.pytype(), kinds))
+
+
 @contextmanager
-def _symbolic_len(namespaces: list[dict[str, Any]]) -> Iterator[None]:
-    """The built-in `len` must return a plain integer, so `len(x)` would fix the batch size."""
-    patched = {id(each): each for each in namespaces if "len" not in each}.values()
+def _shadowing(namespaces: list[dict[str, Any]], name: str, function: Any) -> Iterator[None]:
+    patched = {id(each): each for each in namespaces if name not in each}.values()
     for namespace in patched:
-        namespace["len"] = _length
+        namespace[name] = function
     try:
         yield
     finally:
         for namespace in patched:
-            del namespace["len"]
+            del namespace[name]
 
 
 @contextmanager
 def capturing(recorder: Recorder, namespaces: list[dict[str, Any]]) -> Iterator[None]:
+    # PyTorch's own code tells symbolic numbers from plain ones on purpose.
+    own_code = [each for each in namespaces if not each.get("__name__", "").startswith("torch.")]
     with (
         torch.random.fork_rng(devices=[]),
         torch.no_grad(),
         torch._C._AutoDispatchBelowADInplaceOrView(),
         _announced(),
-        _symbolic_len(namespaces if recorder.recording.sizes.symbols else []),
+        _shadowing(namespaces, "len", _length),
+        _shadowing(own_code, "isinstance", _is_instance),
         branch_free_attention(),
+        without_dynamo(),
         recorder.recording.sizes.active(),
         Overrides(recorder),
         recorder,

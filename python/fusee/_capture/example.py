@@ -9,12 +9,20 @@ import numpy as np
 import torch
 
 from fusee import _core
+from fusee._capture.sizes import number_dtype
 from fusee._capture.traced import Layout
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 _ANY_ARGUMENTS = inspect.Signature(
     [Parameter("args", Parameter.VAR_POSITIONAL), Parameter("kwargs", Parameter.VAR_KEYWORD)]
 )
+
+
+class NumberArgument(torch.SymInt):
+    """Marks a Python number in an example as an input. Trees take anything symbolic for a leaf."""
+
+    def __init__(self, value: float) -> None:
+        self.value = value
 
 
 def _bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
@@ -37,6 +45,8 @@ def _bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspe
 
 
 def _layout_of(leaf: Any, label: str) -> Layout:
+    if isinstance(leaf, NumberArgument):
+        return Layout(number_dtype(leaf.value) or torch.float64, (), ())
     if isinstance(leaf, np.ndarray):
         dtype = getattr(torch, leaf.dtype.name, None)
         if not isinstance(dtype, torch.dtype):

@@ -13,8 +13,8 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from fusee import _core
-from fusee._capture import origin
-from fusee._capture.example import Example
+from fusee._capture import higher_order, origin
+from fusee._capture.example import Example, NumberArgument
 from fusee._capture.expressions import Expr, to_text
 from fusee._capture.recorder import Recorder, UncapturableError
 from fusee._capture.size_plan import SizePlan
@@ -47,6 +47,10 @@ class _Interpreter(torch.fx.Interpreter):
         self._recorder.recording.sizes.line = line
         return super().run_node(node)
 
+    def _as_function(self, item: Any) -> Any:
+        is_graph = isinstance(item, torch.fx.GraphModule)
+        return _Interpreter(item, self._recorder).run if is_graph else item
+
     def call_function(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = target.__name__.partition(".")[0]
         if name == "wrap_with_set_grad_enabled":
@@ -55,7 +59,8 @@ class _Interpreter(torch.fx.Interpreter):
             with torch.autocast(*args[:4]):
                 return _Interpreter(args[4], self._recorder).run(*args[5:])
         if isinstance(target, torch._ops.HigherOrderOperator):
-            raise UncapturableError(f"it uses the control-flow operator {name}")
+            given = [self._as_function(each) for each in args]
+            return higher_order.record(self._recorder, target, given, kwargs)
         if name == "_assert_scalar":
             torch._check(args[0])
             return None
@@ -80,22 +85,26 @@ class Replay:
             else:
                 kind = spec.kind.name.lower().replace("_", " ")
                 raise _core.UnsupportedError(f"The program's input {node.name} is a {kind}.")
-        if any(isinstance(each, (torch.SymInt, torch.SymFloat)) for each in self._inputs):
-            raise _core.UnsupportedError("The program takes a number that varies between calls.")
 
     def example(self) -> tuple[Example, SizePlan]:
         """The program's own inputs, with the sizes that it declares."""
         plan = SizePlan()
         names: dict[Expr, str] = {}
         shapes: dict[int, list[str]] = {}
+        numbers: dict[int, str] = {}
         leaves = list(self._inputs)
         for at, fake in enumerate(leaves):
-            if not isinstance(fake, torch.Tensor):
+            if not isinstance(fake, (torch.Tensor, torch.SymInt)):
                 continue
-            shape: Any = fake.shape
+            shape: Any = [fake] if isinstance(fake, torch.SymInt) else fake.shape
             for node in (size.node for size in shape if not isinstance(size, int)):
                 for symbol in sorted(node.expr.free_symbols - names.keys(), key=str):
                     names[symbol] = plan.new_symbol(int(node.shape_env.size_hint(symbol)))
+            if isinstance(fake, torch.SymInt):
+                leaves[at] = NumberArgument(_at_example(shape)[0])
+                shapes[id(leaves[at])] = []
+                numbers[id(leaves[at])] = to_text(fake.node.expr, names)
+                continue
             sizes, strides = _at_example(fake.shape), _at_example(fake.stride())
             leaves[at] = torch.empty_strided(sizes, strides, dtype=fake.dtype, device="meta")
             shapes[id(leaves[at])] = [
@@ -115,6 +124,9 @@ class Replay:
         )
         example = Example(self, args, kwargs)
         plan.shapes = [shapes[id(leaf)] for leaf in example.leaves]
+        plan.numbers = {
+            at: numbers[id(x)] for at, x in enumerate(example.leaves) if id(x) in numbers
+        }
         return example, plan
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

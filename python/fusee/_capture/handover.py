@@ -1,6 +1,7 @@
 """Writes a recording as the trace that the compiler reads."""
 
 import itertools
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -8,9 +9,9 @@ from typing import Any
 import torch
 
 from fusee import _core
-from fusee._capture.expressions import Expr
+from fusee._capture.expressions import Expr, InexpressibleError
 from fusee._capture.nested import map_leaves
-from fusee._capture.recording import Call, Recording, name_of
+from fusee._capture.recording import Block, Call, Recording, name_of
 from fusee._capture.sizes import float_operation
 from fusee._capture.traced import Value
 
@@ -18,6 +19,11 @@ from fusee._capture.traced import Value
 @cache
 def _element_type(dtype: torch.dtype) -> _core.ElementType:
     return _core.ElementType(str(dtype).removeprefix("torch."))
+
+
+def _renamer(names: dict[Expr, str]) -> Callable[[re.Match[str]], str]:
+    by_text = {str(symbol): name for symbol, name in names.items()}
+    return lambda word: by_text.get(word[0], word[0])
 
 
 class Weights:
@@ -43,11 +49,13 @@ class Weights:
 class _Writer:
     def __init__(self, recording: Recording, weights: Weights) -> None:
         self.trace = _core.Trace()
+        self._calls: _core.Trace | _core.Block = self.trace
         self._sizes = recording.sizes
         self._weights = weights
         self._ids: dict[Value, int] = {}
         self._read = {value for call in recording.calls for value in call.read()}
         self._read.update(output for output in recording.outputs if isinstance(output, Value))
+        self._named: set[str] = set()
         self._counter = itertools.count()
         self._texts: dict[Expr, str] = {}
 
@@ -56,9 +64,9 @@ class _Writer:
         return self._ids[value]
 
     def type_of(self, value: Value) -> _core.Type:
-        return _core.Type(
-            _element_type(value.layout.dtype), list(map(self._text, value.layout.shape))
-        )
+        shape = list(map(self._text, value.layout.shape))
+        self._named.update(shape)
+        return _core.Type(_element_type(value.layout.dtype), shape)
 
     def argument(self, leaf: Any) -> Any:
         if isinstance(leaf, Value):
@@ -68,6 +76,8 @@ class _Writer:
         if isinstance(leaf, torch.SymInt):
             expr = leaf.node.expr
             return int(expr) if expr.is_Integer else _core.Expression(self._text(leaf), False)
+        if isinstance(leaf, torch.SymBool):
+            return self._condition(leaf.node.expr)
         if isinstance(leaf, torch.SymFloat):
             return self._float(leaf.node.expr)
         if isinstance(leaf, torch.dtype):
@@ -77,14 +87,55 @@ class _Writer:
         return leaf
 
     def call(self, call: Call) -> None:
+        operator, overload = name_of(call.operator)
+        if operator == "control.check":
+            condition = call.arguments["condition"]
+            # PyTorch also makes up symbols for offsets into memory, which mean nothing here.
+            unknowns = filter(self._sizes.env.depends_on_data, condition.free_symbols)
+            if all(x in self._sizes.floats or x.name in self._named for x in unknowns):
+                self.check(condition, call.module, call.line)
+            return
+        if operator == "control.name":
+            self._named.add(call.arguments["name"])
         arguments = {name: map_leaves(self.argument, x) for name, x in call.arguments.items()}
+        blocks = list(map(self._block, call.blocks))
         results = [
-            _core.Result(self.define(value), self.type_of(value), value.base is not None)
-            if value in self._read or len(call.results) == 1
+            self._result(value)
+            if value in self._read or len(call.results) == 1 or call.gives_symbols
             else _core.Result(-1, None, False)
             for value in call.results
         ]
-        self.trace.add_call(*name_of(call.operator), arguments, results, call.module, call.line)
+        self._calls.add_call(operator, overload, arguments, results, call.module, call.line)
+        if blocks:
+            self._calls.attach_blocks(blocks)
+
+    def check(self, condition: Expr, module: str, line: str) -> None:
+        if self._sizes.is_expressible(condition):
+            operator, note = "control.check", {"message": "its sizes and numbers fit their use"}
+        else:
+            names = {symbol: x.name or "a float" for symbol, x in self._sizes.floats.items()}
+            text = re.sub(r"\w+", _renamer(names), str(condition))
+            operator, note = "_assert_async", {"assert_msg": f"The model was captured for {text}"}
+        arguments = {"condition": self._condition(condition), **note}
+        self._calls.add_call(operator, "", arguments, [], module, line)
+
+    def _result(self, value: Value) -> _core.Result:
+        return _core.Result(self.define(value), self.type_of(value), value.base is not None)
+
+    def _block(self, block: Block) -> _core.Block:
+        outer = self._calls
+        written = self._calls = _core.Block(list(map(self._result, block.parameters)))
+        for call in block.calls:
+            self.call(call)
+        for output in block.outputs:
+            written.add_output(self.argument(output))
+        self._calls = outer
+        return written
+
+    def _condition(self, expr: Expr) -> Any:
+        if self._sizes.is_expressible(expr):
+            return _core.Expression(self._sizes.expression(expr), True)
+        return self._float(expr)
 
     def _text(self, size: Any) -> str:
         if isinstance(size, int):
@@ -97,6 +148,8 @@ class _Writer:
     def _float(self, expr: Expr) -> Any:
         if expr.is_Number:
             return float(expr)
+        if expr in self._sizes.floats:
+            return self.argument(self._sizes.floats[expr])
         operation = float_operation(expr)
         if operation is None:
             size = expr.args[0] if type(expr).__name__ == "ToFloat" else expr
@@ -109,17 +162,40 @@ class _Writer:
     def _number(self, operation: str, **arguments: Any) -> _core.Id:
         number = next(self._counter)
         results = [_core.Result(number, None, False)]
-        self.trace.add_call(f"number.{operation}", "", arguments, results, "", "")
+        self._calls.add_call(f"number.{operation}", "", arguments, results, "", "")
         return _core.Id(number)
 
 
 def write_trace(recording: Recording, weights: Weights) -> _core.Trace:
+    try:
+        return _write(recording, weights)
+    except InexpressibleError as error:
+        raise _core.UnsupportedError(f"Fusee cannot compute the number {error}.") from None
+
+
+def _write(recording: Recording, weights: Weights) -> _core.Trace:
     writer = _Writer(recording, weights)
     trace = writer.trace
-    for name, least in recording.sizes.remaining().items():
-        trace.add_symbol(name, least)
+    sizes, numbers = recording.sizes, recording.numbers
+    integers = {
+        at: sizes.text(numbers[value])
+        for at, value in enumerate(recording.inputs)
+        if value in numbers and not value.layout.dtype.is_floating_point
+    }
+    sources = {text: at for at, text in integers.items()}
+    for name, least in sizes.remaining().items():
+        trace.add_symbol(name, least, sources.get(name, -1))
+    for at, text in integers.items():
+        if text not in sizes.remaining() or sources[text] != at:
+            trace.add_symbol(f"n{at}", -(2**63), at)
+            trace.add_guard(
+                f"n{at} == {text}",
+                sizes.fixed_at.get(sizes.name_of(numbers[recording.inputs[at]]), ""),
+            )
     for value in recording.inputs:
-        trace.add_input(writer.define(value), value.name, writer.type_of(value))
+        trace.add_input(writer.define(value), value.name, writer.type_of(value), value in numbers)
+    for expr, line in sizes.float_guards:
+        writer.check(expr, "", line)
     for condition, line in recording.sizes.conditions().items():
         trace.add_guard(condition, line)
     for call in recording.calls:

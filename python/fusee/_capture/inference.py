@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ import torch
 
 from fusee._capture import layer_rules, shape_rules, view_rules
 from fusee._capture.nested import leaves, map_leaves
-from fusee._capture.sizes import SYMBOLIC, Sizes, hint
+from fusee._capture.sizes import SYMBOLIC, Sizes, hint, sample
 from fusee._capture.traced import Layout, Value
 
 Arguments = dict[str, Any]
@@ -64,9 +64,9 @@ def _symbolic_numbers(arguments: Arguments) -> list[Any]:
 def _filled(leaf: Any, ones: bool = False) -> Any:
     """An argument at the example's sizes. Pages of zeros cost nothing until they are written."""
     if not isinstance(leaf, Value):
-        return hint(leaf)
+        return sample(leaf)
     dtype = leaf.layout.dtype
-    shape, strides, offset = map_leaves(hint, leaf.layout[1:])
+    shape, strides, offset = map_leaves(sample, leaf.layout[1:])
     span = offset + 1 + sum(max(n - 1, 0) * step for n, step in zip(shape, strides, strict=True))
     memory = torch.from_numpy(np.zeros(span * dtype.itemsize, np.uint8)).view(dtype)
     return (memory.fill_(1) if ones else memory).as_strided(shape, strides, offset)
@@ -94,11 +94,8 @@ def _run(operator: Any, arguments: Arguments, make_leaf: Any) -> Returned:
 
 def depends_on_data(operator: Any, arguments: Arguments) -> bool:
     """Whether a result's size, or a Python number that is returned, comes from elements."""
-    if operator is torch.ops.aten.index.Tensor:
-        masks = (torch.bool, torch.uint8)
-        return any(index and index.layout.dtype in masks for index in arguments["indices"])
-    if operator is torch.ops.aten.one_hot.default:
-        return bool(hint(arguments["num_classes"]) < 0)
+    if operator is torch.ops.aten.index.Tensor or arguments.get("output_size") is not None:
+        return False  # Masks have been turned into positions by now.
     tags = operator.tags
     return torch.Tag.dynamic_output_shape in tags or torch.Tag.data_dependent_output in tags
 
@@ -133,19 +130,25 @@ class Inference:
                 self._sizes.in_operator = False
         return self._answers[key]
 
+    def forget(self) -> None:
+        """Drops the answers, which may rest on what holds in one branch alone."""
+        self._answers.clear()
+
     def _infer(self, operator: Any, arguments: Arguments) -> Returned:
         symbolic = _symbolic_numbers(arguments)
-        if operator.namespace != "aten" or any(hint(number) is None for number in symbolic):
+        if operator.namespace != "aten":
             return self._run_fake(operator, arguments)
         if not symbolic:
             return self._run_example(operator, arguments)
-        if result := self._apply_rule(operator, arguments):
-            return Returned([result], False)
-        if layer_rule := layer_rules.find(operator):
-            example = self._run_example(operator, arguments)
-            pairs = zip(example.items, layer_rule(arguments), strict=True)
-            layouts = [Layout.dense(it.layout.dtype, shape, it.layout) for it, shape in pairs]
-            return example._replace(items=[Result(layout, None) for layout in layouts])
+        # A rule may ask what only the data can tell, or its sample sizes may not fit each other.
+        with suppress(Exception) if None in map(hint, symbolic) else nullcontext():
+            if result := self._apply_rule(operator, arguments):
+                return Returned([result], False)
+            if layer_rule := layer_rules.find(operator):
+                example = self._run_example(operator, arguments)
+                pairs = zip(example.items, layer_rule(arguments), strict=True)
+                layouts = [Layout.dense(it.layout.dtype, shape, it.layout) for it, shape in pairs]
+                return example._replace(items=[Result(layout, None) for layout in layouts])
         returned = self._run_fake(operator, arguments)
         return returned._replace(items=map_leaves(_with_plain_strides, returned.items))
 
@@ -199,15 +202,13 @@ class Inference:
 
 def _at_example(leaf: Any) -> Any:
     if not isinstance(leaf, Value):
-        return hint(leaf)
-    return Value(Layout(leaf.layout.dtype, *map_leaves(hint, leaf.layout[1:])))
+        return sample(leaf)
+    return Value(Layout(leaf.layout.dtype, *map_leaves(sample, leaf.layout[1:])))
 
 
 def _with_plain_strides(item: Any) -> Any:
     """PyTorch's strides of a new tensor hold `max(1, size)`, which hides that it is dense."""
     if not isinstance(item, Result) or item.aliases is not None:
         return item
-    example = Layout(item.layout.dtype, *map_leaves(hint, item.layout[1:]))
-    if None in example.shape:
-        return item
+    example = Layout(item.layout.dtype, *map_leaves(sample, item.layout[1:]))
     return Result(Layout.dense(example.dtype, item.layout.shape, example), None)

@@ -5,9 +5,11 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from fusee._capture import higher_order, subscripts
 from fusee._capture.nested import leaves
 from fusee._capture.recorder import Recorder, UncapturableError
 from fusee._capture.sizes import SYMBOLIC
+from fusee._capture.traced import DataDependenceError
 
 _READS_ELEMENTS = (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__)
 
@@ -16,6 +18,10 @@ def _tensor_of_sizes(data: Any, dtype: torch.dtype) -> torch.Tensor:
     if isinstance(data, (list, tuple)):
         return torch.stack([_tensor_of_sizes(item, dtype) for item in data])
     return torch.scalar_tensor(data, dtype=dtype)
+
+
+def _symbolic_list(x: torch.Tensor) -> Any:
+    return [_symbolic_list(x[at]) for at in range(x.shape[0])] if x.ndim else x.item()
 
 
 class Overrides(TorchFunctionMode):
@@ -29,8 +35,18 @@ class Overrides(TorchFunctionMode):
         self, function: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
+        if isinstance(function, torch._ops.HigherOrderOperator):
+            with self:
+                return higher_order.record(self._recorder, function, args, kwargs)
+        if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
+            return function(*subscripts.resolved(*args[:2]), *args[2:])
         if function in _READS_ELEMENTS:
-            elements = self._recorder.elements_of(args[0])
+            try:
+                elements = self._recorder.elements_of(args[0])
+            except DataDependenceError:
+                if function is not torch.Tensor.tolist:
+                    raise
+                return _symbolic_list(args[0])
             with torch._C._DisableTorchDispatch():
                 return function(elements.detach().clone(), *args[1:], **kwargs)
         if function in (torch.tensor, torch.as_tensor) and args:

@@ -4,7 +4,8 @@ It sits below autograd, where composite operators such as `linear`, `conv2d` and
 still arrive whole, and below autocast, whose casts it sees as ordinary calls.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -14,7 +15,8 @@ from fusee import _core
 from fusee._capture import decompositions, origin, second_try, strided
 from fusee._capture.inference import Arguments, Inference, Result, depends_on_data, invoke, key_of
 from fusee._capture.nested import leaves, map_leaves
-from fusee._capture.recording import Call, Recording, name_of
+from fusee._capture.recording import Block, Builtin, Call, Recording, name_of
+from fusee._capture.rewrites import REWRITES
 from fusee._capture.sizes import SYMBOLIC, Sizes
 from fusee._capture.traced import DataDependenceError, Layout, Traced, Value
 
@@ -63,6 +65,7 @@ class Recorder(TorchDispatchMode):
         self._inference = Inference(sizes)
         self._weights: dict[object, Value] = {}
         self._decomposing: list[Any] = []
+        sizes.on_assumption = self._check
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -96,6 +99,50 @@ class Recorder(TorchDispatchMode):
         with torch._C._DisableTorchDispatch():
             return self.recording.evaluate(self.value_of(tensor), self._sizes.current_line())
 
+    def add(self, builtin: Builtin, arguments: Arguments, results: list[Value]) -> Call:
+        line = self._sizes.current_line()
+        call = Call(builtin, arguments, results, self._module_path(), line, gives_symbols=True)
+        self.recording.calls.append(call)
+        return call
+
+    @contextmanager
+    def block(self, loops: bool = False) -> Iterator[Block]:
+        """Moves the calls that are recorded meanwhile into a block."""
+        recording, block = self.recording, Block()
+        start, before_loop = len(recording.calls), recording.before_loop
+        place = self.module, self._sizes.line
+        recording.before_loop = start if loops else before_loop
+        try:
+            with self._sizes.env.assuming_locally():
+                yield block
+            self.module, self._sizes.line = place
+        finally:
+            block.calls = recording.calls[start:]
+            del recording.calls[start:]
+            recording.before_loop = before_loop
+            self._inference.forget()
+
+    def number_of(self, value: Value) -> Any:
+        """The symbolic number that a 0-d value holds at this point."""
+        dtype = value.layout.dtype
+        if dtype.is_complex:
+            raise UncapturableError("it turns a complex tensor into a Python number")
+        if dtype.is_floating_point:
+            number = self._sizes.env.create_unbacked_symfloat()
+            held = Value(Layout(torch.float64, (), ()))
+            self._sizes.floats[number.node.expr] = held
+            self.add(Builtin("number.float"), {"a": value}, [held])
+            return number
+        number = self._sizes.unknown_integer()
+        self.add(Builtin("control.name"), {"a": value, "name": self._sizes.text(number)}, [])
+        return number == 1 if dtype == torch.bool else number
+
+    def _check(self, condition: Any) -> None:
+        self.add(Builtin("control.check"), {"condition": condition}, [])
+
+    def _module_path(self) -> str:
+        return self._path_of(origin.current_module()) if self.module is None else self.module
+
     def __torch_dispatch__(
         self, operator: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
@@ -114,6 +161,11 @@ class Recorder(TorchDispatchMode):
             return self._read_elements(operator, given)
         if torch.Tag.inplace_view in operator.tags:
             return self._change_view(operator, given)
+        if rewrite := REWRITES.get(operator.__name__ if operator.namespace == "aten" else ""):
+            with self:
+                result = rewrite(operator, given)
+            if result is not NotImplemented:
+                return result
         in_table = _core.supports(*name_of(operator))
         if in_table and not second_try.was_refused(operator):
             return self._record(operator, given)
@@ -158,9 +210,9 @@ class Recorder(TorchDispatchMode):
                 for name, each in given.items()
             }
         except DataDependenceError:
-            if operator not in (aten.item.default, aten._local_scalar_dense.default):
-                raise
-            return self._record(aten._local_scalar_dense.default, given, supported=False)
+            with self:
+                element = _element_read_by(operator, given)
+            return self.number_of(self.value_of(element))
         return invoke(operator, known)
 
     def _change_view(self, operator: Any, given: Arguments) -> Any:
@@ -179,7 +231,7 @@ class Recorder(TorchDispatchMode):
         tensor._fusee_value = result._fusee_value
         return tensor
 
-    def _argument(self, leaf: Any) -> Any:
+    def argument(self, leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):
             return self.value_of(leaf)
         if isinstance(leaf, torch.device) and leaf.type != "cpu":
@@ -194,15 +246,27 @@ class Recorder(TorchDispatchMode):
             return number if self._sizes.is_computable(number) else self._sizes.fix(number)
         return number
 
+    def _has_new_sizes(self, arguments: list[Any], results: list[Any]) -> bool:
+        """PyTorch gives a new symbol to a size that it cannot work out from those of the data."""
+
+        def unknowns(items: Any) -> set[Any]:
+            sizes = (x.layout.shape if isinstance(x, (Value, Result)) else x for x in items)
+            symbolic = (x for x in leaves(list(sizes)) if isinstance(x, SYMBOLIC))
+            return {symbol for size in symbolic for symbol in self._sizes.unknowns_in(size)}
+
+        new = unknowns(leaves(results))
+        return bool(new) and not new <= unknowns(arguments)
+
     def _record(self, operator: Any, given: Arguments, supported: bool = True) -> Any:
-        arguments = {name: map_leaves(self._argument, each) for name, each in given.items()}
+        arguments = {name: map_leaves(self.argument, each) for name, each in given.items()}
         flat = list(leaves(list(arguments.values())))
         supported = supported and all(isinstance(leaf, _ARGUMENT_TYPES) for leaf in flat)
-        supported = supported and not depends_on_data(operator, arguments)
-        module = self._path_of(origin.current_module()) if self.module is None else self.module
+        module = self._module_path()
         call = Call(operator, arguments, [], module, self._sizes.current_line(), supported)
         self.recording.calls.append(call)
         returned = self._inference.infer(operator, arguments)
+        if depends_on_data(operator, arguments) or self._has_new_sizes(flat, returned.items):
+            call.gives_symbols = True
         _name_default_type(arguments, returned.items)
         written = call.written()
 
@@ -226,6 +290,17 @@ class Recorder(TorchDispatchMode):
         if len(operator._schema.returns) > 1:
             return tuple(items)
         return items if returned.is_sequence else items[0]
+
+
+def _element_read_by(operator: Any, given: Arguments) -> torch.Tensor:
+    """The 0-d tensor that holds what an operator returns as a Python number."""
+    x: torch.Tensor = given["self"]
+    if operator is aten.allclose.default:
+        return torch.isclose(*given.values()).all()
+    if operator is aten.equal.default:
+        other = given["other"]
+        return x.eq(other).all() if x.shape == other.shape else torch.zeros((), dtype=torch.bool)
+    return (x != 0 if operator is aten.is_nonzero.default else x).reshape(())
 
 
 def _hide_from_dynamo(function: Any) -> None:

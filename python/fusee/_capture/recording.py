@@ -1,19 +1,37 @@
 """What one run of a model did: its ATen calls, and the tensors that they read and wrote."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 
 from fusee._capture.inference import Arguments, invoke
 from fusee._capture.nested import leaves, map_leaves
-from fusee._capture.sizes import SYMBOLIC, Sizes
+from fusee._capture.sizes import SYMBOLIC, Sizes, hint
 from fusee._capture.traced import DataDependenceError, Value
+
+_CHANGING = "its Python code reads elements that change between calls"
 
 
 def name_of(operator: Any) -> tuple[str, str]:
     """An operator's name and overload, as the lowering table knows them."""
     return operator._schema.name.removeprefix("aten::"), operator._schema.overload_name
+
+
+class Builtin:
+    """What stands for the operator in a call that is Fusee's own, such as `control.if`."""
+
+    def __init__(self, name: str) -> None:
+        self._schema = SimpleNamespace(name=name, overload_name="", is_mutable=False)
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    parameters: list[Value] = field(default_factory=list)
+    calls: list["Call"] = field(default_factory=list)
+    outputs: list[Any] = field(default_factory=list)  # Values and numbers.
 
 
 @dataclass(eq=False, slots=True)
@@ -25,13 +43,21 @@ class Call:
     module: str
     line: str
     supported: bool = True
+    blocks: list[Block] = field(default_factory=list)
+    # Whether sizes or numbers that are known only at a call come from it.
+    gives_symbols: bool = False
+
+    def inner(self) -> list["Call"]:
+        return [call for block in self.blocks for call in block.calls]
 
     def read(self) -> list[Value]:
-        return [leaf for leaf in leaves(list(self.arguments.values())) if isinstance(leaf, Value)]
+        given = [*self.arguments.values(), *(block.outputs for block in self.blocks)]
+        own = [leaf for leaf in leaves(given) if isinstance(leaf, Value)]
+        return own + [value for call in self.inner() for value in call.read()]
 
     def written(self) -> list[Value]:
         if not self.operator._schema.is_mutable:
-            return []
+            return [value for call in self.inner() for value in call.written()]
         return [
             leaf
             for parameter in self.operator._schema.arguments
@@ -41,14 +67,45 @@ class Call:
         ]
 
 
+def _live(calls: list[Call], outputs: list[Any], inputs: list[Value] | None) -> list[Call]:
+    """In a block, which has no `inputs`, any write may be seen from outside."""
+    needed = {output for output in outputs if isinstance(output, Value)}
+    memory = {value.root for value in needed} | set(inputs or ())
+    # After a branch or a loop, a tensor that is in use may lie in memory from before it.
+    is_unclear = inputs is None or any(call.blocks for call in calls)
+    live = []
+    for call in reversed(calls):
+        writes = (
+            is_unclear or x.root in memory or x.root.weight is not None for x in call.written()
+        )
+        is_kept = not call.results or call.gives_symbols
+        if is_kept or not needed.isdisjoint(call.results) or any(writes):
+            for block in call.blocks:
+                block.calls = _live(block.calls, block.outputs, None)
+            live.append(call)
+            needed.update(call.read())
+            memory.update(value.root for value in call.read())
+    return live[::-1]
+
+
+def every_call(calls: list[Call]) -> Iterator[Call]:
+    """The calls, and those in their blocks."""
+    for call in calls:
+        yield from every_call(call.inner())
+        yield call
+
+
 @dataclass
 class Recording:
     sizes: Sizes
     inputs: list[Value] = field(default_factory=list)
+    numbers: dict[Value, Any] = field(default_factory=dict)  # The inputs that are Python numbers.
     calls: list[Call] = field(default_factory=list)
     outputs: list[Any] = field(default_factory=list)  # Values and symbolic numbers.
     # Weights whose elements the model's Python code has looked at, each with the line that did.
     frozen: dict[Value, str] = field(default_factory=dict)
+    # How many calls came before the innermost loop that is being recorded.
+    before_loop: int = 0
 
     def written(self) -> set[Value]:
         """The owners of all the memory that has been written."""
@@ -56,25 +113,17 @@ class Recording:
 
     def drop_dead_calls(self) -> None:
         """Keeps the calls that an output, a write that outlives the run, or an assertion needs."""
-        needed = {output for output in self.outputs if isinstance(output, Value)}
-        memory = {value.root for value in needed} | set(self.inputs)
-        live = []
-        for call in reversed(self.calls):
-            writes = (x.root in memory or x.root.weight is not None for x in call.written())
-            if not call.results or not needed.isdisjoint(call.results) or any(writes):
-                live.append(call)
-                needed.update(call.read())
-                memory.update(value.root for value in call.read())
-        self.calls = live[::-1]
+        self.calls = _live(self.calls, self.outputs, self.inputs)
 
     def depends_on_strides(self) -> bool:
         """Whether a write would show elsewhere, had some `reshape` given a view and not a copy."""
-        last_read = {x.root: at for at, call in enumerate(self.calls) for x in call.read()}
+        calls = list(every_call(self.calls))
+        last_read = {x.root: at for at, call in enumerate(calls) for x in call.read()}
         for value in (*self.inputs, *self.outputs):
             if isinstance(value, Value):
-                last_read[value.root] = len(self.calls)
+                last_read[value.root] = len(calls)
         twins: dict[Value, set[Value]] = {}
-        for at, call in enumerate(self.calls):
+        for at, call in enumerate(calls):
             for written in call.written():
                 others = twins.get(written.root, set()) - {written.root}
                 if any(x.weight is not None or last_read.get(x, -1) > at for x in others):
@@ -89,14 +138,22 @@ class Recording:
         """The elements of a value that is the same at every call, fixing any size that it uses."""
         written = self.written()
         needed, steps = {wanted}, []
-        for call in reversed(self.calls):
+        for at, call in reversed(list(enumerate(self.calls))):
             if not needed.isdisjoint(call.results):
+                numbers = [x for x in leaves([*call.arguments.values()]) if isinstance(x, SYMBOLIC)]
+                # The rest of a loop's body may yet write to a tensor from before the loop.
+                if call.gives_symbols or at < self.before_loop or None in map(hint, numbers):
+                    raise DataDependenceError(_CHANGING)
                 if torch.Tag.nondeterministic_seeded in call.operator.tags:
                     raise DataDependenceError("its Python code reads a random tensor's elements")
                 steps.append(call)
                 needed.update(call.read())
-        if any(value.root in written or value in self.inputs for value in needed):
-            raise DataDependenceError("its Python code reads elements that change between calls")
+        if any(
+            value.root in written or value in self.inputs or value.from_block for value in needed
+        ):
+            raise DataDependenceError(_CHANGING)
+        if any(value.from_block for value in written):
+            raise DataDependenceError(_CHANGING)
 
         known = {value: value.weight for value in needed if value.weight is not None}
         self.frozen.update(dict.fromkeys(known, line))

@@ -12,12 +12,11 @@ from fusee import _core
 from fusee._capture import origin
 from fusee._capture.attributes import refuse_hidden_state, write_state
 from fusee._capture.environment import capturing
-from fusee._capture.example import Example
+from fusee._capture.example import Example, NumberArgument
 from fusee._capture.expressions import evaluate
-from fusee._capture.inference import depends_on_data
 from fusee._capture.modules import Modules
 from fusee._capture.recorder import Recorder, UncapturableError
-from fusee._capture.recording import Recording
+from fusee._capture.recording import Recording, every_call
 from fusee._capture.selection import select
 from fusee._capture.size_plan import SizePlan
 from fusee._capture.sizes import Sizes
@@ -33,6 +32,8 @@ class Subject:
     plan: SizePlan
     modules: Modules
     outputs: Any
+    has_free_numbers: bool = True  # An exported program has already settled which numbers vary.
+    is_typed: bool = False  # Whether its code cannot tell a symbolic number from a plain one.
     warnings: set[str] = field(default_factory=set)
 
 
@@ -90,20 +91,32 @@ def _run(
 
 def _declare_symbols(plan: SizePlan, sizes: Sizes, symbols: dict[str, int]) -> None:
     for name, value in symbols.items():
-        sizes.add_symbol(name, value)
+        sizes.add_symbol(name, value, signed=name in plan.numbers.values())
     for condition, source in plan.conditions:
         with sizes.required(source):
             if not evaluate(condition, sizes.symbols):
                 raise _core.InputError(f"The example is outside the range given by {source}.")
 
 
-def _make_inputs(subject: Subject, recorder: Recorder, symbols: dict[str, Any]) -> list[Traced]:
-    example = subject.example
+def _make_inputs(subject: Subject, recorder: Recorder, symbols: dict[str, Any]) -> list[Any]:
+    example, sizes = subject.example, recorder.recording.sizes
     shapes = (tuple(evaluate(size, symbols) for size in each) for each in subject.plan.shapes)
-    return [
+    inputs: list[Any] = [
         recorder.add_input(label, Layout.dense(layout.dtype, shape, layout), layout)
         for label, layout, shape in zip(example.labels, example.layouts, shapes, strict=True)
     ]
+    for at, leaf in enumerate(example.leaves):
+        if not isinstance(leaf, NumberArgument):
+            continue
+        value = recorder.recording.inputs[at]
+        if type(leaf.value) is float:
+            recorder.recording.numbers[value] = inputs[at] = sizes.add_float(value, leaf.value)
+        else:
+            number = evaluate(subject.plan.numbers[at], symbols)
+            recorder.recording.numbers[value] = number
+            # Code tests a flag with `is` too, so it gets a real one, and each value a variant.
+            inputs[at] = bool(number != 0) if type(leaf.value) is bool else number
+    return inputs
 
 
 def _call(
@@ -143,11 +156,9 @@ def _check_weights(recording: Recording, modules: Modules) -> None:
 
 def _unsupported(recording: Recording) -> str:
     places: dict[str, dict[str, str]] = {}
-    for call in recording.calls:
+    for call in every_call(recording.calls):
         if not call.supported:
-            is_data = depends_on_data(call.operator, call.arguments)
-            note = " (which gives a size or a number that depends on elements)" if is_data else ""
-            places.setdefault(f"{call.operator}{note}", {}).setdefault(call.line, call.module)
+            places.setdefault(str(call.operator), {}).setdefault(call.line, call.module)
     rows = [
         f"  {operator} at {line or 'an unknown line'}" + (f", in {module}" if module else "")
         for operator, lines in places.items()
@@ -159,13 +170,15 @@ def _unsupported(recording: Recording) -> str:
 def _explained(error: Exception, recording: Recording) -> _core.Error:
     line = recording.sizes.line or origin.line_of_error(error)
     place = f" ({line})" if line else ""
-    missing = _unsupported(recording)
+    missing, advice = _unsupported(recording), ""
     if isinstance(error, (UncapturableError, DataDependenceError)):
         cause = str(error)
     elif type(error).__name__.startswith(("GuardOnData", "DataDependent", "DynamicOutputShape")):
         cause = "its Python code depends on elements that change between calls"
+        advice = " Use torch.cond or torch.where to choose, or torch._check to state what holds."
     else:
         first_line = str(error).strip().partition("\n")[0]
         text = f"The model failed on the example{place}: {type(error).__name__}: {first_line}"
         return _core.UnsupportedError(f"{missing}\n{text}") if missing else _core.Error(text)
-    return _core.UnsupportedError(f"{missing}\nCannot capture the model: {cause}{place}.".strip())
+    text = f"{missing}\nCannot capture the model: {cause}{place}.{advice}"
+    return _core.UnsupportedError(text.strip())

@@ -18,6 +18,8 @@ class SizePlan:
     shapes: list[list[str]] = field(default_factory=list)
     # Each symbol's value in the example.
     symbols: dict[str, int] = field(default_factory=dict)
+    # The expression for each input that is a Python int or bool, by its position.
+    numbers: dict[int, str] = field(default_factory=dict)
     # Conditions that come from outside the model's code, each with where from.
     conditions: list[tuple[str, str]] = field(default_factory=list)
     # Symbols that it is an error for the model to fix, each with the size that it stands for.
@@ -77,7 +79,7 @@ def _leaf_specs(value: Any, spec: Any, path: str) -> Iterator[Any]:
         yield spec
         return
     count = len(_core.Tree.of(value, path)[1])
-    if spec is None:
+    if spec is None or type(value) in (int, float):  # A number varies wherever it can.
         yield from [None] * count
     elif isinstance(value, Mapping) and isinstance(spec, Mapping):
         if unknown := [key for key in spec if key not in value]:

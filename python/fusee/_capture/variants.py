@@ -29,7 +29,7 @@ def _covers(variant: Variant, symbols: Assignment) -> bool:
     return all(_holds(guard.condition, symbols) for guard in variant.recording.sizes.guards)
 
 
-def _neighbours(variant: Variant, condition: str) -> Iterator[Assignment]:
+def _neighbours(variant: Variant, condition: str, numbers: set[str]) -> Iterator[Assignment]:
     """The variant's sizes with one of those in `condition` changed, alone or with its equals."""
     example, sizes = variant.symbols, variant.recording.sizes
     bounds = [int(number) for number in re.findall(r"\b\d+\b", condition)]
@@ -39,17 +39,17 @@ def _neighbours(variant: Variant, condition: str) -> Iterator[Assignment]:
         near = [now + 1, *(n + step for n in bounds for step in (0, 1, -1)), *example.values()]
         rounded = [(now // n + 1) * n for n in bounds if n > 1]
         for value in dict.fromkeys([*near, *rounded, now - 1, 2 * now, 1, 2]):
-            if value > 0:
+            if value > 0 or name in numbers:
                 yield {**example, **dict.fromkeys(equals, value)}
                 yield {**example, name: value}
 
 
-def _across(variant: Variant, at: int) -> list[Assignment]:
+def _across(variant: Variant, at: int, numbers: set[str]) -> list[Assignment]:
     """Sizes that reach a guard and fail it. Those that pass the most later guards come first."""
     conditions = [guard.condition for guard in variant.recording.sizes.guards]
     found = {
         tuple(symbols.values()): symbols
-        for symbols in _neighbours(variant, conditions[at])
+        for symbols in _neighbours(variant, conditions[at], numbers)
         if not _holds(conditions[at], symbols) and all(_holds(c, symbols) for c in conditions[:at])
     }
     return sorted(found.values(), key=lambda s: -sum(_holds(c, s) for c in conditions[at + 1 :]))
@@ -79,7 +79,8 @@ def capture_variants(subject: Subject) -> list[Variant]:
             if guard.other_side not in worthwhile or path in tried:
                 continue
             tried.add(path)
-            new = (s for s in _across(variant, at) if not any(_covers(v, s) for v in variants))
+            across = _across(variant, at, set(subject.plan.numbers.values()))
+            new = (s for s in across if not any(_covers(v, s) for v in variants))
             for symbols in islice(new, 3 if is_small and guard.in_operator else 1):
                 if probes == _MOST_PROBES or len(variants) == _MOST_VARIANTS:
                     return variants

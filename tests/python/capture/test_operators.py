@@ -98,12 +98,9 @@ def test_another_default_type_is_kept():
     assert_agrees(model(X), X + torch.ones(4, dtype=torch.float64) / 3)
 
 
-@pytest.mark.parametrize("function", [lambda x: x[x > 0] * 2, lambda x: x * x.sum().item()])
-def test_sizes_and_numbers_from_elements_are_refused(function):
-    with pytest.raises(fusee.UnsupportedError, match=f"on elements.*{line_of(function, 0)}"):
+def test_a_control_flow_operator_that_fusee_lacks_is_refused_by_name():
+    def function(x):
+        return torch.ops.higher_order.associative_scan(torch.add, [x], ())
+
+    with pytest.raises(fusee.UnsupportedError, match="associative_scan"):
         fusee.compile(function, (X,))
-
-
-def test_control_flow_operators_are_refused_by_name():
-    with pytest.raises(fusee.UnsupportedError, match="cond"):
-        fusee.compile(lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), (X,))

@@ -29,6 +29,11 @@ PlanFunction plan_scatter(const Node& node, const op::Scatter& op);
 PlanFunction plan_argsort(const Context& context, const Node& node, const op::Argsort& op);
 PlanFunction plan_search(const Context& context, const Node& node, const op::Search& op);
 
+// selection.cpp
+PlanFunction plan_count(const Node& node);
+PlanFunction plan_repeat(const Node& node);
+PlanFunction plan_random(const Node& node);
+
 // reduce.cpp and scan.cpp
 PlanFunction plan_reduce(const Context& context, const Node& node, const op::Reduce& op);
 PlanFunction plan_scan(const Node& node, const op::Scan& op);

@@ -20,6 +20,9 @@ PlanFunction plan_node(const Context& context, const Node& node) {
   if (const auto* op = node.as<op::Reduce>()) return plan_reduce(context, node, *op);
   if (const auto* op = node.as<op::Scan>()) return plan_scan(node, *op);
   if (const auto* op = node.as<op::Fft>()) return plan_fft(context.isa, node, *op);
+  if (node.is<op::Count>()) return plan_count(node);
+  if (node.is<op::Repeat>()) return plan_repeat(node);
+  if (node.is<op::Random>()) return plan_random(node);
   if (node.type.dtype != f32) return {};
   if (const auto* op = node.as<op::Blend>()) return plan_blend(context.isa, node, *op);
   if (const auto* op = node.as<op::Linalg>()) return plan_linalg(context.isa, node, *op);

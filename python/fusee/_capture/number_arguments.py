@@ -1,0 +1,85 @@
+"""Makes the Python numbers among a model's arguments into inputs, wherever its code allows."""
+
+import math
+from collections.abc import Callable, Collection
+from copy import deepcopy
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from fusee import _core
+from fusee._capture.example import Example, NumberArgument
+from fusee._capture.handover import Weights, write_trace
+from fusee._capture.recording import Builtin, every_call
+from fusee._capture.run import Subject, Variant, record
+from fusee._capture.variants import capture_variants
+
+# Each flag doubles the variants, so only a few vary, and only in a model that is quick to capture.
+_MOST_FLAGS = 2
+_MOST_CALLS_WITH_FLAGS = 200
+# With more numbers than this, they are not tried one by one.
+_MOST_TRIALS = 6
+
+
+def _map_numbers(function: Callable[[Any], Any], tree: Any) -> Any:
+    if type(tree) in (list, tuple):
+        return type(tree)(_map_numbers(function, item) for item in tree)
+    if type(tree) is dict:
+        return {key: _map_numbers(function, item) for key, item in tree.items()}
+    if type(tree) is float:
+        return function(tree) if math.isfinite(tree) else tree
+    return function(tree) if type(tree) in (bool, int) and abs(tree) < 2**63 else tree
+
+
+def _with_inputs(subject: Subject, chosen: Collection[int]) -> Subject:
+    """The subject in which the numbers at these positions, among all its numbers, are inputs."""
+    position = count()
+    args, kwargs = _map_numbers(
+        lambda number: NumberArgument(number) if next(position) in chosen else number,
+        (subject.example.args, subject.example.kwargs),
+    )
+    example, plan = Example(subject.function, args, kwargs), deepcopy(subject.plan)
+    for at, leaf in enumerate(example.leaves):
+        if isinstance(leaf, NumberArgument):
+            plan.shapes.insert(at, [])
+            if type(leaf.value) is not float:
+                plan.numbers[at] = plan.new_symbol(int(leaf.value))
+    return replace(subject, example=example, plan=plan)
+
+
+def _operators(variant: Variant) -> list[Any]:
+    calls = every_call(variant.recording.calls)
+    return [call.operator for call in calls if not isinstance(call.operator, Builtin)]
+
+
+def _attempt(subject: Subject, frozen: Variant | None) -> tuple[Subject, list[Variant]] | None:
+    try:
+        variants = capture_variants(subject)
+        # Code that looks at a number's class takes another path for a symbolic one.
+        if frozen is not None and _operators(variants[0]) != _operators(frozen):
+            return None
+        weights = Weights(subject.modules.name_of)
+        _core.check_lowering([write_trace(each.recording, weights) for each in variants])
+    except _core.Error:
+        return None
+    return subject, variants
+
+
+def capture_with_numbers(subject: Subject) -> tuple[Subject, list[Variant]]:
+    """A number that cannot be an input stays a constant, which each call has to repeat."""
+    numbers: list[Any] = []
+    _map_numbers(numbers.append, (subject.example.args, subject.example.kwargs))
+    if not numbers or not subject.has_free_numbers:
+        return subject, capture_variants(subject)
+    frozen = None if subject.is_typed else record(subject, subject.plan.symbols)
+    is_small = frozen is None or len(frozen.recording.calls) <= _MOST_CALLS_WITH_FLAGS
+    flags = [at for at, number in enumerate(numbers) if type(number) is bool]
+    candidates = [at for at in range(len(numbers)) if at not in flags]
+    candidates += flags[:_MOST_FLAGS] if is_small else []
+    best = _attempt(_with_inputs(subject, candidates), frozen) if candidates else None
+    if best is None and 1 < len(candidates) <= _MOST_TRIALS:
+        chosen: list[int] = []
+        for at in candidates:
+            if found := _attempt(_with_inputs(subject, [*chosen, at]), frozen):
+                best, chosen = found, [*chosen, at]
+    return best or (subject, capture_variants(subject))

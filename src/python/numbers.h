@@ -1,0 +1,19 @@
+#pragma once
+
+// Python numbers on their way into a call.
+
+#include <optional>
+
+#include "fusee/tensor.h"
+#include "python/objects.h"
+
+namespace fusee::detail::python {
+
+// A number, or a 0-d array or tensor, as a 0-d bool, int64 or float64. Any real number will do for
+// a float, and no other kind for an int or a bool.
+Tensor from_number(nb::handle value, DType dtype, const std::string& label);
+
+// A draw from PyTorch's default generator, if PyTorch has been imported.
+std::optional<uint64_t> seed_from_torch();
+
+}  // namespace fusee::detail::python
