@@ -18,7 +18,7 @@ export PATH := $(BIN):$(PATH)
 export CCACHE_BASEDIR := $(CURDIR)
 
 .PHONY: help demo build test test-cpp test-python bench lint tidy format package-check install-check clean \
-        configure-tests bench-operators conformance zoo
+        configure-tests bench-operators conformance zoo test-large
 # The targets share one environment and one build folder; Ninja does the parallel work.
 .NOTPARALLEL:
 .PRECIOUS: $(STAMPS)/group-%
@@ -41,6 +41,9 @@ test-cpp: configure-tests ## run the C++ tests; ARGS goes to GoogleTest
 
 test-python: $(STAMPS)/group-test build ## run the Python tests; ARGS goes to pytest
 	$(BIN)/python -m pytest $(ARGS)
+
+test-large: $(STAMPS)/group-test build ## save and load past 4 GiB; needs 10 GB of memory
+	$(BIN)/python -m pytest -m large tests/python/file $(ARGS)
 
 bench: $(STAMPS)/group-bench build ## time Fusee beside its peers; try ARGS=--help
 	$(BIN)/python -m bench $(ARGS)

@@ -2,5 +2,6 @@
 
 from fusee._compile import compile
 from fusee._core import Error, FormatError, InputError, Model, UnsupportedError
+from fusee._load import load
 
-__all__ = ["Error", "FormatError", "InputError", "Model", "UnsupportedError", "compile"]
+__all__ = ["Error", "FormatError", "InputError", "Model", "UnsupportedError", "compile", "load"]

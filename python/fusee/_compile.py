@@ -5,8 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from fusee import _core
-
-_MOST_THREADS = 1024
+from fusee._options import device_name, thread_count
 
 
 def compile(
@@ -45,10 +44,7 @@ def compile(
     """
     if precision != "exact":
         raise _core.UnsupportedError(f"There is no precision {precision!r}; there is 'exact'.")
-    if threads is not None and (type(threads) is not int or not 1 <= threads <= _MOST_THREADS):
-        raise _core.InputError(f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}.")
-    device = "cpu" if device is None else str(device)
-    _core.check_device(device)
+    threads, device = thread_count(threads), device_name(device)
     if find_spec("torch") is None:
         raise _core.Error("Compiling needs PyTorch: pip install 'fusee[torch]'.")
     from fusee._capture import second_try
@@ -57,7 +53,7 @@ def compile(
     def attempt() -> _core.Model:
         it = capture(module, args, {} if kwargs is None else kwargs, dynamic, outputs)
         return _core.compile(
-            it.formals, it.results, it.traces, it.dynamic, it.fixed_sizes, device, threads or 0
+            it.formals, it.results, it.traces, it.dynamic, it.fixed_sizes, device, threads
         )
 
     return second_try.run(attempt)

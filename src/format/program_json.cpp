@@ -106,6 +106,18 @@ Method read_method(const Json& json, std::span<const Tensor> weights) {
   return method;
 }
 
+void check_fixed_sizes(const Method& method) {
+  for (const Variant& variant : method.variants) {
+    const Graph& graph = variant.graph;
+    for (const FixedSize& fixed : method.fixed_sizes) {
+      if (fixed.input >= std::ssize(graph.inputs()) ||
+          fixed.axis >= graph[graph.inputs()[fixed.input]].type.rank()) {
+        throw Error("a fixed size belongs to no input");
+      }
+    }
+  }
+}
+
 }  // namespace
 
 std::string write_program(const Program& program, std::vector<NamedTensor>& tensors) {
@@ -150,6 +162,7 @@ Program read_program(std::string_view text, const TensorFinder& find) {
       program.methods.push_back(read_method(method, weights));
     }
     verify(program);
+    std::ranges::for_each(program.methods, check_fixed_sizes);
     return program;
   } catch (const Json::exception& error) {
     throw Error(reason(error));

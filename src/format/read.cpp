@@ -75,8 +75,8 @@ Program read(const std::string& subject, Bytes file, const std::shared_ptr<void>
     return read_verified(header, data, owner);
   } catch (const Error& error) {
     const std::string_view reason = error.what();
-    throw FormatError(
-        cat(subject, " holds a malformed program: ", reason, reason.ends_with('.') ? "" : "."));
+    throw FormatError(cat(subject, " holds a program that is malformed, or needs a newer Fusee: ",
+                          reason, reason.ends_with('.') ? "" : "."));
   }
 }
 

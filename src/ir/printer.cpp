@@ -28,8 +28,8 @@ std::string element_text(const Tensor& dense, int64_t index) {
 // Writes each attribute that an operator's `fields` shows it.
 class AttributeWriter {
  public:
-  AttributeWriter(std::string& out, const WeightNamer& name_weight)
-      : out_(out), name_weight_(name_weight) {}
+  AttributeWriter(std::string& out, const WeightNamer& name_weight, bool name_nans)
+      : out_(out), name_weight_(name_weight), name_nans_(name_nans) {}
 
   template <class T>
   void operator()(std::string_view name, const T& value) {
@@ -58,16 +58,22 @@ class AttributeWriter {
     const Tensor dense = value.dense();
     std::vector<std::string> elements;
     for (int64_t i = 0; i < dense.numel(); ++i) elements.push_back(element_text(dense, i));
-    return cat(type, '{', join(elements), '}');
+    const std::string listed = join(elements);
+    // Text does not tell one NaN from another.
+    if (name_nans_ && listed.find("nan") != std::string::npos) {
+      return cat(type, '@', name_weight_(value));
+    }
+    return cat(type, '{', listed, '}');
   }
 
   std::string& out_;
   const WeightNamer& name_weight_;
+  bool name_nans_;
 };
 
-std::string attributes(Op op, const WeightNamer& name_weight) {
+std::string attributes(Op op, const WeightNamer& name_weight, bool name_nans = false) {
   std::string out;
-  std::visit([&](auto& which) { which.fields(AttributeWriter(out, name_weight)); }, op);
+  std::visit([&](auto& which) { which.fields(AttributeWriter(out, name_weight, name_nans)); }, op);
   return out;
 }
 
@@ -119,7 +125,7 @@ std::string print_graph(const Graph& graph, const PrintOptions& options) {
     const bool divides = node.is<op::Else>() || node.is<op::While>();
     if (divides || node.is<op::End>()) indent.resize(indent.size() - 2);
     out += cat(indent, '%', value, " = ", op_name(node.op), '(', value_list(node.inputs), ')',
-               attributes(node.op, name_weight));
+               attributes(node.op, name_weight, options.weights != nullptr));
     if (!node.is<op::Input>() && !node.is<op::Constant>() && !is_control(node.op)) {
       out += cat(" : ", node.type);
     }

@@ -3,10 +3,13 @@
 #include <structmember.h>
 
 #include "core/text.h"
+#include "format/file.h"
 #include "fusee/error.h"
 #include "python/errors.h"
+#include "python/files.h"
 #include "python/numbers.h"
 #include "python/numpy_arrays.h"
+#include "python/saved_text.h"
 #include "python/torch_tensors.h"
 #include "runtime/report.h"
 
@@ -28,6 +31,8 @@ class Model {
     for (const Formal& formal : interface_->formals) formal.tree.collect_leaves(input_leaves_);
     interface_->results.collect_leaves(output_leaves_);
     takes_tensors_ = std::ranges::count(input_leaves_, Tree::Kind::tensor, &Tree::kind) > 0;
+    const Graph& graph = session_->program().methods.front().variants.front().graph;
+    for (const ValueId input : graph.inputs()) input_dtypes_.push_back(graph[input].type.dtype);
     is_written_.resize(input_leaves_.size());
     for (const Variant& variant : session_->program().methods.front().variants) {
       for (const size_t input : variant.writes) {
@@ -81,11 +86,18 @@ class Model {
     is_seeded_ = true;
   }
 
+  void save(const std::string& path) const {
+    const nb::gil_scoped_release unlocked;
+    format::save(session_->program(), path);
+  }
+
+  Session& session() const { return *session_; }
+
   nb::object fork() const { return make_model(interface_, session_->fork()); }
 
  private:
   Inputs convert(const Actuals& actuals) const {
-    Inputs inputs{.all_numpy = takes_tensors_};
+    Inputs inputs{.all_numpy = takes_tensors_ || interface_->prefers_numpy};
     inputs.objects.reserve(std::max(input_leaves_.size(), output_leaves_.size()));
     inputs.tensors.reserve(input_leaves_.size());
     flatten_arguments(interface_->formals, actuals, inputs.objects);
@@ -103,7 +115,8 @@ class Model {
                              class_name(object.type()), '.'));
       }
       inputs.all_numpy = inputs.all_numpy && !is_torch;
-      inputs.tensors.push_back((is_torch ? from_torch : from_numpy)(object, label));
+      inputs.tensors.push_back(is_torch ? from_torch(object, label)
+                                        : from_numpy(object, label, input_dtypes_[i]));
       const auto is_copy = [&] { return inputs.tensors.back().owner() != nullptr; };
       if (is_written_[i] && (is_copy() || !(is_torch || is_writable_array(object)))) {
         throw InputError(cat("The model writes to ", label, ", which is read-only, unaligned, ",
@@ -117,6 +130,7 @@ class Model {
   std::unique_ptr<Session> session_;
   std::vector<const Tree*> input_leaves_;
   std::vector<const Tree*> output_leaves_;
+  std::vector<DType> input_dtypes_;
   std::vector<bool> is_written_;
   bool takes_tensors_ = false;
   mutable bool is_seeded_ = false;  // Read and written under the GIL.
@@ -159,6 +173,17 @@ PyObject* explain(PyObject* self, PyObject* /*unused*/) {
   return guarded(self, [](const Model& model) { return report(model.explain()); });
 }
 
+PyObject* save(PyObject* self, PyObject* values, PyObject* names) {
+  static char name[] = "path";
+  static char* parameters[] = {name, nullptr};
+  PyObject* path = nullptr;
+  if (PyArg_ParseTupleAndKeywords(values, names, "O:save", parameters, &path) == 0) return nullptr;
+  return guarded(self, [&](const Model& model) {
+    model.save(path_of(path));
+    return nb::none();
+  });
+}
+
 PyObject* fork(PyObject* self, PyObject* /*unused*/) {
   return guarded(self, [](const Model& model) { return model.fork(); });
 }
@@ -177,6 +202,21 @@ PyObject* seed(PyObject* self, PyObject* value) {
   });
 }
 
+// Two objects that differ may be saved as the same text, so a default is judged while it is at
+// hand.
+bool has_usable_default(const Formal& formal) {
+  if (!formal.fallback.is_valid()) return false;
+  try {
+    std::vector<nb::object> leaves;
+    formal.tree.flatten(formal.fallback, leaves);
+    return std::ranges::none_of(leaves, [](nb::handle leaf) {
+      return leaf.is_none() || is_torch_tensor(leaf) || is_numpy_array(leaf);
+    });
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 void deallocate(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
   PyObject_ClearWeakRefs(self);
@@ -192,6 +232,9 @@ Signature Interface::signature() const {
   for (const Formal& formal : formals) {
     signature.parameters.push_back(
         {text_of(formal.name), formal.by_position, formal.by_name, formal.tree.spec()});
+    if (has_usable_default(formal)) {
+      signature.parameters.back().fallback = saved_text(formal.fallback);
+    }
   }
   return signature;
 }
@@ -204,6 +247,9 @@ void bind_model(nb::module_& module) {
        METH_FASTCALL | METH_KEYWORDS,
        "A table of each step's time, GFLOP/s and GB/s in a call with these arguments."},
       {"seed", seed, METH_O, "Makes the random numbers of later calls follow from this integer."},
+      {"save", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(save)),
+       METH_VARARGS | METH_KEYWORDS,
+       "Writes the program, the weights and the initial state to one file, for `fusee.load`."},
       {"fork", fork, METH_NOARGS, "A model with the same weights and the initial state."},
       {"reset", reset, METH_NOARGS,
        "Puts the buffers that calls write back to their first values."},
@@ -234,6 +280,11 @@ nb::object make_model(std::shared_ptr<const Interface> interface,
   instance->call = call;
   instance->model = new Model(std::move(interface), std::move(session));
   return self;
+}
+
+Session& session_of(nb::handle model) {
+  if (!model.type().is(model_type)) throw InputError("That is not a model.");
+  return reinterpret_cast<Instance*>(model.ptr())->model->session();
 }
 
 }  // namespace fusee::detail::python

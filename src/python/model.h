@@ -9,6 +9,7 @@ namespace fusee::detail::python {
 struct Interface {
   std::vector<Formal> formals;
   Tree results;
+  bool prefers_numpy = false;  // For the results of a call that has no tensor to go by.
 
   Signature signature() const;
 };
@@ -17,5 +18,8 @@ struct Interface {
 void bind_model(nb::module_& module);
 
 nb::object make_model(std::shared_ptr<const Interface> interface, std::unique_ptr<Session> session);
+
+// Throws `InputError` unless the object is a `Model`.
+Session& session_of(nb::handle model);
 
 }  // namespace fusee::detail::python

@@ -6,6 +6,8 @@
 #include "aten/trace.h"
 #include "fusee/error.h"
 #include "python/errors.h"
+#include "python/files.h"
+#include "python/flat_calls.h"
 #include "python/model.h"
 #include "python/trace.h"
 
@@ -77,6 +79,8 @@ NB_MODULE(_core, module) {
   bind_tree(module);
   bind_trace(module);
   bind_model(module);
+  bind_files(module);
+  bind_flat_calls(module);
   module.def("check_device", [](const std::string& name) { fusee::detail::make_backend(name); });
   module.def("compile", compile);
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/text.h"
+#include "eval/conversion.h"
 #include "fusee/error.h"
 
 namespace fusee::detail::python {
@@ -81,19 +82,24 @@ constexpr auto type_numbers = std::to_array<std::pair<DType, int>>({{f32, 11},
 
 const Array& fields(nb::handle array) { return *reinterpret_cast<const Array*>(array.ptr()); }
 
+DType dtype_of(nb::handle array, const std::string& label) {
+  const auto* type = std::ranges::find(type_numbers, fields(array).descriptor->type_number,
+                                       &std::pair<DType, int>::second);
+  if (type != type_numbers.end()) return type->first;
+  // The ml_dtypes package adds this type to NumPy, under a number that varies.
+  const std::string name = text_of(array.attr("dtype"));
+  if (name == "bfloat16" && nb::cast<int>(array.attr("itemsize")) == 2) return bf16;
+  throw InputError(cat(label, " is an array of ", name, ", a type that Fusee does not have."));
+}
+
 // Nothing if the elements cannot be read where they are.
 std::optional<Tensor> borrow(nb::handle object, const std::string& label) {
   const Array& array = fields(object);
-  const auto* type = std::ranges::find(type_numbers, array.descriptor->type_number,
-                                       &std::pair<DType, int>::second);
-  if (type == type_numbers.end()) {
-    throw InputError(cat(label, " is an array of ", text_of(object.attr("dtype")),
-                         ", a type that Fusee does not have."));
-  }
+  const DType dtype = dtype_of(object, label);
   if (static_cast<size_t>(array.rank) > max_rank) {
     throw InputError(cat(label, " has ", array.rank, " dimensions; the most is ", max_rank, '.'));
   }
-  const int shift = std::countr_zero(static_cast<uint64_t>(element_size(type->first)));
+  const int shift = std::countr_zero(static_cast<uint64_t>(element_size(dtype)));
   auto address_bits = reinterpret_cast<uintptr_t>(array.data);
   Dims strides;
   for (int axis = 0; axis < array.rank; ++axis) {
@@ -104,13 +110,13 @@ std::optional<Tensor> borrow(nb::handle object, const std::string& label) {
   if (array.descriptor->byte_order == foreign_order) return std::nullopt;
   // NumPy aligns a complex number as it does the two halves, which is enough for the kernels too.
   const uintptr_t alignment = (uintptr_t{1} << shift) - 1;
-  if ((address_bits & alignment) != 0 && !is_complex(type->first)) return std::nullopt;
-  if (is_complex(type->first)) {
+  if ((address_bits & alignment) != 0 && !is_complex(dtype)) return std::nullopt;
+  if (is_complex(dtype)) {
     const bool whole = std::ranges::all_of(std::span(array.byte_strides, array.rank),
                                            [&](int64_t step) { return (step & alignment) == 0; });
     if (!whole || (address_bits & (alignment >> 1)) != 0) return std::nullopt;
   }
-  return Tensor(type->first, Dims(std::span<const int64_t>(array.shape, array.rank)), strides,
+  return Tensor(dtype, Dims(std::span<const int64_t>(array.shape, array.rank)), strides,
                 array.data);
 }
 
@@ -143,6 +149,12 @@ Tensor from_numpy(nb::handle object, const std::string& label) {
   const nb::object native = object.attr("dtype").attr("newbyteorder")("=");
   const nb::object copy = nb::module_::import_("numpy").attr("array")(object, native);
   return borrow(copy, label).value().clone();
+}
+
+Tensor from_numpy(nb::handle object, const std::string& label, DType wanted) {
+  Tensor tensor = from_numpy(object, label);
+  if (wanted != bf16 || tensor.dtype() != f32) return tensor;
+  return eval::converted_copy(tensor, bf16);
 }
 
 nb::object to_numpy(Tensor tensor) {

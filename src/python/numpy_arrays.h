@@ -12,6 +12,9 @@ bool is_numpy_scalar(nb::handle object);
 // elements are unaligned or in the other byte order. Errors call the array `label`.
 Tensor from_numpy(nb::handle object, const std::string& label);
 
+// The same, but float32 is rounded if bfloat16 is wanted, which NumPy lacks.
+Tensor from_numpy(nb::handle object, const std::string& label, DType wanted);
+
 bool is_writable_array(nb::handle object);
 
 // NumPy has no bfloat16, so that is widened to float32.

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "fusee/error.h"
 #include "python/numpy_arrays.h"
+#include "python/saved_text.h"
 #include "python/torch_tensors.h"
 
 namespace fusee::detail::python {
@@ -65,6 +66,16 @@ std::string brief(nb::handle value) {
 
 std::string reprs(nb::handle items) { return repr_of(own(PySequence_List(items.ptr()))); }
 
+// Those of a named tuple, or of one of PyTorch's `return_types`.
+std::vector<std::string> field_names(nb::handle type, size_t count) {
+  std::vector<std::string> names;
+  for (nb::handle name : nb::getattr(type, "__match_args__", nb::tuple())) {
+    names.push_back(text_of(name));
+  }
+  if (names.size() != count) names.clear();
+  return names;
+}
+
 }  // namespace
 
 Tree Tree::of(nb::handle value, std::string label, std::vector<nb::object>& leaves) {
@@ -75,6 +86,39 @@ Tree Tree::constant(nb::handle value, std::string label) {
   Tree tree;
   tree.label_ = std::move(label);
   tree.object_ = nb::borrow(value);
+  return tree;
+}
+
+Tree Tree::from_spec(const TreeSpec& spec, std::string label) {
+  Tree tree;
+  tree.kind_ = spec.kind;
+  tree.is_saved_ = true;
+  tree.label_ = std::move(label);
+  const bool has_entries = spec.kind == Kind::dict || spec.kind == Kind::record;
+  nb::list keys;
+  for (const std::string& key : spec.keys) keys.append(nb::str(key.data(), key.size()));
+  for (const int at : spec.literal_keys) {
+    if (has_entries) keys[at] = saved_value(spec.keys[at]);
+  }
+  for (size_t i = 0; i < spec.children.size(); ++i) {
+    std::string step = cat('[', i, ']');
+    if (has_entries) {
+      tree.keys_.emplace_back(keys[i]);
+      step = spec.kind == Kind::dict ? cat('[', repr_of(tree.keys_[i]), ']')
+                                     : cat('.', printable(spec.keys[i]));
+    }
+    tree.children_.push_back(from_spec(spec.children[i], tree.label_ + step));
+  }
+  const auto stand_in = [](const char* name) -> nb::object {
+    return nb::module_::import_("fusee._saved").attr(name);
+  };
+  if (spec.kind == Kind::constant) {
+    tree.object_ = saved_value(spec.text);
+  } else if (spec.kind == Kind::record || (has_entries && !spec.text.empty())) {
+    tree.object_ = stand_in("Record");
+  } else if (spec.kind == Kind::tuple && !spec.keys.empty()) {
+    tree.object_ = stand_in("tuple_class")(nb::str(spec.text.data(), spec.text.size()), keys);
+  }
   return tree;
 }
 
@@ -124,7 +168,7 @@ void Tree::flatten(nb::handle value, std::vector<nb::object>& leaves) const {
       leaves.push_back(nb::borrow(value));
       return;
     case Kind::constant:
-      if (same_constant(value, object_)) return;
+      if (same_constant(value, object_) || (is_saved_ && is_named_by(value, object_))) return;
       return refuse(cat(brief(object_), ".\nCompile with an example that has the value you need."));
     case Kind::tuple:
     case Kind::list:
@@ -142,7 +186,12 @@ void Tree::flatten(nb::handle value, std::vector<nb::object>& leaves) const {
       if (!is_mapping(value)) return refuse("a dictionary.");
       return flatten_entries(value, leaves);
     case Kind::record:
-      if (!value.type().is(object_)) return refuse(cat("a ", class_name(object_), '.'));
+      if (is_saved_) {
+        if (is_mapping(value)) return flatten_entries(value, leaves);
+        if (!is_record(value)) return refuse("an object with attributes, or a dictionary of them.");
+      } else if (!value.type().is(object_)) {
+        return refuse(cat("a ", class_name(object_), '.'));
+      }
       return flatten_entries(attributes_of(value), leaves);
   }
 }
@@ -187,7 +236,7 @@ nb::object Tree::build_sequence(nb::object*& next) const {
 }
 
 nb::object Tree::build_mapping(nb::object*& next) const {
-  if (kind_ == Kind::record) {
+  if (kind_ == Kind::record && !is_saved_) {
     nb::object record = object_.attr("__new__")(object_);
     for (size_t i = 0; i < keys_.size(); ++i) {
       const nb::object child = children_[i].unflatten(next);
@@ -217,9 +266,15 @@ void Tree::collect_leaves(std::vector<const Tree*>& leaves) const {
 
 TreeSpec Tree::spec() const {
   TreeSpec spec{.kind = kind_};
-  if (object_.is_valid())
-    spec.text = kind_ == Kind::constant ? brief(object_) : class_name(object_);
-  for (const nb::object& key : keys_) spec.keys.push_back(text_of(key));
+  if (object_.is_valid()) {
+    spec.text = kind_ == Kind::constant ? saved_text(object_) : class_name(object_);
+    if (kind_ == Kind::tuple) spec.keys = field_names(object_, children_.size());
+  }
+  for (const nb::object& key : keys_) {
+    const bool is_string = PyUnicode_CheckExact(key.ptr());
+    if (!is_string) spec.literal_keys.push_back(static_cast<int>(spec.keys.size()));
+    spec.keys.push_back(is_string ? text_of(key) : saved_text(key));
+  }
   for (const Tree& child : children_) spec.children.push_back(child.spec());
   return spec;
 }

@@ -19,6 +19,9 @@ class Tree {
   // A tree that takes `value` alone, whatever is in it.
   static Tree constant(nb::handle value, std::string label);
 
+  // The tree of a saved model, with stand-ins (fusee/_saved.py) for the classes that it names.
+  static Tree from_spec(const TreeSpec& spec, std::string label);
+
   // Appends what `value` has in the place of each leaf. Throws `InputError` if it is nested
   // otherwise, or if a constant differs.
   void flatten(nb::handle value, std::vector<nb::object>& leaves) const;
@@ -41,6 +44,7 @@ class Tree {
   nb::object build_mapping(nb::object*& next) const;
 
   Kind kind_ = Kind::constant;
+  bool is_saved_ = false;  // Whether `object_` is a stand-in.
   std::string label_;
   nb::object object_;  // A constant, or a container's class if that is not the plain one.
   std::vector<nb::object> keys_;

@@ -1,6 +1,8 @@
 #include "runtime/schedule.h"
 
+#include "core/mapped_file.h"
 #include "eval/eval.h"
+#include "passes/dependence.h"
 
 namespace fusee::detail {
 namespace {
@@ -40,6 +42,13 @@ int64_t distinct_bytes(const Tensor& tensor) {
   return bytes;
 }
 
+// Once a constant is packed, what it was made from need not stay in memory if a file has it.
+void evict_sources(const Graph& graph, ValueId constant) {
+  for (ValueId source : ancestors(graph, constant)) {
+    if (const auto* weight = graph[source].as<op::Constant>()) evict(weight->value);
+  }
+}
+
 }  // namespace
 
 Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
@@ -51,8 +60,9 @@ Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
     if (!known.known(value) || constants.contains(value)) return;
     // A transposed constant would cost a strided read in every call; a broadcast one costs none.
     const auto tensor = known.derive<Tensor>(value, "plain", [](const Tensor& plain) {
-      return distinct_bytes(plain) == plain.bytes() ? plain.dense() : plain;
+      return detached(distinct_bytes(plain) == plain.bytes() ? plain.dense() : plain);
     });
+    evict_sources(graph, value);
     weight_bytes += distinct_bytes(*tensor);
     constants.emplace(value, tensor);
   };
@@ -68,6 +78,9 @@ Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
     std::optional<Step> step = kernels.select(graph, known, group);
     if (!step) step = reference_step(graph[group.result()]);
     std::ranges::for_each(step->reads, keep_if_constant);
+    for (ValueId operand : graph[group.first()].inputs) {
+      if (known.known(operand)) evict_sources(graph, operand);
+    }
     weight_bytes += step->packed_bytes;
     entries.push_back({std::move(group), std::move(*step)});
   }

@@ -2,7 +2,9 @@
 
 #include <chrono>
 
+#include "core/mapped_file.h"
 #include "eval/eval.h"
+#include "ir/text_form.h"
 
 namespace fusee::detail::reference {
 namespace {
@@ -43,6 +45,24 @@ StepReport describe_step(const Graph& graph, const Node& node, Bindings symbols)
   step.bytes = bytes(node, symbols);
   for (const ValueId operand : node.inputs) step.bytes += bytes(graph[operand], symbols);
   return step;
+}
+
+// The graph with no constant that lies in a mapped file.
+Graph with_own_weights(const Graph& graph, SharedConstants& shared) {
+  Graph copy = graph.without_nodes();
+  for (ValueId id = 0; id < graph.size(); ++id) {
+    Op op = graph[id].op;
+    auto* weight = std::get_if<op::Constant>(&op);
+    if (weight != nullptr && is_mapped(weight->value.owner())) {
+      std::shared_ptr<const void>& own = shared.derived[{-1, op_key(op)}];
+      if (!own) own = std::make_shared<const Tensor>(detached(weight->value));
+      weight->value = *std::static_pointer_cast<const Tensor>(own);
+    }
+    copy.set_origin(graph[id].origin);
+    copy.add(std::move(op), graph[id].inputs);
+  }
+  for (const ValueId output : graph.outputs()) copy.add_output(output);
+  return copy;
 }
 
 class Interpreter final : public Executable {
@@ -90,8 +110,8 @@ class ReferenceBackend final : public Backend {
   std::string description() const override { return "reference"; }
 
   std::unique_ptr<Executable> compile(const Graph& graph, int /*threads*/,
-                                      SharedConstants& /*shared*/) const override {
-    return std::make_unique<Interpreter>(graph);
+                                      SharedConstants& shared) const override {
+    return std::make_unique<Interpreter>(with_own_weights(graph, shared));
   }
 };
 

@@ -1,0 +1,29 @@
+"""The way in from a file, which needs no PyTorch."""
+
+import os
+from typing import Any
+
+from fusee import _core
+from fusee._options import device_name, thread_count
+
+
+def load(
+    path: str | os.PathLike[str], *, device: Any = None, threads: int | None = None
+) -> _core.Model:
+    """Opens a file that `Model.save` wrote.
+
+    Args:
+        path: The `.fusee` file.
+        device: `"cpu"` (the default), or `"reference"` for the slow, plain kernels.
+        threads: By default, the physical cores that the process may use.
+
+    Returns:
+        A model with the saved one's arguments and initial state. It returns torch tensors if any
+        come in, and otherwise NumPy arrays. A result that had a class of its own is a dict whose
+        entries are also attributes.
+
+    Raises:
+        FormatError: The file is empty, truncated, altered, foreign or of a newer version.
+        Error: The file cannot be read.
+    """
+    return _core.load(path, device_name(device), thread_count(threads))

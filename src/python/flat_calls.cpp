@@ -1,0 +1,151 @@
+#include "python/flat_calls.h"
+
+#include "python/model.h"
+#include "python/numpy_arrays.h"
+#include "python/saved_text.h"
+#include "runtime/report.h"
+
+namespace fusee::detail::python {
+namespace {
+
+nb::object string(std::string_view text) {
+  return own(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+}
+
+// Such as "past.layers.0.keys".
+void name_leaves(const TreeSpec& tree, const std::string& path, std::vector<std::string>& names) {
+  if (tree.kind == Tree::Kind::tensor || tree.kind == Tree::Kind::number) {
+    names.push_back(path.empty() ? "output" : path);
+  }
+  for (size_t i = 0; i < tree.children.size(); ++i) {
+    const std::string step = !tree.keys.empty() ? tree.keys[i]
+                             : path.empty()     ? cat("output.", i)
+                                                : cat(i);
+    name_leaves(tree.children[i], path.empty() ? step : cat(path, '.', step), names);
+  }
+}
+
+// A size is a number, or its expression if it can vary.
+nb::dict port(const std::string& name, const Type& type) {
+  nb::list shape;
+  for (const Size& size : type.shape) {
+    shape.append(size.is_constant() ? nb::cast(size.evaluate({})) : string(size.text()));
+  }
+  nb::dict port;
+  port["name"] = string(name);
+  port["dtype"] = string(dtype_name(type.dtype));
+  port["shape"] = shape;
+  return port;
+}
+
+// Variants may fix a size that others let vary. Such a size is "?".
+template <class ValueOf>
+nb::dict common_port(const std::string& name, const Method& method, ValueOf value_of) {
+  const auto type_in = [&](const Variant& variant) {
+    return variant.graph[value_of(variant.graph)].type;
+  };
+  const Type first = type_in(method.variants.front());
+  nb::dict described = port(name, first);
+  for (const Variant& variant : method.variants) {
+    const Type type = type_in(variant);
+    for (int axis = 0; axis < std::min(first.rank(), type.rank()); ++axis) {
+      if (first.shape[axis].is_constant() && first.shape[axis] != type.shape[axis]) {
+        nb::cast<nb::list>(described["shape"])[axis] = "?";
+      }
+    }
+  }
+  return described;
+}
+
+nb::tuple ports(nb::handle model) {
+  const Program& program = session_of(model).program();
+  const Method& method = program.methods.front();
+  nb::list inputs;
+  for (const Parameter& parameter : method.signature.parameters) {
+    std::vector<std::string> names;
+    name_leaves(parameter.tree, parameter.name, names);
+    for (const std::string& name : names) {
+      const size_t at = inputs.size();
+      nb::dict input = common_port(name, method, [&](const Graph& g) { return g.inputs().at(at); });
+      if (parameter.tree.kind == Tree::Kind::number && parameter.fallback) {
+        input["default"] = saved_value(*parameter.fallback);
+      }
+      inputs.append(input);
+    }
+  }
+  std::vector<std::string> names;
+  name_leaves(method.signature.results, "", names);
+  nb::list outputs;
+  for (size_t i = 0; i < names.size(); ++i) {
+    outputs.append(
+        common_port(names[i], method, [&](const Graph& g) { return g.outputs().at(i); }));
+  }
+  nb::list state;
+  for (const auto& [name, initial] : program.state) {
+    state.append(port(name, {initial.dtype(), to_shape(initial.shape())}));
+  }
+  return nb::make_tuple(inputs, outputs, state);
+}
+
+std::vector<Tensor> tensors_of(const Session& session, const nb::tuple& arrays) {
+  const Graph& graph = session.program().methods.front().variants.front().graph;
+  std::vector<Tensor> tensors;
+  for (nb::handle array : arrays) {
+    const Node& input = graph[graph.inputs().at(tensors.size())];
+    tensors.push_back(from_numpy(array, input.as<op::Input>()->label, input.type.dtype));
+  }
+  return tensors;
+}
+
+// The arrays must be writable, as the model may write to them.
+nb::list run_flat(nb::handle model, const nb::tuple& arrays) {
+  Session& session = session_of(model);
+  std::vector<Tensor> tensors = tensors_of(session, arrays);
+  {
+    const nb::gil_scoped_release unlocked;
+    tensors = session.run(tensors);
+  }
+  nb::list results;
+  for (Tensor& tensor : tensors) results.append(to_numpy(std::move(tensor)));
+  return results;
+}
+
+// The profile as text, and as data.
+nb::tuple profile_flat(nb::handle model, const nb::tuple& arrays) {
+  Session& session = session_of(model);
+  const std::vector<Tensor> tensors = tensors_of(session, arrays);
+  PlanReport report;
+  {
+    const nb::gil_scoped_release unlocked;
+    report = session.profile(tensors);
+  }
+  nb::list steps;
+  for (const StepReport& step : report.steps) {
+    nb::dict row;
+    row["operators"] = string(step.operators);
+    row["kernel"] = string(step.kernel);
+    row["result"] = string(step.result);
+    row["module"] = string(step.origin.module);
+    row["source"] = string(step.origin.source);
+    row["flops"] = step.flops;
+    row["bytes"] = step.bytes;
+    row["seconds"] = step.seconds;
+    steps.append(row);
+  }
+  nb::dict data;
+  data["steps"] = steps;
+  data["weight_bytes"] = report.weight_bytes;
+  data["arena_bytes"] = report.arena_bytes;
+  return nb::make_tuple(string(format_profile(report)), data);
+}
+
+}  // namespace
+
+void bind_flat_calls(nb::module_& module) {
+  module.def("ports", ports);
+  module.def("run_flat", run_flat);
+  module.def("profile_flat", profile_flat);
+  module.def("threads_of", [](nb::handle model) { return session_of(model).threads(); });
+}
+
+}  // namespace fusee::detail::python
