@@ -6,13 +6,14 @@ import json
 import sys
 from pathlib import Path
 
-from bench import machine, race, report
+from bench import machine, race, report, start_up
 from bench.case import Case
-from bench.runtimes import RUNTIMES, Exporting, Fusee
+from bench.runtimes import RUNTIMES, Exporting
 from bench.worker import WorkerError
 
 FULL = race.Schedule(rounds=12, seconds=0.5)
 QUICK = race.Schedule(rounds=5, seconds=0.2)
+START_UP_ROUNDS = 5
 
 
 def positive(text: str) -> int:
@@ -33,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add("-b", "--batch", nargs="+", type=positive, default=[1], metavar="N", help="default: 1")
     add("-t", "--threads", nargs="+", type=positive, metavar="N", help="default: physical cores")
     add("--quick", action="store_true", help="short rounds, and only the peers that load at once")
+    add("--start-up", action="store_true", help="time only new processes, to their first result")
     add("--rounds", type=positive, metavar="N", help=f"default: {FULL.rounds}")
     add("--cold", action="store_true", help="compile the peers again, and time that")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
@@ -50,7 +52,7 @@ def main() -> int:
     options = parse_arguments()
     runtimes = [RUNTIMES[name] for name in dict.fromkeys(options.runtimes or RUNTIMES)]
     if options.quick and not options.runtimes:
-        runtimes = [runtime for runtime in runtimes if isinstance(runtime, Fusee | Exporting)]
+        runtimes = [runtime for runtime in runtimes if isinstance(runtime, Exporting)]
     preset = QUICK if options.quick else FULL
     schedule = race.Schedule(options.rounds or preset.rounds, preset.seconds)
     thread_counts = options.threads or [machine.physical_cores()]
@@ -59,18 +61,26 @@ def main() -> int:
     print(report.header(setting), end="\n\n", flush=True)
 
     races = []
+    starts = []
     workloads = options.workloads or all_workloads()
     for case in itertools.starmap(Case, itertools.product(workloads, options.batch, thread_counts)):
         try:
-            races.append(race.run(case, runtimes, schedule, cold=options.cold))
+            if not options.start_up:
+                races.append(race.run(case, runtimes, schedule, cold=options.cold))
+                print(report.table(races[-1], peaks[case.threads]), end="\n\n", flush=True)
+            if options.start_up or not options.quick:
+                rounds = options.rounds or START_UP_ROUNDS
+                starts.append(start_up.run(case, runtimes, rounds, fresh=options.start_up))
+                print(report.start_up_table(starts[-1]), end="\n\n", flush=True)
         except WorkerError as error:
             sys.exit(f"{case.workload}: {error}")
-        print(report.table(races[-1], peaks[case.threads]), end="\n\n", flush=True)
         if options.json:
-            options.json.write_text(json.dumps(report.as_json(setting, races), indent=2) + "\n")
+            figures = report.as_json(setting, races, starts)
+            options.json.write_text(json.dumps(figures, indent=2) + "\n")
     if len(races) > 1:
         print(report.summary(races))
-    return int(any(result.failure for done in races for result in done.results))
+    failed = any(result.failure for done in races for result in done.results)
+    return int(failed or any(result.failure for done in starts for result in done.results))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import re
 import statistics
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 
 from bench.cache import Record
 from bench.case import Case, Reference, count_flops
+from bench.memory import peak_memory
 from bench.runtimes import Call, Runtime
 
 
@@ -34,8 +34,10 @@ def serve(
         call = runtime.load(case, reference.inputs, folder)
     with runtime.mode():
         output = call()
-        first = {"first_result_s": time.perf_counter() - start, "compile_peak_mb": _peak_memory()}
+        first = {"first_result_s": time.perf_counter() - start, "compile_peak_mb": peak_memory()}
         reference.check(output)
+        if workload:
+            runtime.keep(folder)
         del workload
         _reset_peak_memory()
         gc.disable()
@@ -47,7 +49,7 @@ def serve(
             times, output = _time_calls(call, seconds)
             error = reference.check(output)
             _wait_until_idle()
-            yield {"median_s": statistics.median(times), "error": error, "peak_mb": _peak_memory()}
+            yield {"median_s": statistics.median(times), "error": error, "peak_mb": peak_memory()}
 
 
 def _time_calls(call: Call, seconds: float) -> tuple[list[float], object]:
@@ -72,12 +74,6 @@ def _wait_until_idle() -> None:
         if time.process_time() - used < window / 10:
             return
     raise RuntimeError("its threads still spin 5 s after a call, which would slow the others")
-
-
-def _peak_memory() -> float:
-    """The most that was resident since the last reset, in MB."""
-    kibibytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return int(kibibytes) * 1024 / 1e6
 
 
 def _reset_peak_memory() -> None:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from bench import cache, jobs
 from bench.case import Case
@@ -64,36 +65,53 @@ def turn_order(names: Sequence[str], round_number: int) -> list[str]:
     return [names[(round_number + turn) % len(names)] for turn in range(len(names))]
 
 
-def run(case: Case, runtimes: Sequence[Runtime], schedule: Schedule, *, cold: bool = False) -> Race:
-    """A runtime that fails gets a result that says why; the others go on."""
-    reference = cache.entry(case, "reference")
+def prepare_reference(case: Case) -> tuple[Path, int]:
+    """The folder with the case's inputs and eager's output, and the FLOPs of a call."""
+    folder = cache.entry(case, "reference")
 
-    def record_reference() -> cache.Record:
-        with Worker(reference.with_suffix(".log"), jobs.record_reference, case, reference) as job:
+    def record() -> cache.Record:
+        with Worker(folder.with_suffix(".log"), jobs.record_reference, case, folder) as job:
             return dict(job.step())
 
-    flops = cache.fill(reference, record_reference)["flops"]
+    return folder, cache.fill(folder, record)["flops"]
+
+
+def folder_of(case: Case, runtime: Runtime) -> Path:
+    return cache.entry(case, runtime.name, runtime.packages, runtime.settings)
+
+
+def prepare(case: Case, runtime: Runtime, reference: Path, *, again: bool) -> cache.Record:
+    """Compiles into the runtime's folder if need be. Returns that compilation's figures."""
+    folder = folder_of(case, runtime)
+    recorded_earlier = True
+
+    def compile_into_cache() -> cache.Record:
+        nonlocal recorded_earlier
+        print(f"{case.workload}: compiling for {runtime.name}", file=sys.stderr)
+        recorded_earlier = False
+        args = (runtime, case, folder, reference, True, 0)
+        with Worker(folder.with_suffix(".log"), jobs.serve, *args) as compiler:
+            return dict(compiler.step())
+
+    record = cache.fill(folder, compile_into_cache, again=again)
+    return record | {"recorded_earlier": recorded_earlier}
+
+
+def run(case: Case, runtimes: Sequence[Runtime], schedule: Schedule, *, cold: bool = False) -> Race:
+    """A runtime that fails gets a result that says why; the others go on."""
+    reference, flops = prepare_reference(case)
     stack = ExitStack()
 
     def start(runtime: Runtime, result: Result) -> Worker:
-        folder = cache.entry(case, runtime.name, runtime.packages, runtime.settings)
-
-        def spawn(*, from_module: bool) -> Worker:
-            args = (runtime, case, folder, reference, from_module, schedule.seconds)
-            return Worker(folder.with_suffix(".log"), jobs.serve, *args)
-
-        def compile_into_cache() -> cache.Record:
-            print(f"{case.workload}: compiling for {runtime.name}", file=sys.stderr)
-            result.recorded_earlier = False
-            with spawn(from_module=True) as compiler:
-                return dict(compiler.step())
-
-        result.recorded_earlier = runtime.cached
-        recorded = cache.fill(folder, compile_into_cache, again=cold) if runtime.cached else None
-        worker = stack.enter_context(spawn(from_module=not runtime.cached))
-        live = worker.step()
-        result.first_result_s = (recorded or live)["first_result_s"]
-        result.compile_peak_mb = (recorded or live)["compile_peak_mb"]
+        again = cold or runtime.under_test
+        recorded = prepare(case, runtime, reference, again=again) if runtime.cached else {}
+        folder = folder_of(case, runtime)
+        args = (runtime, case, folder, reference, not runtime.cached, schedule.seconds)
+        worker = stack.enter_context(Worker(folder.with_suffix(".log"), jobs.serve, *args))
+        figures = worker.step() | recorded
+        result.first_result_s = figures["first_result_s"]
+        result.compile_peak_mb = figures["compile_peak_mb"]
+        result.recorded_earlier = figures.get("recorded_earlier", False)
         return worker
 
     results = {runtime.name: Result(runtime.name) for runtime in runtimes}

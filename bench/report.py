@@ -1,5 +1,6 @@
 """The results as Markdown and as JSON."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ from bench import cache
 from bench.machine import Peak
 from bench.race import Race, Result, Schedule
 from bench.runtimes import Runtime
+from bench.start_up import Start, Starts
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,30 @@ def table(race: Race, peak: Peak) -> str:
     return "\n".join(lines)
 
 
+def start_up_table(starts: Starts) -> str:
+    def cells(start: Start) -> list[str]:
+        if start.failure:
+            return [start.name, "failed"]
+        share = starts.share_of_fastest_peer(start)
+        return [
+            start.name,
+            duration(start.median_s),
+            f"{share:.2f}x" if share else "",
+            f"{start.peak_mb:.0f}",
+            f"{start.peak_mb / start.needed_mb:.2f}x" if start.needed_mb else "",
+        ]
+
+    case = starts.case
+    columns = ["runtime", "start to first result", "time vs fastest peer"]
+    columns += ["peak MB", "of weights and arena"]
+    lines = [f"### {case.workload}, batch={case.batch}, threads={case.threads}: start-up", ""]
+    lines += _markdown(columns, list(map(cells, starts.results)))
+    for start in starts.results:
+        if start.failure:
+            lines += ["", f"{start.name} failed: {start.failure}"]
+    return "\n".join(lines)
+
+
 def summary(races: list[Race]) -> str:
     """One row for each case, with Fusee against the fastest peer."""
     rows = []
@@ -83,7 +109,7 @@ def summary(races: list[Race]) -> str:
     return "\n".join(["### Summary", "", *_markdown(columns, rows)])
 
 
-def as_json(setting: Setting, races: list[Race]) -> dict[str, Any]:
+def as_json(setting: Setting, races: list[Race], starts: Sequence[Starts] = ()) -> dict[str, Any]:
     def figures(race: Race, result: Result) -> dict[str, Any]:
         if result.failure:
             return {"runtime": result.runtime, "failure": result.failure}
@@ -106,6 +132,9 @@ def as_json(setting: Setting, races: list[Race]) -> dict[str, Any]:
             asdict(race.case)
             | {"flops": race.flops, "results": [figures(race, result) for result in race.results]}
             for race in races
+        ],
+        "start_up": [
+            asdict(each.case) | {"results": list(map(asdict, each.results))} for each in starts
         ],
     }
 

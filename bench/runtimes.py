@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -26,10 +27,15 @@ class Runtime(ABC):
     packages: tuple[str, ...] = ()
     # Whether `compile` leaves files in its folder that make `load` quick.
     cached = True
+    # Whether its code changes while its version does not, so that its files are made in every run.
+    under_test = False
 
     @abstractmethod
     def compile(self, workload: Workload, folder: Path, threads: int) -> Call:
         """Goes all the way from the module to a call that returns its output."""
+
+    def keep(self, folder: Path) -> None:  # noqa: B027
+        """Leaves in the folder what `compile` did not need to, outside the timing."""
 
     def load(self, case: Case, inputs: list[Array], folder: Path) -> Call:
         """Makes the same call again, in a new process."""
@@ -38,20 +44,6 @@ class Runtime(ABC):
     def mode(self) -> AbstractContextManager[object]:
         """Entered once around all the calls, so that none pays for it."""
         return nullcontext()
-
-
-class Fusee(Runtime):
-    name = "fusee"
-    settings = "defaults"
-    packages = ("fusee",)
-    cached = False
-
-    def compile(self, workload: Workload, folder: Path, threads: int) -> Call:
-        import fusee
-
-        module, inputs = workload
-        model = fusee.compile(module, inputs, threads=threads)
-        return lambda: model(*inputs)
 
 
 class Eager(Runtime):
@@ -97,21 +89,63 @@ class Exporting(Runtime):
     The caller of `open` keeps the inputs alive, as the runtime reads them in place.
     """
 
+    # Whether `open` can keep its work in a folder, to start sooner the next time.
+    has_cache = False
+
+    @abstractmethod
+    def open(self, inputs: list[Array], folder: Path, threads: int, cache: Path | None) -> Call: ...
+
+    def load(self, case: Case, inputs: list[Array], folder: Path) -> Call:
+        return self.open(inputs, folder, case.threads, None)
+
+    def needed_mb(self) -> float | None:
+        """The packed weights and the arena of the model last opened, if the runtime tells."""
+        return None
+
+
+class Fusee(Exporting):
+    name = "fusee"
+    settings = "defaults"
+    packages = ("fusee",)
+    under_test = True
+
+    def compile(self, workload: Workload, folder: Path, threads: int) -> Call:
+        import fusee
+
+        module, inputs = workload
+        self._model = model = fusee.compile(module, inputs, threads=threads)
+        return lambda: model(*inputs)
+
+    def keep(self, folder: Path) -> None:
+        self._model.save(folder / "model.fusee")
+
+    def open(self, inputs: list[Array], folder: Path, threads: int, cache: Path | None) -> Call:
+        import fusee
+
+        self._model = model = fusee.load(folder / "model.fusee", threads=threads)
+        return lambda: model(*inputs)
+
+    def needed_mb(self) -> float:
+        line = self._model.explain().rpartition("memory:")[2]
+        units = {"B": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
+        sizes = re.findall(r"([\d.]+) (\w*B)", line)
+        return sum(float(number) * units[unit] for number, unit in sizes) / 1e6
+
+
+class ExportingPeer(Exporting):
+    """Has no way from the module to a call but through its file."""
+
+    has_cache = True
+
     @abstractmethod
     def export(self, workload: Workload, folder: Path) -> None: ...
 
-    @abstractmethod
-    def open(self, inputs: list[Array], folder: Path, threads: int) -> Call: ...
-
     def compile(self, workload: Workload, folder: Path, threads: int) -> Call:
         self.export(workload, folder)
-        return self.open([tensor.numpy() for tensor in workload[1]], folder, threads)
-
-    def load(self, case: Case, inputs: list[Array], folder: Path) -> Call:
-        return self.open(inputs, folder, case.threads)
+        return self.open([tensor.numpy() for tensor in workload[1]], folder, threads, None)
 
 
-class OnnxRuntime(Exporting):
+class OnnxRuntime(ExportingPeer):
     name = "onnxruntime"
     settings = "torch.export exporter, all graph optimisations"
     packages = ("onnxruntime", "onnx", "onnxscript")
@@ -121,13 +155,23 @@ class OnnxRuntime(Exporting):
 
         torch.onnx.export(*workload, folder / "model.onnx", dynamo=True, external_data=False)
 
-    def open(self, inputs: list[Array], folder: Path, threads: int) -> Call:
+    def open(self, inputs: list[Array], folder: Path, threads: int, cache: Path | None) -> Call:
         import onnxruntime as ort
 
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.intra_op_num_threads = threads
-        session = ort.InferenceSession(folder / "model.onnx", options, ["CPUExecutionProvider"])
+        path = folder / "model.onnx"
+        if cache and cache.exists():
+            path = cache / "model.onnx"
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        elif cache:
+            # The graph as optimised, with its weights in a file of their own, which is mapped.
+            cache.mkdir()
+            options.optimized_model_filepath = str(cache / "model.onnx")
+            key = "session.optimized_model_external_initializers_file_name"
+            options.add_session_config_entry(key, "weights")
+        session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
         # Buffers bound once save a third of the smallest model's time.
         binding = session.io_binding()
         for port, array in zip(session.get_inputs(), inputs, strict=True):
@@ -158,7 +202,7 @@ class OnnxRuntimeTransformers(OnnxRuntime):
         optimize_model(path).save_model_to_file(path)
 
 
-class OpenVino(Exporting):
+class OpenVino(ExportingPeer):
     name = "openvino"
     settings = "PyTorch frontend, f32, latency hint, shared inputs and outputs"
     packages = ("openvino",)
@@ -171,7 +215,7 @@ class OpenVino(Exporting):
         model.reshape({index: list(tensor.shape) for index, tensor in enumerate(inputs)})
         ov.save_model(model, folder / "model.xml", compress_to_fp16=False)
 
-    def open(self, inputs: list[Array], folder: Path, threads: int) -> Call:
+    def open(self, inputs: list[Array], folder: Path, threads: int, cache: Path | None) -> Call:
         import openvino as ov
 
         config = {
@@ -180,6 +224,8 @@ class OpenVino(Exporting):
             "INFERENCE_PRECISION_HINT": "f32",
             "INFERENCE_NUM_THREADS": threads,
         }
+        if cache:
+            config["CACHE_DIR"] = str(cache)
         model = ov.Core().compile_model(folder / "model.xml", "CPU", config)
         request = model.create_infer_request()
         # Buffers bound once save two thirds of the smallest model's time.

@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
 
-_ENVIRONMENT = {
+ENVIRONMENT = {
     "OPENVINO_TELEMETRY_OPTOUT": "1",
     "ORT_DISABLE_TELEMETRY": "1",
     # NumPy only checks outputs here, and its idle threads would spin.
@@ -24,7 +24,7 @@ class Worker:
     """Runs the generator `job(*args)` in a new process, one step for each call of `step`."""
 
     def __init__(self, log: Path, job: Callable[..., Iterator[Any]], *args: object) -> None:
-        os.environ.update(_ENVIRONMENT)
+        os.environ.update(ENVIRONMENT)
         log.parent.mkdir(parents=True, exist_ok=True)
         context = multiprocessing.get_context("spawn")
         self._log = log
