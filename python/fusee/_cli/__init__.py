@@ -1,0 +1,44 @@
+"""The command line, which docs/cli.md describes."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from fusee._core import Error
+
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command and returns its exit status. A failure is one line on standard error."""
+    try:
+        from fusee._cli.commands import app
+
+        status = app(arguments, prog_name="fusee", standalone_mode=False)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Or the interpreter would fail again as it flushes at its exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+    except ModuleNotFoundError as error:
+        return _fail(f"This needs the package {error.name}, which is not installed.")
+    except (Error, OSError) as error:
+        return _fail(str(error))
+    except MemoryError:
+        return _fail("Out of memory.")
+    except Exception as error:
+        # Typer's usage errors are Click's or its own, by version, and so are known by their form.
+        if not hasattr(error, "format_message"):
+            raise
+        return _fail(f"{error.format_message()} Try --help.", status=2)
+    return status or 0
+
+
+def _fail(message: str, status: int = 1) -> int:
+    line = " ".join(filter(None, map(str.strip, message.splitlines())))
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+    print(f"fusee: {shown}", file=sys.stderr)
+    return status

@@ -1,0 +1,103 @@
+"""What `fusee compile` compiles: a PyTorch file, or a Hugging Face name or folder."""
+
+import inspect
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fusee
+from fusee._cli import inputs
+from fusee._core import Error, InputError
+
+_FILE_SUFFIXES = (".pt2", ".pt", ".pth", ".ts", ".fusee")
+_EXAMPLE_LENGTH = 16
+
+
+def compile_source(
+    source: str, words: Sequence[str], *, dynamic: bool, keep: Sequence[str]
+) -> fusee.Model:
+    path = Path(source)
+    if not path.exists() and (path.suffix in _FILE_SUFFIXES or source.startswith((".", "/"))):
+        raise InputError(f"There is no file or folder {source}.")
+    if find_spec("torch") is None:
+        raise Error("Compiling needs PyTorch: pip install 'fusee[torch]'.")
+    positional, named = inputs.parse(words)
+    args = tuple(_example(value, f"Input {at + 1}") for at, value in enumerate(positional))
+    kwargs = {name: _example(value, name) for name, value in named.items()}
+    module = path if path.is_file() else _pretrained(source)
+    if not path.is_file() and not words:
+        kwargs, dynamic = _usual_example(module, source), True
+    outputs = [int(key) if key.isdecimal() else key for key in keep] or None
+    return fusee.compile(module, args, kwargs, dynamic=dynamic, outputs=outputs)
+
+
+def _example(value: inputs.Value, name: str) -> Any:
+    import torch
+
+    if isinstance(value, inputs.Type):
+        return torch.from_numpy(value.sample()).to(getattr(torch, value.dtype))
+    if not isinstance(value, np.ndarray):
+        return value
+    try:
+        return torch.from_numpy(value.astype(value.dtype.newbyteorder("="), order="C"))
+    except TypeError:
+        raise InputError(f"{name} is {value.dtype.name}, which PyTorch does not have.") from None
+
+
+def _pretrained(source: str) -> Any:
+    """The class that the checkpoint was saved from. None of the repository's own code runs."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        config = transformers.AutoConfig.from_pretrained(source, trust_remote_code=False)
+        config.use_cache = False
+        name = (config.architectures or ["AutoModel"])[0]
+        kind = getattr(transformers, name, transformers.AutoModel)
+        module, report = kind.from_pretrained(
+            source,
+            config=config,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    except Exception as error:  # transformers, the hub and safetensors each have their own.
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(f"Cannot open the Hugging Face model {source}: {reason}") from None
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"{source} lacks {len(missing)} of its weights, such as {missing[0]}.")
+    return module.eval()
+
+
+def _usual_example(module: Any, source: str) -> dict[str, Any]:
+    import torch
+
+    config = module.config
+    if module.main_input_name == "input_ids":
+        tokens = torch.ones(1, _EXAMPLE_LENGTH, dtype=torch.int64)
+        example = {name: tokens.clone() for name in _text_inputs(module, source)}
+        if config.is_encoder_decoder:
+            example["decoder_input_ids"] = tokens[:, :4].clone()
+        return example
+    if module.main_input_name == "pixel_values":
+        side = getattr(config, "image_size", 224)
+        sides = (side, side) if isinstance(side, int) else tuple(side)
+        channels = getattr(config, "num_channels", 3)
+        return {"pixel_values": torch.zeros(1, channels, *sides, dtype=module.dtype)}
+    raise InputError(f"Give an example of {module.main_input_name}, as a file or a type.")
+
+
+def _text_inputs(module: Any, source: str) -> list[str]:
+    """What the model's tokenizer gives, so that its output can be passed as it is."""
+    import transformers
+
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        names = tokenizer.model_input_names
+    except Exception:  # There may be none, or none whose library is installed.
+        names = ["input_ids", "attention_mask"]
+    return [name for name in names if name in inspect.signature(module.forward).parameters]
