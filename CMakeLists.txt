@@ -37,14 +37,14 @@ target_include_directories(fusee PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/
 target_link_libraries(fusee PRIVATE Threads::Threads)
 target_include_directories(fusee SYSTEM PRIVATE ${NlohmannJson_INCLUDE_DIR})
 
-# Code that runs once for each model is built for size, which also halves the time to build it.
-file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/ir/*.cpp src/aten/*.cpp src/passes/*.cpp)
-set_source_files_properties(${compiler_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+# Lowering is built for size, which also halves the time to build it. The IR and the passes are not,
+# because they run each time a file is loaded. They come first, as the linker keeps the first copy
+# of each template.
+file(GLOB_RECURSE lowering_sources CONFIGURE_DEPENDS src/aten/*.cpp)
+set_source_files_properties(${lowering_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS src/core/*.cpp src/eval/*.cpp src/runtime/*.cpp
-     src/backends/reference/*.cpp src/api/*.cpp src/format/*.cpp)
-target_sources(fusee PRIVATE ${compiler_sources} ${runtime_sources})
-set_source_files_properties(src/format/header.cpp src/format/program_json.cpp
-                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+     src/backends/reference/*.cpp src/api/*.cpp src/format/*.cpp src/ir/*.cpp src/passes/*.cpp)
+target_sources(fusee PRIVATE ${runtime_sources} ${lowering_sources})
 include(src/backends/cpu/sources.cmake)
 
 include(cmake/Package.cmake)
@@ -58,6 +58,8 @@ if(FUSEE_TESTS)
   file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
   add_executable(fusee_tests ${test_sources})
   target_include_directories(fusee_tests PRIVATE src tests/cpp)
+  set_source_files_properties(tests/cpp/format/file_test.cpp PROPERTIES
+                              COMPILE_DEFINITIONS FUSEE_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
   target_compile_options(fusee_tests PRIVATE -O0)
   set_source_files_properties(tests/cpp/suite/case.cpp PROPERTIES COMPILE_DEFINITIONS
                               FUSEE_KNOWN_FAILURES="${PROJECT_SOURCE_DIR}/tests/known_failures.toml")

@@ -29,11 +29,16 @@ class Constants {
   Tensor evaluate(ValueId value) const;
 
   // `make(evaluate(value))`, or the result of an earlier request for an equal value in the same
-  // form. `form` must name everything else that `make` depends on.
+  // form. `form` must name everything else that `make` depends on. A `make` that takes nothing
+  // finds its own way to the value.
   template <class T, class Make>
   std::shared_ptr<const T> derive(ValueId value, std::string form, Make make) {
     std::shared_ptr<const void>& slot = shared_.derived[{identities_[value], std::move(form)}];
-    if (!slot) slot = std::make_shared<const T>(make(evaluate(value)));
+    if constexpr (std::invocable<Make>) {
+      if (!slot) slot = std::make_shared<const T>(make());
+    } else {
+      if (!slot) slot = std::make_shared<const T>(make(evaluate(value)));
+    }
     return std::static_pointer_cast<const T>(slot);
   }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "core/mapped_file.h"
 #include "passes/dependence.h"
 
 namespace fusee::detail {
@@ -68,7 +69,8 @@ class Cutter {
     std::vector<int> slots;
     for (ValueId value : values) {
       if (const auto* held = graph_[value].as<op::Constant>()) {
-        if (slots_[value] < 0) out_.constants.emplace_back(slot(value), held->value.dense());
+        if (slots_[value] < 0)
+          out_.constants.emplace_back(slot(value), detached(held->value.dense()));
       } else if (is_free(value)) {
         current_.nodes.insert(value);
         current_.wanted.insert(value);

@@ -157,6 +157,18 @@ Task Conv::winograd_task(const Planner& planner, const Convolution& conv) const 
           }};
 }
 
+Filters evaluate_filters(const Context& context, ValueId filters) {
+  const Node& node = context.graph[filters];
+  const auto shape_of = [&](int operand) { return context.graph[node.inputs[operand]].type.shape; };
+  Shape one_each(node.type.rank(), 1);
+  one_each[0] = node.type.shape[0];
+  if (!node.is(Fn::mul) || shape_of(0) != node.type.shape || shape_of(1) != one_each) {
+    return {context.constants.evaluate(filters)};
+  }
+  return {context.constants.evaluate(node.inputs[0]),
+          context.constants.evaluate(node.inputs[1]).dense()};
+}
+
 }  // namespace
 
 Step conv_step(const Context& context, const Group& group) {
@@ -169,8 +181,8 @@ Step conv_step(const Context& context, const Group& group) {
     const int64_t groups = node.as<op::Conv>()->groups;
     conv.side = winograd_side(context, node);
     conv.weights = context.constants.derive<PackedWeights>(
-        filters, cat("filters ", name(context.isa), ' ', groups, ' ', conv.side),
-        [&](const Tensor& values) {
+        filters, cat("filters ", name(context.isa), ' ', groups, ' ', conv.side), [&] {
+          const Filters values = evaluate_filters(context, filters);
           return conv.side > 0
                      ? pack_winograd_filters(context.isa, context.threads, values, conv.side)
                      : pack_filters(context.isa, context.threads, values, groups);

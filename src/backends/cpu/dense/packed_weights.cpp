@@ -25,15 +25,31 @@ void for_each_panel(const GemmKernels& gemm, int threads, int64_t matrices, int6
       });
 }
 
+// Multiplies each of a panel's first `count` columns by its scale, in blocks that vectorise.
+void scale_columns(const float* scales, int64_t count, int64_t depth, int64_t width, float* panel) {
+  constexpr int kBlock = 4;
+  for (float* row = panel; row != panel + depth * width; row += width) {
+    int64_t column = 0;
+    for (; column + kBlock <= count; column += kBlock) {
+      float block[kBlock];
+      for (int j = 0; j < kBlock; ++j) block[j] = row[column + j] * scales[column + j];
+      for (int j = 0; j < kBlock; ++j) row[column + j] = block[j];
+    }
+    for (; column < count; ++column) row[column] *= scales[column];
+  }
+}
+
 // A panel of dense filters, with their depth in the order it has: channels, then taps.
-void pack_filter_panel(const GemmKernels& gemm, const float* filters, int64_t count, int64_t depth,
-                       float* panel) {
+void pack_filter_panel(const GemmKernels& gemm, const Tensor& dense,
+                       const std::optional<Tensor>& scales, int64_t first, int64_t count,
+                       int64_t depth, float* panel) {
   gemm.pack({.depth = depth,
              .columns = count,
-             .source = filters,
+             .source = dense.data<float>() + first * depth,
              .depth_stride = 1,
              .column_stride = depth,
              .panels = panel});
+  if (scales) scale_columns(scales->data<float>() + first, count, depth, gemm.panel_width, panel);
 }
 
 }  // namespace
@@ -73,9 +89,9 @@ PackedWeights pack_matrices(Isa isa, int threads, const Tensor& matrices) {
   return packed;
 }
 
-PackedWeights pack_filters(Isa isa, int threads, const Tensor& filters, int64_t groups) {
+PackedWeights pack_filters(Isa isa, int threads, const Filters& filters, int64_t groups) {
   const auto& gemm = kernels<GemmKernels>(isa);
-  const Tensor dense = filters.dense();
+  const Tensor dense = filters.values.dense();
   const Dims& shape = dense.shape();
   const int64_t width = gemm.panel_width;
   const int64_t count = shape[0] / groups;
@@ -86,8 +102,8 @@ PackedWeights pack_filters(Isa isa, int threads, const Tensor& filters, int64_t 
   for_each_panel(gemm, threads, groups, count, depth * width,
                  [&](int64_t group, int64_t column, int64_t columns, float* scratch) {
                    float* panel = packed.matrix(group) + column * depth;
-                   pack_filter_panel(gemm, dense.data<float>() + (group * count + column) * depth,
-                                     columns, depth, taps == 1 ? panel : scratch);
+                   pack_filter_panel(gemm, dense, filters.scales, group * count + column, columns,
+                                     depth, taps == 1 ? panel : scratch);
                    if (taps == 1) return;
                    for (int64_t tap = 0; tap < taps; ++tap) {
                      gemm.pack({.depth = channels,
@@ -101,9 +117,9 @@ PackedWeights pack_filters(Isa isa, int threads, const Tensor& filters, int64_t 
   return packed;
 }
 
-PackedWeights pack_winograd_filters(Isa isa, int threads, const Tensor& filters, int side) {
+PackedWeights pack_winograd_filters(Isa isa, int threads, const Filters& filters, int side) {
   const auto& gemm = kernels<GemmKernels>(isa);
-  const Tensor dense = filters.dense();
+  const Tensor dense = filters.values.dense();
   const int64_t count = dense.shape()[0];
   const int64_t channels = dense.shape()[1];
   const int64_t depth = 9 * channels;
@@ -111,7 +127,7 @@ PackedWeights pack_winograd_filters(Isa isa, int threads, const Tensor& filters,
   for_each_panel(
       gemm, threads, 1, count, depth * gemm.panel_width,
       [&](int64_t, int64_t column, int64_t columns, float* scratch) {
-        pack_filter_panel(gemm, dense.data<float>() + column * depth, columns, depth, scratch);
+        pack_filter_panel(gemm, dense, filters.scales, column, columns, depth, scratch);
         winograd_transforms(isa, side).weights(
             {.channels = channels, .width = gemm.panel_width, .point_stride = packed.stride()},
             scratch, packed.matrix(0) + column * channels);

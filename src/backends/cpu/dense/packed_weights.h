@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "backends/cpu/isa.h"
 #include "fusee/tensor.h"
@@ -31,10 +32,17 @@ int64_t element_offset(int64_t index, const Dims& shape, const Dims& strides, si
 // [..., depth, columns] with any strides.
 PackedWeights pack_matrices(Isa isa, int threads, const Tensor& matrices);
 
+// Filters, each perhaps times a number of its own. Multiplying as they are packed spares a copy of
+// every weight into which a batch norm is folded.
+struct Filters {
+  Tensor values;
+  std::optional<Tensor> scales;  // Dense.
+};
+
 // [filters, channels, taps...]: a matrix for each group, whose depth runs over taps, then channels.
-PackedWeights pack_filters(Isa isa, int threads, const Tensor& filters, int64_t groups);
+PackedWeights pack_filters(Isa isa, int threads, const Filters& filters, int64_t groups);
 
 // [filters, channels, 3, 3]: a matrix for each of Winograd's points.
-PackedWeights pack_winograd_filters(Isa isa, int threads, const Tensor& filters, int side);
+PackedWeights pack_winograd_filters(Isa isa, int threads, const Filters& filters, int side);
 
 }  // namespace fusee::detail::cpu
