@@ -36,7 +36,6 @@ Tensor tensor_in(Bytes bytes, DType dtype, const Dims& shape, const std::shared_
   }
   Tensor copy = Tensor::empty(dtype, shape);
   std::memcpy(copy.data(), bytes.data(), bytes.size());
-  evict(owner, bytes);
   return copy;
 }
 

@@ -105,8 +105,7 @@ class Model {
       const nb::handle object = inputs.objects[i];
       const std::string& label = input_leaves_[i]->label();
       if (input_leaves_[i]->kind() == Tree::Kind::number) {
-        const Graph& graph = session_->program().methods.front().variants.front().graph;
-        inputs.tensors.push_back(from_number(object, graph[graph.inputs()[i]].type.dtype, label));
+        inputs.tensors.push_back(from_number(object, input_dtypes_[i], label));
         continue;
       }
       const bool is_torch = is_torch_tensor(object);
@@ -202,8 +201,7 @@ PyObject* seed(PyObject* self, PyObject* value) {
   });
 }
 
-// Two objects that differ may be saved as the same text, so a default is judged while it is at
-// hand.
+// Objects that differ may be saved as the same text, so a default is judged while it is at hand.
 bool has_usable_default(const Formal& formal) {
   if (!formal.fallback.is_valid()) return false;
   try {
