@@ -1,7 +1,6 @@
-"""Runs each job in a process of its own, so that a crash or a hang costs that job alone."""
+"""Runs jobs in other processes, so that a crash or a hang costs that job alone."""
 
 import multiprocessing
-import os
 import signal
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.connection import Connection, wait
@@ -12,13 +11,14 @@ class Death(NamedTuple):
     cause: str
 
 
-def _serve(work: Callable[..., Any], job: Any, results: Connection, seconds: int) -> None:
-    # Counts processor time, so that a busy machine is not taken for a hang. The alarm is for a
-    # process that waits for ever.
-    signal.setitimer(signal.ITIMER_PROF, seconds)
-    signal.alarm(20 * seconds)
-    results.send(work(*job))
-    os._exit(0)
+def _serve(work: Callable[..., Any], channel: Connection, seconds: int) -> None:
+    while True:
+        # The alarm ends a job that waits for ever, and a worker whose parent is gone.
+        signal.alarm(20 * seconds)
+        job = channel.recv()
+        # This timer counts processor time, so that a busy machine is not taken for a hang.
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        channel.send(work(*job))
 
 
 def _death(code: int) -> Death:
@@ -33,22 +33,33 @@ def run_each(
     """Yields each job with `work(*job)` or a `Death`. Forking spares each worker the imports."""
     context = multiprocessing.get_context("fork")
     waiting = list(jobs)[::-1]
-    running: dict[Any, tuple[Any, Any]] = {}
-    while waiting or running:
-        while waiting and len(running) < workers:
-            job = waiting.pop()
-            receiver, sender = context.Pipe(duplex=False)
-            process = context.Process(target=_serve, args=(work, job, sender, seconds), daemon=True)
-            process.start()
-            sender.close()
-            running[receiver] = job, process
-        ready: Any = wait(list(running))[0]
-        job, process = running.pop(ready)
-        try:
-            result = ready.recv()
+    processes: dict[Any, Any] = {}
+    busy: dict[Any, Any] = {}
+
+    def idle_worker() -> Any:
+        if idle := processes.keys() - busy.keys():
+            return idle.pop()
+        ours, theirs = context.Pipe()
+        processes[ours] = context.Process(target=_serve, args=(work, theirs, seconds), daemon=True)
+        processes[ours].start()
+        theirs.close()
+        return ours
+
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < workers:
+                channel = idle_worker()
+                busy[channel] = waiting.pop()
+                channel.send(busy[channel])
+            channel = wait(list(busy))[0]
+            try:
+                result = channel.recv()
+            except (EOFError, ConnectionError):
+                dead = processes.pop(channel)
+                dead.join()
+                result = _death(dead.exitcode)
+            yield busy.pop(channel), result
+    finally:
+        for process in processes.values():
+            process.kill()
             process.join()
-        except EOFError:
-            process.join()
-            result = _death(process.exitcode or 0)
-        ready.close()
-        yield job, result

@@ -42,37 +42,37 @@ double ndtri(double p) {
   return std::copysign(x * std::numbers::sqrt2, p - 0.5);
 }
 
-// Member `degree` of the family that starts with 1 and `first`. It runs in `T` because PyTorch's
-// does, and overflow then ends in NaN at the same degree.
+// Member `degree` of the family that starts with 1 and `first`. It overflows where `T` does, so
+// that it ends in NaN at the same degree as PyTorch's.
 template <class T, class Next>
-T recur(T degree, T first, Next next) {
+T recur(T degree, double first, Next next) {
   if (!(degree > -1 && degree < 0x1p63)) return 0;
   const auto last = static_cast<int64_t>(degree);
-  T previous = 1;
-  T current = last == 0 ? 1 : first;
+  double previous = 1;
+  double current = last == 0 ? 1 : first;
   for (int64_t k = 1; k < last && !std::isnan(current); ++k) {
-    const T following = next(static_cast<T>(k), current, previous);
+    const double following = next(static_cast<double>(k), current, previous);
     previous = current;
-    current = following;
+    current = std::isinf(static_cast<T>(following)) ? following * infinity : following;
   }
-  return current;
+  return static_cast<T>(current);
 }
 
 // The four kinds differ only in their member of degree 1.
 template <class T>
-T chebyshev(T x, T degree, T first) {
+T chebyshev(double x, T degree, double first) {
   const double n = std::trunc(degree);
   if (n > 8 && n < 0x1p63 && std::abs(x) <= 1) {
-    const double angle = std::acos(double{x});
+    const double angle = std::acos(x);
     if (std::abs(x) == 1) return static_cast<T>(std::pow(x, n) * (1 + n * (first * x - 1)));
     return static_cast<T>(std::cos(n * angle) +
                           (first - x) * std::sin(n * angle) / std::sin(angle));
   }
-  return recur(degree, first, [x](T, T p, T q) { return 2 * x * p - q; });
+  return recur(degree, first, [x](double, double p, double q) { return 2 * x * p - q; });
 }
 
 template <class T>
-T polynomial(Fn fn, T x, T n) {
+T polynomial(Fn fn, double x, T n) {
   switch (fn) {
     case Fn::chebyshev_t:
       return chebyshev(x, n, x);
@@ -83,14 +83,17 @@ T polynomial(Fn fn, T x, T n) {
     case Fn::chebyshev_w:
       return chebyshev(x, n, 2 * x + 1);
     case Fn::hermite_h:
-      return recur(n, 2 * x, [x](T k, T p, T q) { return 2 * x * p - 2 * k * q; });
+      return recur(n, 2 * x, [x](double k, double p, double q) { return 2 * x * p - 2 * k * q; });
     case Fn::hermite_he:
-      return recur(n, x, [x](T k, T p, T q) { return x * p - k * q; });
+      return recur(n, x, [x](double k, double p, double q) { return x * p - k * q; });
     case Fn::laguerre:
-      return recur(n, 1 - x,
-                   [x](T k, T p, T q) { return ((2 * k + (1 - x)) * p - k * q) / (k + 1); });
+      return recur(n, 1 - x, [x](double k, double p, double q) {
+        return ((2 * k + (1 - x)) * p - k * q) / (k + 1);
+      });
     default:
-      return recur(n, x, [x](T k, T p, T q) { return ((2 * k + 1) * x * p - k * q) / (k + 1); });
+      return recur(n, x, [x](double k, double p, double q) {
+        return ((2 * k + 1) * x * p - k * q) / (k + 1);
+      });
   }
 }
 

@@ -1,4 +1,6 @@
 // Writes at positions that a tensor of indices names.
+#include <cmath>
+
 #include "aten/advanced_index.h"
 #include "aten/table.h"
 
@@ -133,12 +135,52 @@ Value masked_scatter(const Call& call) {
   return select(mask, emit(op::Take{}, {source, indices}), x);
 }
 
+// Reduces runs of neighbours, whose lengths or offsets are given for each index before the axis.
+Value segment_reduce(const Call& call) {
+  call.ignore({"unsafe"});
+  Graph& graph = call.graph();
+  const Value data = call.self();
+  const int axis = call["axis"].axis(data.rank());
+  Shape shape = data.shape();
+  const Size rows = product(std::span(shape).first(axis));
+  const Size inner = product(std::span(shape).subspan(axis + 1));
+  Value offsets = call[call.has("offsets") ? "offsets" : "lengths"].as(i64);
+  offsets = reshape(offsets, {rows, offsets.size(-1)});
+  if (!call.has("offsets")) {
+    offsets = emit(op::Pad{{0, 1}, {0, 0}},
+                   {emit(op::Scan{Reduction::sum, 1}, {offsets}), scalar_like(offsets, 0)});
+  }
+  const Size count = offsets.size(1) - 1;
+  const Value places = broadcast(iota(graph, shape[axis]), {rows, shape[axis]});
+  // The first and the last segment collect what lies outside all the real ones.
+  const Value segments = unsqueeze(emit(op::Search{true}, {offsets, places}), 2);
+
+  const std::string& how = call["reduce"].text();
+  const Combine combine = combination_named(how);
+  double neutral = combine == Combine::multiply ? 1 : 0;
+  if (combine >= Combine::max) neutral = combine == Combine::max ? -HUGE_VAL : HUGE_VAL;
+  const Value initial =
+      call.has("initial") ? call["initial"].as(data.dtype()) : scalar_like(data, neutral);
+  const Shape spread = {rows, shape[axis], inner};
+  Value result =
+      slice(emit(op::Scatter{1, combine}, {broadcast(initial, {rows, count + 2, inner}),
+                                           broadcast(segments, spread), reshape(data, spread)}),
+            1, 1, count);
+  if (how == "mean") {
+    const Value lengths = unsqueeze(slice(offsets, 1, 1, count) - slice(offsets, 1, 0, count), 2);
+    result = result / convert(apply(Fn::max, lengths, call.has("initial") ? 1 : 0), data.dtype());
+  }
+  shape[axis] = count;
+  return reshape(result, shape);
+}
+
 const Family family([](Table& table) {
   table.add("scatter scatter_reduce", by_element(Combine::replace));
   table.add("scatter_add", by_element(Combine::add));
   table.add("index_copy index_fill index_reduce", by_slice(Combine::replace));
   table.add("index_add", by_slice(Combine::add));
   table.add("index_put _index_put_impl _unsafe_index_put", index_put);
+  table.add("segment_reduce", segment_reduce);
   table.add("put", put);
   table.add("take", [](const Call& call) {
     return emit(op::Take{0, true}, {flat(call.self()), call["index"].tensor()});

@@ -146,28 +146,6 @@ Value is_in(const Call& call) {
   return call["invert"].flag() ? ~found : found;
 }
 
-// The range is the elements' own if both limits are equal, and is never a single point.
-Value equal_bins(const Call& call) {
-  const Value x = flat(widen(call.self()));
-  const Size bins = call["bins"].size();
-  Value low = call["min"].as(x.dtype());
-  Value high = call["max"].as(x.dtype());
-  if (call["min"].real() == call["max"].real() && x.numel() != 0) {
-    low = reduce(x, Reduction::min, {0});
-    high = reduce(x, Reduction::max, {0});
-  }
-  const Value margin = convert(apply(Fn::equal, low, high), x.dtype());
-  low = low - margin;
-  high = high + margin;
-  const Value count = count_of(x, bins);
-  const Value place = convert((x - low) * convert(count, x.dtype()) / (high - low), i64);
-  const Value inside = (x >= low) & (x <= high);
-  const Value bin = select(inside, apply(Fn::min, place, count - 1), scalar_like(count, 0));
-  const Value counts = emit(op::Scatter{0, Combine::add},
-                            {broadcast(scalar_like(count, 0), {bins}), bin, convert(inside, i64)});
-  return convert(counts, call.self().dtype());
-}
-
 const Family family([](Table& table) {
   table.add("sort", sort);
   table.add("argsort", [](const Call& call) { return sort(call).values[1]; });
@@ -187,7 +165,6 @@ const Family family([](Table& table) {
   table.add("nanquantile", quantile(true));
   table.add("searchsorted bucketize", search_sorted);
   table.add("isin", is_in);
-  table.add("histc", equal_bins);
 });
 
 }  // namespace

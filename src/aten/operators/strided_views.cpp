@@ -65,6 +65,11 @@ const Family family([](Table& table) {
   table.add_view("diagonal", diagonal);
   table.add_view("unfold", unfold);
   table.add_view("as_strided", as_strided);
+  table.add("empty_strided empty_permuted new_empty_strided", [](const Call& call) {
+    call.ignore({"stride", "physical_layout"});
+    const DType natural = call.has("self") ? call.self().dtype() : call.default_float();
+    return broadcast(scalar(call.graph(), call.dtype_or(natural), 0), call["size"].sizes());
+  });
   table.add("slice_scatter", written_through("slice"));
   table.add("select_scatter", written_through("select"));
   table.add("diagonal_scatter", written_through("diagonal"));
