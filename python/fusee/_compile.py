@@ -22,7 +22,8 @@ def compile(
     """Compiles a model for inference, with a snapshot of its weights.
 
     Args:
-        module: An `nn.Module`, a function, or a `torch.export.ExportedProgram`.
+        module: An `nn.Module` or a function, which may be scripted or traced; a
+            `torch.export.ExportedProgram`; or the path of a TorchScript or .pt2 file.
         args: A tuple of example arguments. Only the types and sizes of tensors matter. An
             `ExportedProgram` brings its own.
         kwargs: Example arguments by name, such as a tokenizer's output.

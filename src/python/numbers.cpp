@@ -7,14 +7,34 @@
 #include "python/torch_tensors.h"
 
 namespace fusee::detail::python {
+namespace {
+
+// An array's whole float as an int, and a `torch.dtype` as the int that TorchScript has for it.
+nb::object as_integer(nb::object number, bool was_array) {
+  if (was_array && PyFloat_Check(number.ptr()) && nb::cast<bool>(number.attr("is_integer")())) {
+    return own(PyNumber_Long(number.ptr()));
+  }
+  const nb::handle torch = imported("torch");
+  if (!torch.is_valid() || torch.is_none() || !nb::isinstance(number, torch.attr("dtype"))) {
+    return number;
+  }
+  return nb::module_::import_("fusee._capture.script.dtypes")
+      .attr("CODES")
+      .attr("get")(number, number);
+}
+
+}  // namespace
 
 Tensor from_number(nb::handle value, DType dtype, const std::string& label) {
   nb::object number = nb::borrow(value);
   const bool is_array = is_torch_tensor(value) || is_numpy_array(value) || is_numpy_scalar(value);
   if (is_array && nb::cast<int>(value.attr("ndim")) == 0) number = value.attr("item")();
+  if (is_integer(dtype) && !PyLong_Check(number.ptr())) number = as_integer(number, is_array);
   PyObject* object = number.ptr();
   const bool is_bool = PyBool_Check(object);
-  if (dtype == boolean && is_bool) return scalar_tensor(boolean, object == Py_True);
+  if (dtype == boolean && (is_bool || (is_array && PyNumber_Check(object) != 0))) {
+    return scalar_tensor(boolean, PyObject_IsTrue(object) == 1);
+  }
   if (is_floating(dtype) && (PyFloat_Check(object) || PyLong_Check(object))) {
     const double real = PyFloat_AsDouble(object);
     if (PyErr_Occurred() == nullptr) return scalar_tensor(dtype, real);

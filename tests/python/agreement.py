@@ -46,6 +46,13 @@ def compiled_and_checked(eager, *calls, **options):
     return model
 
 
+def scripted_and_checked(eager, *calls, **options):
+    model = fusee.compile(torch.jit.script(eager), calls[0], **options)
+    for args in calls:
+        assert_same_call(model, eager, *args)
+    return model
+
+
 def line_of(function, offset):
     """How an error names the line `offset` lines below a function's `def`."""
     code = function.__code__

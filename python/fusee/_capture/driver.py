@@ -1,5 +1,6 @@
 """Takes a model from what the user passed to what the compiler needs."""
 
+import os
 import threading
 import warnings
 from dataclasses import dataclass
@@ -9,10 +10,12 @@ import torch
 
 from fusee import _core
 from fusee._capture.example import Example
+from fusee._capture.files import load_program
 from fusee._capture.handover import Weights, write_trace
 from fusee._capture.modules import Modules, reachable_modules
 from fusee._capture.number_arguments import capture_with_numbers
 from fusee._capture.run import Subject, Variant
+from fusee._capture.script.entry import ScriptedModel, Scripts, is_script
 from fusee._capture.size_plan import SizePlan, plan_sizes
 
 # Capture sets some flags that are the whole process's.
@@ -29,7 +32,11 @@ class Captured:
     fixed_sizes: list[tuple[int, int, str]]
 
 
-def _subject(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> Subject:
+def _subject(
+    model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any, scripts: Scripts
+) -> Subject:
+    if isinstance(model, (str, os.PathLike)):
+        model = load_program(model)
     if isinstance(model, torch.export.ExportedProgram):
         from fusee._capture.exported import Replay
 
@@ -41,15 +48,23 @@ def _subject(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> 
         return Subject(
             replay, *replay.example(), Modules({}, replay.weights), outputs, has_free_numbers=False
         )
-    if isinstance(model, (torch.jit.ScriptModule, torch.jit.ScriptFunction)):
-        raise _core.UnsupportedError("Fusee cannot read TorchScript. Pass the original module.")
     if not callable(model):
-        kinds = "a module, a function or an ExportedProgram"
+        kinds = "a module, a function, an ExportedProgram or a path"
         raise _core.InputError(f"compile takes {kinds}, not a {type(model).__name__}.")
     model = getattr(model, "_orig_mod", model)  # What torch.compile wrapped.
+    if is_script(model):
+        model = ScriptedModel(model)
+        args, kwargs = model.typed_example(
+            args, kwargs, with_defaults=not isinstance(dynamic, (tuple, list))
+        )
+        roots = scripts.mirror_of_owner(model.function)
+    else:
+        roots = scripts.with_mirrors(reachable_modules(model))
     example = Example(model, args, kwargs)
     plan = plan_sizes(model, example, dynamic)
-    return Subject(model, example, plan, Modules(reachable_modules(model), {}), outputs)
+    return Subject(
+        model, example, plan, Modules(roots, {}), outputs, is_typed=isinstance(model, ScriptedModel)
+    )
 
 
 def _fixed_symbols(plan: SizePlan, variants: list[Variant]) -> dict[str, str]:
@@ -70,14 +85,16 @@ def _warn(message: str) -> None:
 
 def capture(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> Captured:
     with _ONE_AT_A_TIME:
-        subject = _subject(model, args, kwargs, dynamic, outputs)
+        scripts = Scripts()
+        subject = _subject(model, args, kwargs, dynamic, outputs, scripts)
         # Said first, because the operators of training may be why the capture fails.
         if subject.modules.in_training:
             _warn(
                 f"{subject.modules.in_training[0]} is in training mode, where dropout and batch "
                 "normalisation behave otherwise. Call .eval() before compiling."
             )
-        subject, variants = capture_with_numbers(subject)
+        with scripts.interpreted():
+            subject, variants = capture_with_numbers(subject)
     for message in sorted(subject.warnings):
         _warn(message)
     plan, modules = subject.plan, subject.modules

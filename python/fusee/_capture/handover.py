@@ -89,7 +89,7 @@ class _Writer:
     def call(self, call: Call) -> None:
         operator, overload = name_of(call.operator)
         if operator == "control.check":
-            condition = call.arguments["condition"]
+            condition = self._sizes.env.replace(call.arguments["condition"])
             # PyTorch also makes up symbols for offsets into memory, which mean nothing here.
             unknowns = filter(self._sizes.env.depends_on_data, condition.free_symbols)
             if all(x in self._sizes.floats or x.name in self._named for x in unknowns):

@@ -70,7 +70,8 @@ class Modules:
 
     def namespaces(self) -> list[dict[str, Any]]:
         """The globals of the users' own `forward` methods."""
-        methods = {inspect.unwrap(type(module).forward) for module in self._paths}
+        eager = (each for each in self._paths if not isinstance(each, torch.jit.ScriptModule))
+        methods = {inspect.unwrap(type(module).forward) for module in eager}
         own = (each for each in methods if not each.__module__.startswith("torch."))
         return [each.__globals__ for each in own if inspect.isfunction(each)]
 
@@ -115,7 +116,7 @@ class Modules:
                 name = path or type(module).__name__
                 raise _core.Error(f"{name} has no weights yet. Call the model once, then compile.")
             self._paths[module] = path
-            if module.training and warn:
+            if warn and module.training:
                 self.in_training.append(path or type(module).__name__)
             self._save(path, vars(module), _DEPTH)
 

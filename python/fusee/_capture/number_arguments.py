@@ -75,7 +75,7 @@ def capture_with_numbers(subject: Subject) -> tuple[Subject, list[Variant]]:
     is_small = frozen is None or len(frozen.recording.calls) <= _MOST_CALLS_WITH_FLAGS
     flags = [at for at, number in enumerate(numbers) if type(number) is bool]
     candidates = [at for at in range(len(numbers)) if at not in flags]
-    candidates += flags[:_MOST_FLAGS] if is_small else []
+    candidates += flags if subject.is_typed else flags[:_MOST_FLAGS] if is_small else []
     best = _attempt(_with_inputs(subject, candidates), frozen) if candidates else None
     if best is None and 1 < len(candidates) <= _MOST_TRIALS:
         chosen: list[int] = []

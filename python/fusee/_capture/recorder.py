@@ -12,7 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fusee import _core
-from fusee._capture import decompositions, origin, second_try, strided
+from fusee._capture import decompositions, origin, out_arguments, second_try, strided
 from fusee._capture.inference import Arguments, Inference, Result, depends_on_data, invoke, key_of
 from fusee._capture.nested import leaves, map_leaves
 from fusee._capture.recording import Block, Builtin, Call, Recording, name_of
@@ -60,8 +60,8 @@ class Recorder(TorchDispatchMode):
         self.recording = Recording(sizes)
         # Set by a caller who knows better than the Python stack which module is running.
         self.module: str | None = None
+        self.path_of = path_of
         self._sizes = sizes
-        self._path_of = path_of
         self._inference = Inference(sizes)
         self._weights: dict[object, Value] = {}
         self._decomposing: list[Any] = []
@@ -141,7 +141,7 @@ class Recorder(TorchDispatchMode):
         self.add(Builtin("control.check"), {"condition": condition}, [])
 
     def _module_path(self) -> str:
-        return self._path_of(origin.current_module()) if self.module is None else self.module
+        return self.path_of(origin.current_module()) if self.module is None else self.module
 
     def __torch_dispatch__(
         self, operator: Any, _: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -161,6 +161,8 @@ class Recorder(TorchDispatchMode):
             return self._read_elements(operator, given)
         if torch.Tag.inplace_view in operator.tags:
             return self._change_view(operator, given)
+        if "out" in given and (plain := out_arguments.plain_overload(operator)):
+            return self._write_out(plain, given)
         if rewrite := REWRITES.get(operator.__name__ if operator.namespace == "aten" else ""):
             with self:
                 result = rewrite(operator, given)
@@ -218,6 +220,8 @@ class Recorder(TorchDispatchMode):
     def _change_view(self, operator: Any, given: Arguments) -> Any:
         """`x.unsqueeze_(0)` points `x` at the view that `x.unsqueeze(0)` returns."""
         tensor, view = given["self"], decompositions.out_of_place(operator)
+        if operator is aten.detach_.default:
+            return tensor
         if (
             view is None
             or not isinstance(tensor, Traced)
@@ -225,11 +229,21 @@ class Recorder(TorchDispatchMode):
         ):
             raise UncapturableError(f"it calls {operator}, which changes a tensor's sizes in place")
         with self:
-            result = invoke(view, given)
-        with torch._C._DisableTorchDispatch():
-            tensor.data = result
-        tensor._fusee_value = result._fusee_value
-        return tensor
+            return _repointed(tensor, invoke(view, given))
+
+    def _write_out(self, plain: Any, given: Arguments) -> Any:
+        """PyTorch resizes an `out` of another shape, which gives it other memory."""
+        out = given["out"]
+        value = self.value_of(out)
+        is_own = value.base is None and value.weight is None and value not in self.recording.inputs
+        with self:
+            result = out_arguments.compute(plain, given)
+            is_blank = is_own and key_of(out.numel()) == 0
+            if not is_blank and out.ndim == result.ndim and out.shape == result.shape:
+                return out.copy_(result)
+            if not is_own or self.recording.has_views(value):
+                raise UncapturableError("it resizes an argument, a weight or a view through `out`")
+            return _repointed(out, result.to(out.dtype, copy=True))
 
     def argument(self, leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):
@@ -301,6 +315,13 @@ def _element_read_by(operator: Any, given: Arguments) -> torch.Tensor:
         other = given["other"]
         return x.eq(other).all() if x.shape == other.shape else torch.zeros((), dtype=torch.bool)
     return (x != 0 if operator is aten.is_nonzero.default else x).reshape(())
+
+
+def _repointed(tensor: Traced, target: Traced) -> Traced:
+    with torch._C._DisableTorchDispatch():
+        tensor.data = target
+    tensor._fusee_value = target._fusee_value
+    return tensor
 
 
 def _hide_from_dynamo(function: Any) -> None:

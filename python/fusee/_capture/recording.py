@@ -111,6 +111,9 @@ class Recording:
         """The owners of all the memory that has been written."""
         return {value.root for call in self.calls for value in call.written()}
 
+    def has_views(self, value: Value) -> bool:
+        return any(x.base is value for c in self.calls if not c.written() for x in c.results)
+
     def drop_dead_calls(self) -> None:
         """Keeps the calls that an output, a write that outlives the run, or an assertion needs."""
         self.calls = _live(self.calls, self.outputs, self.inputs)

@@ -115,7 +115,10 @@ def _make_inputs(subject: Subject, recorder: Recorder, symbols: dict[str, Any]) 
             number = evaluate(subject.plan.numbers[at], symbols)
             recorder.recording.numbers[value] = number
             # Code tests a flag with `is` too, so it gets a real one, and each value a variant.
-            inputs[at] = bool(number != 0) if type(leaf.value) is bool else number
+            is_flag = type(leaf.value) is bool
+            inputs[at] = number != 0 if is_flag else number
+            if is_flag and not subject.is_typed:
+                inputs[at] = bool(inputs[at])
     return inputs
 
 

@@ -56,6 +56,8 @@ class Value:
     weight: torch.Tensor | None = None
     # Whether a branch or a loop hands it on, so that it may be the memory of any other value.
     from_block: bool = False
+    # Whether a TorchScript list of run-time length holds a copy that stands for this memory.
+    is_listed: bool = False
     # Equal for weights that are the same, in this run or another.
     weight_key: object = None
     # How an input's example lies in memory. Its own layout has no gaps and no offset.

@@ -12,6 +12,7 @@ from fusee._capture.sizes import OtherSide
 
 _MOST_VARIANTS = 8
 _MOST_PROBES = 32
+_SCRIPT_BUDGET = 4
 # Up to this many calls, a capture is cheap enough to spend on sizes that are unlikely to come.
 _SMALL_MODEL = 100
 
@@ -29,7 +30,9 @@ def _covers(variant: Variant, symbols: Assignment) -> bool:
     return all(_holds(guard.condition, symbols) for guard in variant.recording.sizes.guards)
 
 
-def _neighbours(variant: Variant, condition: str, numbers: set[str]) -> Iterator[Assignment]:
+def _neighbours(
+    variant: Variant, condition: str, numbers: set[str], may_be_empty: bool
+) -> Iterator[Assignment]:
     """The variant's sizes with one of those in `condition` changed, alone or with its equals."""
     example, sizes = variant.symbols, variant.recording.sizes
     bounds = [int(number) for number in re.findall(r"\b\d+\b", condition)]
@@ -38,18 +41,23 @@ def _neighbours(variant: Variant, condition: str, numbers: set[str]) -> Iterator
         equals = [other for other, size in sizes.symbols.items() if size.node.expr == expr]
         near = [now + 1, *(n + step for n in bounds for step in (0, 1, -1)), *example.values()]
         rounded = [(now // n + 1) * n for n in bounds if n > 1]
-        for value in dict.fromkeys([*near, *rounded, now - 1, 2 * now, 1, 2]):
+        negative = [step - n for n in bounds for step in (0, -1)]
+        for value in dict.fromkeys([*near, *rounded, now - 1, 2 * now, 1, 2, *negative]):
             if value > 0 or name in numbers:
                 yield {**example, **dict.fromkeys(equals, value)}
                 yield {**example, name: value}
+        if may_be_empty:
+            yield {**example, **dict.fromkeys(equals, 0)}
 
 
-def _across(variant: Variant, at: int, numbers: set[str]) -> list[Assignment]:
+def _across(variant: Variant, at: int, subject: Subject) -> list[Assignment]:
     """Sizes that reach a guard and fail it. Those that pass the most later guards come first."""
     conditions = [guard.condition for guard in variant.recording.sizes.guards]
+    numbers = set(subject.plan.numbers.values())
+    may_be_empty = subject.is_typed and not variant.recording.sizes.guards[at].in_operator
     found = {
         tuple(symbols.values()): symbols
-        for symbols in _neighbours(variant, conditions[at], numbers)
+        for symbols in _neighbours(variant, conditions[at], numbers, may_be_empty)
         if not _holds(conditions[at], symbols) and all(_holds(c, symbols) for c in conditions[:at])
     }
     return sorted(found.values(), key=lambda s: -sum(_holds(c, s) for c in conditions[at + 1 :]))
@@ -70,6 +78,8 @@ def capture_variants(subject: Subject) -> list[Variant]:
     variants = [record(subject, subject.plan.symbols)]
     is_small = len(variants[0].recording.calls) <= _SMALL_MODEL
     worthwhile = {OtherSide.BRANCH, OtherSide.BROADCAST} if is_small else {OtherSide.BRANCH}
+    # A script's axes and dtypes may be arguments, each value of which takes a variant.
+    budget = _SCRIPT_BUDGET if subject.is_typed and is_small else 1
     probes = 0
     tried: set[tuple[str, ...]] = set()
     for variant in variants:  # The list grows meanwhile.
@@ -79,10 +89,10 @@ def capture_variants(subject: Subject) -> list[Variant]:
             if guard.other_side not in worthwhile or path in tried:
                 continue
             tried.add(path)
-            across = _across(variant, at, set(subject.plan.numbers.values()))
+            across = _across(variant, at, subject)
             new = (s for s in across if not any(_covers(v, s) for v in variants))
             for symbols in islice(new, 3 if is_small and guard.in_operator else 1):
-                if probes == _MOST_PROBES or len(variants) == _MOST_VARIANTS:
+                if probes == budget * _MOST_PROBES or len(variants) == budget * _MOST_VARIANTS:
                     return variants
                 probes += 1
                 other = _probe(subject, symbols)

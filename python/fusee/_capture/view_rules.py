@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from fusee._capture.shape_rules import Arguments, Shape, broadcast_size, same
+from fusee._capture.sizes import hint
 from fusee._capture.traced import Layout, Size
 
 _NO_END = 2**62
@@ -31,7 +32,16 @@ def _with_axes(x: Layout, axes: Sequence[int]) -> Layout:
     return x._replace(shape=shape, strides=strides)
 
 
+def _from_start(index: Size, size: Size) -> Size:
+    """A position from data has no example, so no guard can tell its sign."""
+    if hint(index) is None and not _known(index >= 0):
+        return index + size * torch.sym_min(torch.sym_max(-index, 0), 1)
+    return index + size if index < 0 else index
+
+
 def _clamp_index(index: Size, size: Size) -> Size:
+    if hint(index) is None:
+        return torch.sym_min(torch.sym_max(_from_start(index, size), 0), size)
     if index < 0:
         return index + size if _known(index + size >= 0) else torch.sym_max(index + size, 0)
     if _known(index >= size) or _known(index >= _NO_END):
@@ -63,7 +73,7 @@ def _slice(x: Layout, arguments: Arguments) -> Layout:
 
 def _select(x: Layout, arguments: Arguments) -> Layout:
     axis, index = arguments["dim"] % len(x.shape), arguments["index"]
-    index = index + x.shape[axis] if index < 0 else index
+    index = _from_start(index, x.shape[axis])
     torch._check(index >= 0)
     torch._check(index < x.shape[axis])
     rest = _with_axes(x, [other for other in range(len(x.shape)) if other != axis])
@@ -108,6 +118,10 @@ def _expand(x: Layout, arguments: Arguments) -> Layout:
 
 def _resolved(sizes: Sequence[Size], count: Size) -> Shape:
     """The sizes with the one that is -1 worked out, so that they hold `count` elements."""
+    # A run-time integer may be the -1, which takes a variant of its own.
+    sizes = [-1 if hint(size) is not None and size == -1 else size for size in sizes]
+    for size in sizes:
+        torch._check(_is(size, -1) or size >= 0)
     given = [size for size in sizes if not _is(size, -1)]
     if len(given) < len(sizes):
         for size in given:

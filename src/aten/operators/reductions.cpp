@@ -54,6 +54,15 @@ Value squared_magnitude(Value x) {
   return is_complex(x.dtype()) ? convert(x * apply(Fn::conj, x), part_dtype(x.dtype())) : x * x;
 }
 
+// Unlike a sum, this does not round its input to a half type first.
+Value average(const Call& call) {
+  const DType dtype = call.dtype_or(call.self().dtype());
+  if (dtype != inexact(dtype)) unsupported(cat("a mean in ", dtype, ", which PyTorch refuses too"));
+  const Axes axes = reduced_axes(call);
+  const Value result = mean(call.at(0).as(compute_dtype(dtype)), axes);
+  return without_kept_axes(call, convert(result, dtype), axes);
+}
+
 Value variance(const Call& call, Value x, const Axes& axes) {
   const DType real = part_dtype(x.dtype());
   Value correction =
@@ -160,8 +169,7 @@ const Family family([](Table& table) {
   add_extreme(table, "min", Reduction::min, Reduction::argmin);
   table.add("any", quantifier(false));
   table.add("all", quantifier(true));
-  table.add("mean",
-            on_floats([](const Call&, Value x, const Axes& axes) { return mean(x, axes); }));
+  table.add("mean", average);
   add_spread(table, "var", variance);
   add_spread(table, "std", deviation);
   table.add("linalg_vector_norm", measure(vector_norm));

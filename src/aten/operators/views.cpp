@@ -7,7 +7,12 @@ namespace {
 
 Value view(const Call& call) {
   const Value x = call.self();
-  return reshape(x, completed(call.graph(), call.at(1).sizes(), x.shape()));
+  const Shape wanted = call.at(1).sizes();
+  const auto may_be_unknown = [](const Size& n) { return !n.is_constant() && n.range().min < 0; };
+  // Where a run-time integer may be -1, the result's shape tells which way capture went.
+  const std::optional<Type> expected = call.expected();
+  if (expected && std::ranges::any_of(wanted, may_be_unknown)) return reshape(x, expected->shape);
+  return reshape(x, completed(call.graph(), wanted, x.shape()));
 }
 
 // Python's meaning of a position that may be negative.

@@ -1,0 +1,203 @@
+"""TorchScript's calls on tensors: ATen's operators, and the ones that only its interpreter has."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import torch
+
+from fusee._capture.nested import leaves, map_leaves
+from fusee._capture.script import numbers
+from fusee._capture.script.containers import Pieces, Rows, has_rows, spelled_out, stacked
+from fusee._capture.script.dtypes import CODES, COMMON_DTYPES, Code, dtype_of
+
+aten = torch.ops.aten
+_CPU = torch.device("cpu")
+
+
+@cache
+def is_dispatched(operator: Any) -> bool:
+    """Whether an operator is one that eager has too."""
+    return operator is not None and bool(torch._C._dispatch_has_kernel(operator.name()))
+
+
+@cache
+def _parameters(operator: Any) -> list[tuple[str, str, bool]]:
+    return [
+        (each.name, str(each.real_type).removeprefix("Optional[").rstrip("]"), each.kwarg_only)
+        for each in operator._schema.arguments
+    ]
+
+
+def _dtype(code: Any) -> Any:
+    if code is None:
+        return None
+    return dtype_of(
+        int(numbers.one_of(numbers.to_constant(code), map(CODES.__getitem__, COMMON_DTYPES)))
+    )
+
+
+def _argument(name: str, kind: str, value: Any, first: Any) -> Any:
+    if kind == "ScalarType":
+        return _dtype(value)
+    if isinstance(value, (list, tuple)):
+        return [_argument(name, kind, item, first) for item in spelled_out(value)]
+    if numbers.is_plain(value):
+        return value
+    is_fixed = kind.removeprefix("List[") in ("int", "float", "bool")
+    value = numbers.to_constant(value) if is_fixed else numbers.to_argument(value)
+    if kind.endswith("bool"):
+        return bool(value)
+    if "dim" in name or name.startswith("axis"):
+        rank = next(leaves(first)).ndim + 1
+        return numbers.one_of(value, range(-rank, rank))
+    return value
+
+
+def call(operator: Any, args: list[Any]) -> Any:
+    positional, named = [], {}
+    for (name, kind, by_name), value in zip(_parameters(operator), args, strict=True):
+        argument = _argument(name, kind, value, args[0])
+        if by_name:
+            named[name] = argument
+        else:
+            positional.append(argument)
+    return operator(*positional, **named)
+
+
+def _axis(tensor: torch.Tensor, axis: Any) -> Any:
+    return numbers.one_of(numbers.to_constant(axis), range(-tensor.ndim, tensor.ndim))
+
+
+def _size(tensor: torch.Tensor, axis: Any = None) -> Any:
+    return list(tensor.shape) if axis is None else tensor.shape[_axis(tensor, axis)]
+
+
+def _unbind(tensor: torch.Tensor, axis: Any = 0) -> list[Any]:
+    axis = _axis(tensor, axis)
+    if isinstance(tensor.shape[axis], int):
+        return list(tensor.unbind(axis))
+    return [Rows(tensor.movedim(axis, 0))]
+
+
+def _to(tensor: torch.Tensor, *args: Any) -> torch.Tensor:
+    *targets, _, copy = args
+    codes = [x for x in targets if x is not None and not isinstance(x, torch.device)]
+    devices = [x for x in targets if isinstance(x, torch.device)]
+    return tensor.to(*devices or [_CPU], _dtype(codes[0]) if codes else tensor.dtype, copy=copy)
+
+
+def _convolution(x: torch.Tensor, *args: Any) -> Any:
+    """Tracing records the operator beneath `conv2d`, with flags that choose a GPU's algorithm."""
+    weight, bias, stride, padding, dilation, transposed, _, groups = args[:8]
+    if transposed:
+        return aten.convolution.default(x, *args[:8])
+    convolve = getattr(torch, f"conv{weight.ndim - 2}d")
+    return convolve(x, weight, bias, stride, padding, dilation, groups)
+
+
+def _to_list(tensor: torch.Tensor, *_: Any) -> Any:
+    if tensor.ndim == 0:
+        return numbers.from_tensor(tensor)
+    return [_to_list(row) for row in tensor.unbind()]
+
+
+def _equal(a: torch.Tensor, b: torch.Tensor) -> Any:
+    return a.shape == b.shape and numbers.from_tensor((a == b).all())
+
+
+def _allclose(a: torch.Tensor, *args: Any) -> Any:
+    return numbers.from_tensor(call(aten.isclose.default, [a, *args]).all())
+
+
+_OTHER_HOMES = (
+    "cuda xla xpu mps mtia maia ipu vulkan meta mkldnn sparse sparse_csr quantized nested"
+)
+
+# Calls whose first argument is a tensor, by name.
+METHODS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("size", "sym_size", "shape"), _size),
+    **dict.fromkeys(("numel", "sym_numel"), lambda x: x.numel()),
+    **dict.fromkeys(("data", "cpu", "requires_grad_"), lambda x, *_: x),
+    **{f"is_{home}": lambda _: False for home in _OTHER_HOMES.split()},
+    "dim": lambda x: x.ndim,
+    "len": lambda x: x.shape[0],
+    "dtype": lambda x: Code.of(x.dtype),
+    "device": lambda _: _CPU,
+    "is_cpu": lambda _: True,
+    "layout": lambda _: 0,
+    "requires_grad": lambda _: False,
+    "is_floating_point": lambda x: x.dtype.is_floating_point,
+    "is_complex": lambda x: x.dtype.is_complex,
+    "element_size": lambda x: x.dtype.itemsize,
+    "unbind": _unbind,
+    "tolist": _to_list,
+    "equal": _equal,
+    "allclose": _allclose,
+    "_convolution": _convolution,
+}
+
+# Calls that take a tensor's one element, each with the type that it gives, if not the tensor's.
+READINGS: dict[str, type | None] = {
+    **dict.fromkeys(("item", "ScalarImplicit")),
+    **dict.fromkeys(("Int", "IntImplicit"), int),
+    **dict.fromkeys(("Float", "FloatImplicit"), float),
+    **dict.fromkeys(("Bool", "is_nonzero"), bool),
+}
+
+
+def _new_tensor(data: Any, dtype: Any, *_: Any) -> torch.Tensor:
+    dtype = _dtype(dtype)
+    if torch.is_tensor(data):
+        return data if dtype is None else data.to(dtype)
+    if has_rows(data):
+        rows = stacked(data)
+        natural = torch.get_default_dtype() if rows.is_floating_point() else rows.dtype
+        return rows.to(dtype or natural, copy=True)
+    if all(map(numbers.is_plain, leaves(data))):
+        return torch.tensor(data, dtype=dtype)
+    with torch._C._DisableTorchDispatch():
+        dtype = dtype or torch.tensor(map_leaves(numbers.sample, data)).dtype
+
+    def build(item: Any) -> torch.Tensor:
+        if isinstance(item, (list, tuple)):
+            return torch.stack(list(map(build, item)))
+        return numbers.to_tensor(item).to(dtype, copy=True)
+
+    return build(data)
+
+
+def _join(name: str, items: list[Any], axis: Any) -> Any:
+    """`stack` or `cat` of a list whose length only a call decides."""
+
+    def joined(item: Any) -> Any:
+        if isinstance(item, Pieces) and _axis(item.joined, axis) % item.joined.ndim == item.axis:
+            return item.joined
+        if not isinstance(item, Rows):
+            return item
+        at = range(item.tensor.ndim - 1)[axis]
+        return item.tensor.movedim(0, at).flatten(at, at + 1)
+
+    if name == "stack":
+        rows = stacked(items)
+        torch._check(rows.shape[0] > 0)
+        return rows.movedim(0, _axis(rows, axis)).clone(memory_format=torch.contiguous_format)
+    return torch.cat(list(map(joined, items)), axis)
+
+
+def special_case(name: str, operator: Any, args: list[Any]) -> Any:
+    """The result of a call that does not go to the operator of its name, or `NotImplemented`."""
+    first = args[0] if args else None
+    if name in ("tensor", "as_tensor"):
+        return _new_tensor(*args)
+    if name in ("stack", "cat", "concat", "concatenate") and has_rows(first) and len(args) == 2:
+        return _join(name, *args)
+    if not torch.is_tensor(first):
+        return NotImplemented
+    if name in METHODS:
+        return METHODS[name](*args)
+    if name == "to" and not is_dispatched(operator):
+        return _to(*args)
+    if name == "copy_" and numbers.is_number(args[1]):
+        return first.fill_(numbers.to_argument(args[1]))
+    return NotImplemented
