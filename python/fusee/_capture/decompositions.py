@@ -57,6 +57,9 @@ def candidates(operator: Any) -> Iterator[Decomposition]:
     name = operator.overloadpacket.__name__
     if operator in strided.DECOMPOSITIONS:
         yield strided.DECOMPOSITIONS[operator]
+    # What `transformers` calls for a mixture of experts when it knows that it is being compiled.
+    if operator.name() == "transformers::grouped_mm_fallback":
+        yield torch.ops.aten._grouped_mm.default
     if operator.namespace == "prims" and hasattr(operator, "impl_aten"):
         yield operator.impl_aten
     if torch.Tag.view_copy in operator.tags and (view := _sibling(operator, name[: -len("_copy")])):

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <limits>
 
 #include "aten/table.h"
@@ -53,7 +54,25 @@ Value embedding_bag(const Call& call) {
   return convert(slice(result, 0, 0, count), weight.dtype());
 }
 
+// Scales down the rows that are looked up and are longer than `max_norm`.
+Value renormalised(const Call& call) {
+  const Value weight = call.self();
+  const Value indices = reshape(call["indices"].as(i64), {call["indices"].tensor().numel()});
+  const Value at = emit(op::Take{0, true}, {iota(call.graph(), weight.size(0)), indices});
+  const Value rows = widen(emit(op::Take{}, {weight, at})), sizes = apply(Fn::abs, rows);
+  const double order = call["norm_type"].real(), most = call["max_norm"].real();
+  if (!(order > 0)) unsupported("a `norm_type` that is not positive");
+  const Value norms =
+      std::isinf(order)
+          ? reduce(sizes, Reduction::max, {1})
+          : apply(Fn::pow, reduce(apply(Fn::pow, sizes, order), Reduction::sum, {1}), 1 / order);
+  const Value scaled = select(norms > most, rows * (most / (norms + 1e-7)), rows);
+  return emit(op::Scatter{},
+              {weight, broadcast(unsqueeze(at, 1), rows.shape()), convert(scaled, weight.dtype())});
+}
+
 const Family family([](Table& table) {
+  table.add("embedding_renorm", renormalised);
   table.add("embedding_bag _embedding_bag _embedding_bag_forward_only", embedding_bag);
 });
 

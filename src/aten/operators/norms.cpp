@@ -109,6 +109,10 @@ void update_running_statistics(const Call& call, Value x, const Axes& axes) {
 // Batch norm takes its statistics across the batch, and instance norm for each sample.
 Value channel_norm(const Call& call, bool use_input, bool across_batch) {
   call.ignore({"momentum", "cudnn_enabled"});
+  if (call.self().rank() == 1 && call.self().numel() == 0) {
+    call.ignore({"weight", "bias", "running_mean", "running_var", "eps"});
+    return call.self();
+  }
   if (!use_input) return with_running_statistics(call);
   const Value x = widen(call.self());
   Axes axes = axis_range(2, x.rank());

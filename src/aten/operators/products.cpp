@@ -46,8 +46,21 @@ Value in_four_axes(Value x, const Shape& batch, bool may_stay_small) {
   return flatten(broadcast(x, shape), 0, last);
 }
 
+// Attending to an identity matrix gives the weights themselves, of which some are then dropped.
+Value attend(const op::Attention& op, std::vector<Value> operands, double dropout) {
+  if (dropout == 0) return swap_axes(emit(op, operands), 1, 2);
+  const Value v = operands[2];
+  const Shape shape = v.shape();
+  const Value same = apply(Fn::equal, positions(v, 1), iota(*v.graph, shape[1]));
+  operands[2] = broadcast(convert(same, v.dtype()), {shape[0], shape[1], shape[2], shape[1]});
+  const Value weights = swap_axes(emit(op, operands), 1, 2);
+  const Value kept = select(random_values(*v.graph, f32, weights.shape()) < dropout,
+                            scalar_like(v, 0), weights / (1 - dropout));
+  const Value grouped = split_axis(kept, 1, {shape[2], floor_div(kept.size(1), shape[2])});
+  return flatten(matmul(grouped, unsqueeze(swap_axes(v, 1, 2), 2)), 1, 2);
+}
+
 Value attention(const Call& call) {
-  if (call["dropout_p"].real() != 0) unsupported("dropout; call .eval() on the module");
   std::vector<Value> operands = {call["query"].tensor(), call["key"].tensor(),
                                  call["value"].tensor()};
   // The kernel behind the public function takes grouped heads without being told.
@@ -87,7 +100,7 @@ Value attention(const Call& call) {
     operands[0] = operands[0] * convert(factor, dtype);
   }
   const Value result =
-      swap_axes(emit(op::Attention{scale.value_or(1), call["is_causal"].flag()}, operands), 1, 2);
+      attend({scale.value_or(1), call["is_causal"].flag()}, operands, call["dropout_p"].real());
   leading.insert(leading.end(), {result.size(2), result.size(3)});
   return reshape(result, leading);
 }
