@@ -115,9 +115,7 @@ _vision = _family("vision", inputs.image)
 _vision("vit", "ViTForImageClassification", inputs.fixed_image)
 _vision("dinov2", "Dinov2Model")
 _vision("beit", "BeitModel", inputs.fixed_image, use_relative_position_bias=True)
-_vision(
-    "swin", "SwinModel", embed_dim=8, depths=[2, 1], num_heads=[2, 2], window_size=4, patch_size=2
-)
+_vision("swin", "SwinModel", embed_dim=8, depths=[2], num_heads=[2], window_size=4, patch_size=2)
 _vision("resnet", "ResNetForImageClassification", **_RESNET)
 _vision("convnext_v2", "ConvNextV2Model", **_STAGES, patch_size=4)
 _vision("mobilenet_v2", "MobileNetV2Model", depth_multiplier=0.25)

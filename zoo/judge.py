@@ -1,6 +1,8 @@
 """Compiles one architecture and compares it with eager."""
 
+import io
 from collections.abc import Iterator, Mapping
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from typing import Any
 
@@ -75,9 +77,10 @@ class _TensorsOf(torch.nn.Module):
 def _export_takes(module: Any, example: Inputs, call: Inputs, dynamic: bool) -> bool:
     sizes = {name: [torch.export.Dim.AUTO] * tensor.ndim for name, tensor in example.items()}
     try:
-        program = torch.export.export(
-            _TensorsOf(module), (example,), dynamic_shapes=(sizes,) if dynamic else None
-        )
+        with redirect_stderr(io.StringIO()):  # A failed export prints its whole graph.
+            program = torch.export.export(
+                _TensorsOf(module), (example,), dynamic_shapes=(sizes,) if dynamic else None
+            )
         largest_error(program.module()(call), _TensorsOf(module)(call))
     except Exception:
         return False

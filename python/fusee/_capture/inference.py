@@ -96,6 +96,8 @@ def depends_on_data(operator: Any, arguments: Arguments) -> bool:
     """Whether a result's size, or a Python number that is returned, comes from elements."""
     if operator is torch.ops.aten.index.Tensor or arguments.get("output_size") is not None:
         return False  # Masks have been turned into positions by now.
+    if operator is torch.ops.aten.linalg_lstsq.default:
+        return arguments["driver"] in ("gelsd", "gelss")  # These give residuals at full rank only.
     tags = operator.tags
     return torch.Tag.dynamic_output_shape in tags or torch.Tag.data_dependent_output in tags
 

@@ -1,8 +1,10 @@
+#include <array>
 #include <cmath>
 #include <limits>
 
 #include "aten/table.h"
 #include "aten/windows.h"
+#include "ir/control.h"
 
 namespace fusee::detail::aten {
 namespace {
@@ -16,42 +18,70 @@ Value gathered_into(const Size& rows, double fill, Value bags, Value values, Com
                broadcast(unsqueeze(bags, 1), values.shape()), values});
 }
 
+Value taken(Value x, Value indices) { return emit(op::Take{}, {x, indices}); }
+
+Value with_last(Value vector, Value last) {
+  return concat(std::array{vector, reshape(last, {1})}, 0);
+}
+
+// The bags cut into pieces of one length, so that each piece is one sum of a blend.
+struct Pieces {
+  static constexpr int64_t length = 16;
+
+  Value bags;       // Of each piece.
+  Value positions;  // [length, pieces]: among the indices, or `filler` past the bag's end.
+
+  Pieces(Value starts, Value ends, const Size& filler) {
+    assert_all(starts <= ends, "the offsets of bags do not ascend");
+    const Value counts = (ends - starts + (length - 1)) / length;
+    bags = emit(op::Repeat{size_from(reduce(counts, Reduction::sum, {0}), Range{})}, {counts});
+    const Value earlier = emit(op::Scan{}, {counts}) - counts;
+    const Value first =
+        taken(starts - earlier * length, bags) + iota(*bags.graph, bags.size(0)) * length;
+    const Value at = unsqueeze(iota(*bags.graph, length), 1) + first;
+    positions = select(at < taken(ends, bags), at, size_like(at, filler));
+  }
+};
+
 // The other results serve only gradients.
 Value embedding_bag(const Call& call) {
   call.ignore({"scale_grad_by_freq", "sparse"});
-  const Value weight = call["weight"].tensor(), offsets = call["offsets"].as(i64);
-  const Value indices = reshape(call["indices"].as(i64), {call["indices"].tensor().numel()});
+  const Value weight = widen(call["weight"].tensor()), offsets = call["offsets"].as(i64);
   const auto mode = static_cast<Mode>(call["mode"].integer());
-  const Size length = indices.size(0);
+  const Size length = call["indices"].tensor().numel();
   const Size count = offsets.size(0) - (call["include_last_offset"].flag() ? 1 : 0);
-  const auto ones = [](const Size& rows, Value like) {
-    return broadcast(scalar_like(like, 1), {rows, 1});
-  };
+  const Value bounds = with_last(offsets, size_like(offsets, length));
+  const Pieces pieces(slice(bounds, 0, 0, count), slice(bounds, 0, 1, count), length);
 
-  // An index's bag is the number of bags that have begun by then. One more takes what is ignored.
-  const Value begun =
-      gathered_into(length + 1, 0, offsets, ones(offsets.size(0), offsets), Combine::add);
-  Value bags = squeeze(slice(emit(op::Scan{}, {begun}), 0, 0, length), {1}) - 1;
+  Value indices = reshape(call["indices"].as(i64), {length});
+  const Value skipped = scalar_like(indices, -1);
+  assert_all(indices >= 0, "an index into an embedding bag's table is negative");
   if (call.has("padding_idx")) {
     Size padding = call["padding_idx"].size();
     // The public operator counts from the end; for the inner ones, -1 means none.
     if (call.overload() == "padding_idx") padding = floor_mod(padding, weight.size(0));
-    bags =
-        select(apply(Fn::equal, indices, size_like(bags, padding)), size_like(bags, count), bags);
+    indices = select(apply(Fn::equal, indices, size_like(indices, padding)), skipped, indices);
   }
-  Value rows = widen(emit(op::Take{}, {weight, indices}));
-  if (call.has("per_sample_weights")) {
-    rows = rows * reshape(call["per_sample_weights"].as(rows.dtype()), {length, 1});
-  }
-  const Value sizes = gathered_into(count + 1, 0, bags, ones(length, rows), Combine::add);
-  Value result = gathered_into(count + 1, 0, bags, rows, Combine::add);
-  if (mode == Mode::mean) result = result / apply(Fn::max, sizes, 1);
+  indices = taken(with_last(indices, skipped), pieces.positions);
+  const Value used = reduce(convert(indices >= 0, weight.dtype()), Reduction::sum, {0});
+  const Value sizes = gathered_into(count, 0, pieces.bags, swap_axes(used, 0, 1), Combine::add);
+  const DType dtype = call["weight"].tensor().dtype();
   if (mode == Mode::max) {
     const double lowest = -std::numeric_limits<double>::infinity();
-    result = select(sizes > 0, gathered_into(count + 1, lowest, bags, rows, Combine::max),
-                    scalar_like(rows, 0));
+    const Value rows = select(unsqueeze(indices < 0, 2), scalar_like(weight, lowest),
+                              taken(weight, apply(Fn::max, indices, 0)));
+    const Value largest = gathered_into(
+        count, lowest, pieces.bags, squeeze(reduce(rows, Reduction::max, {0}), {0}), Combine::max);
+    return convert(select(sizes > 0, largest, scalar_like(weight, 0)), dtype);
   }
-  return convert(slice(result, 0, 0, count), weight.dtype());
+  Value factors = broadcast(scalar_like(weight, 1), indices.shape());
+  if (call.has("per_sample_weights")) {
+    const Value given = reshape(call["per_sample_weights"].as(weight.dtype()), {length});
+    factors = taken(with_last(given, scalar_like(weight, 0)), pieces.positions);
+  }
+  const Value sums = gathered_into(count, 0, pieces.bags,
+                                   emit(op::Blend{}, {weight, indices, factors}), Combine::add);
+  return convert(mode == Mode::mean ? sums / apply(Fn::max, sizes, 1) : sums, dtype);
 }
 
 // Scales down the rows that are looked up and are longer than `max_norm`.

@@ -189,7 +189,6 @@ void add_lu(Table& table) {
     return Results{lu.factors, lu.pivots(), checked(call, lu.info(), singular)};
   };
   table.add("linalg_lu_factor_ex _lu_with_info", factor);
-  table.add("linalg_lu_factor", first(2, factor));
   table.add("linalg_lu", [](const Call& call) {
     const Lu lu = pivoted_lu(call);
     return Results{lu.permutation(), lu.lower(), lu.upper()};

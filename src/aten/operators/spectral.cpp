@@ -105,7 +105,7 @@ Spectrum spectrum_of(const Call& call) {
                                   : singular_vectors(call.self(), false);
 }
 
-// Every driver is served by the singular values. Which results are empty is as capture saw it.
+// Every driver is served by the singular values.
 Results least_squares(const Call& call) {
   const std::string driver = call.has("driver") ? call["driver"].text() : "gelsy";
   const Value a = call.self(), given = call["b"].tensor();
