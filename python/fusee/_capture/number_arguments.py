@@ -7,6 +7,8 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+import torch
+
 from fusee import _core
 from fusee._capture.example import Example, NumberArgument
 from fusee._capture.handover import Weights, write_trace
@@ -19,6 +21,8 @@ _MOST_FLAGS = 2
 _MOST_CALLS_WITH_FLAGS = 200
 # With more numbers than this, they are not tried one by one.
 _MOST_TRIALS = 6
+# PyTorch leaves these out of a subscript, or adds them, depending on the numbers in it.
+_OPTIONAL = (torch.ops.aten.alias.default, torch.ops.aten.slice.Tensor)
 
 
 def _map_numbers(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -48,8 +52,8 @@ def _with_inputs(subject: Subject, chosen: Collection[int]) -> Subject:
 
 
 def _operators(variant: Variant) -> list[Any]:
-    calls = every_call(variant.recording.calls)
-    return [call.operator for call in calls if not isinstance(call.operator, Builtin)]
+    operators = (call.operator for call in every_call(variant.recording.calls))
+    return [each for each in operators if not isinstance(each, Builtin) and each not in _OPTIONAL]
 
 
 def _attempt(subject: Subject, frozen: Variant | None) -> tuple[Subject, list[Variant]] | None:

@@ -212,8 +212,11 @@ class Recorder(TorchDispatchMode):
                 for name, each in given.items()
             }
         except DataDependenceError:
+            if operator in (aten.equal.default, aten.allclose.default):
+                raise
+            x = given["self"]
             with self:
-                element = _element_read_by(operator, given)
+                element = (x != 0 if operator is aten.is_nonzero.default else x).reshape(())
             return self.number_of(self.value_of(element))
         return invoke(operator, known)
 
@@ -304,17 +307,6 @@ class Recorder(TorchDispatchMode):
         if len(operator._schema.returns) > 1:
             return tuple(items)
         return items if returned.is_sequence else items[0]
-
-
-def _element_read_by(operator: Any, given: Arguments) -> torch.Tensor:
-    """The 0-d tensor that holds what an operator returns as a Python number."""
-    x: torch.Tensor = given["self"]
-    if operator is aten.allclose.default:
-        return torch.isclose(*given.values()).all()
-    if operator is aten.equal.default:
-        other = given["other"]
-        return x.eq(other).all() if x.shape == other.shape else torch.zeros((), dtype=torch.bool)
-    return (x != 0 if operator is aten.is_nonzero.default else x).reshape(())
 
 
 def _repointed(tensor: Traced, target: Traced) -> Traced:

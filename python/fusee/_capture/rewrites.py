@@ -72,6 +72,12 @@ def _masked_select(_: Any, given: Arguments) -> Any:
     return x.flatten().index_select(0, _positions(mask))
 
 
+def _nonzero_static(_: Any, given: Arguments) -> Any:
+    x, size = given["self"], given["size"]
+    filler = torch.full((size, x.ndim), given["fill_value"], dtype=torch.int64)
+    return torch.cat([x.nonzero(), filler]).index_select(0, torch.arange(size))
+
+
 def _one_hot(_: Any, given: Arguments) -> Any:
     x, classes = given["self"], given["num_classes"]
     if x.dtype != torch.int64:
@@ -102,6 +108,7 @@ REWRITES: dict[str, Callable[[Any, Arguments], Any]] = {
     "index.Tensor": _index,
     "masked_select.default": _masked_select,
     "narrow.Tensor": _narrow,
+    "nonzero_static.default": _nonzero_static,
     "one_hot.default": _one_hot,
     **{f"{name}.default": _index_put for name in ("index_put", "index_put_", "_index_put_impl_")},
     **{f"{name}{mark}.default": _dropout for name in _DROPOUTS for mark in ("", "_")},

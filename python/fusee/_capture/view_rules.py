@@ -84,6 +84,10 @@ def _squeeze(x: Layout, arguments: Arguments) -> Layout:
     rank = len(x.shape)
     named = arguments.get("dim", list(range(rank)))
     axes = {axis % max(rank, 1) for axis in ([named] if isinstance(named, int) else named)}
+    for size in (x.shape[axis] for axis in range(rank) if axis in axes):
+        # The rank cannot follow the data, so a call at which such a size is 1 is refused.
+        if hint(size) is None and not _known(size == 1):
+            torch._check(size != 1)
     return _with_axes(x, [i for i in range(rank) if not (i in axes and x.shape[i] == 1)])
 
 

@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "aten/table.h"
-#include "fusee/error.h"
+#include "core/element.h"
 #include "ir/control.h"
 
 namespace fusee::detail::aten {
@@ -82,8 +82,20 @@ Value normal(const Call& call) {
   return convert(scaled_normal(call, type), type.dtype);
 }
 
+std::optional<double> scalar_known(Value value) {
+  const auto* held = value.node().as<op::Constant>();
+  return held != nullptr ? std::optional(read_element<double>(held->value)) : std::nullopt;
+}
+
 Value integers_between(Value low, Value high, const Type& type) {
   assert_all(low < high, "A random integer's range is empty");
+  const std::optional<double> from = scalar_known(low);
+  const std::optional<double> to = scalar_known(high);
+  // Scaling is faster than a remainder, and with 21 bits to spare it is as even.
+  if (from && to && std::max(std::abs(*from), std::abs(*to)) <= 0x1p31) {
+    const Value offset = random_values(*low.graph, f64, type.shape) * (*to - *from);
+    return convert(convert(offset, i64) + low, type.dtype);
+  }
   // The width may exceed int64, so the remainder is unsigned.
   const Value bits = convert(random_values(*low.graph, i64, type.shape), u64);
   const Value width = select(low < high, high - low, scalar_like(low, 1));

@@ -22,6 +22,10 @@ def positions(x):
     )
 
 
+def padded_positions(x):
+    return torch.nonzero_static(x > 0, size=9)
+
+
 def mask_reads(x):
     return x[x > 0], x[x[:, 0] > 0], x[:, x[0] > 0], x.masked_select(x[0] > 0)
 
@@ -92,6 +96,7 @@ def narrowed(x):
     "function",
     [
         positions,
+        padded_positions,
         mask_reads,
         mask_beside_integers,
         mask_writes,
@@ -153,6 +158,14 @@ def test_an_assertion_is_kept_though_nothing_reads_it(device):
     model = compiled_and_checked(guarded, (torch.ones(3),), device=device)
     with pytest.raises(fusee.InputError, match=f"x must be positive.*{line_of(guarded, 1)}"):
         model(torch.zeros(3))
+
+
+def test_a_squeeze_whose_rank_would_depend_on_data_is_checked():
+    model = compiled_and_checked(
+        lambda x: x.nonzero().squeeze(), (torch.ones(3),), (torch.zeros(3),)
+    )
+    with pytest.raises(fusee.InputError, match="depends on the data, is 1"):
+        model(torch.tensor([0.0, 1.0, 0.0]))
 
 
 def test_pythons_if_on_data_names_its_line_and_the_remedy():

@@ -17,6 +17,10 @@ def test_numbers_vary_from_call_to_call():
     compiled_and_checked(function, *calls)
 
 
+def test_an_int_may_be_a_subscript():
+    compiled_and_checked(lambda x, at: x[..., at], *[(X, at) for at in (1, 3, -1, 0)])
+
+
 def test_an_int_may_be_negative_and_steer_the_code():
     def function(x, options):
         n = options["n"]

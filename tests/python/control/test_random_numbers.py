@@ -12,6 +12,7 @@ DRAWS = {
     "rand_half": lambda x: torch.rand(COUNT, dtype=torch.bfloat16),
     "randn_like": lambda x: torch.randn_like(x, dtype=torch.float64),
     "randint": lambda x: torch.randint(-3, 9, (COUNT,)),
+    "randint_wide": lambda x: torch.randint(-(2**62), 2**62, (COUNT,)),
     "randint_like": lambda x: torch.randint_like(x, 5),
     "random_": lambda x: x.to(torch.uint8).random_(),
     "uniform_": lambda x: x.clone().uniform_(-2, 5),
