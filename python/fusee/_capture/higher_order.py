@@ -110,7 +110,7 @@ def without_dynamo() -> Iterator[None]:
             return function(*args, **(kwargs or {}))
         return original(function, args, kwargs)
 
-    hop_calls._hop_compile_and_call = call  # type: ignore[assignment]
+    hop_calls._hop_compile_and_call = call
     try:
         yield
     finally:

@@ -24,6 +24,21 @@ def _symbolic_list(x: torch.Tensor) -> Any:
     return [_symbolic_list(x[at]) for at in range(x.shape[0])] if x.ndim else x.item()
 
 
+def _equal(x: torch.Tensor, other: torch.Tensor) -> Any:
+    return x.shape == other.shape and x.eq(other).all().item()
+
+
+def _allclose(*args: Any, **kwargs: Any) -> Any:
+    return torch.isclose(*args, **kwargs).all().item()
+
+
+# PyTorch's own can return only a plain bool.
+_COMPARISONS: dict[Any, Any] = {
+    **dict.fromkeys((torch.equal, torch.Tensor.equal), _equal),
+    **dict.fromkeys((torch.allclose, torch.Tensor.allclose), _allclose),
+}
+
+
 class Overrides(TorchFunctionMode):
     """Being active also keeps torch.nn's attention layers off their opaque fast paths."""
 
@@ -40,6 +55,8 @@ class Overrides(TorchFunctionMode):
                 return higher_order.record(self._recorder, function, args, kwargs)
         if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
             return function(*subscripts.resolved(*args[:2]), *args[2:])
+        if function in _COMPARISONS:
+            return _COMPARISONS[function](*args, **kwargs)
         if function in _READS_ELEMENTS:
             try:
                 elements = self._recorder.elements_of(args[0])

@@ -1,4 +1,4 @@
-"""Calls that are recorded as others: those with masks, and dropout that really drops.
+"""Calls that are recorded as others: some that take masks, read data or draw random numbers.
 
 Each gives `NotImplemented` for arguments that the operator's own lowering serves.
 """
@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from fusee._capture.inference import Arguments, key_of
+from fusee._capture.inference import Arguments, invoke, key_of
 
 aten = torch.ops.aten
 
@@ -96,6 +96,23 @@ def _narrow(_: Any, given: Arguments) -> Any:
     return given["self"].narrow(given["dim"], given["start"].item(), given["length"])
 
 
+def _unique_slices(operator: Any, given: Arguments) -> Any:
+    """PyTorch infers the wrong shape for a negative `dim`."""
+    dim, rank = given["dim"], given["self"].ndim
+    if dim is None or not -rank <= dim < 0:
+        return NotImplemented
+    return invoke(operator, {**given, "dim": dim + rank})
+
+
+def _rrelu(operator: Any, given: Arguments) -> Any:
+    x, lower, upper = given["self"], given["lower"], given["upper"]
+    if given["generator"] is not None:
+        return NotImplemented
+    slope = torch.empty_like(x).uniform_(lower, upper) if given["training"] else (lower + upper) / 2
+    result = torch.where(x >= 0, x, x * slope)
+    return x.copy_(result) if operator._schema.is_mutable else result
+
+
 def _dropout(operator: Any, given: Arguments) -> Any:
     drops = given["train"] and given["p"] != 0
     return operator.decompose(*given.values()) if drops else NotImplemented
@@ -109,6 +126,10 @@ REWRITES: dict[str, Callable[[Any, Arguments], Any]] = {
     "masked_select.default": _masked_select,
     "narrow.Tensor": _narrow,
     "nonzero_static.default": _nonzero_static,
+    "unique_dim.default": _unique_slices,
+    "unique_consecutive.default": _unique_slices,
+    "rrelu.default": _rrelu,
+    "rrelu_.default": _rrelu,
     "one_hot.default": _one_hot,
     **{f"{name}.default": _index_put for name in ("index_put", "index_put_", "_index_put_impl_")},
     **{f"{name}{mark}.default": _dropout for name in _DROPOUTS for mark in ("", "_")},

@@ -56,7 +56,7 @@ def distinct(x):
         torch.unique(x.round(), **flags),
         torch.unique(keys[:, :2], dim=0, **flags),
         torch.unique_consecutive(keys, **flags),
-        torch.unique_consecutive(keys, dim=1, **flags),
+        torch.unique_consecutive(keys, dim=-1, **flags),
         x[x > 0].round().unique(),
     )
 
@@ -86,6 +86,10 @@ def items(x):
     )
 
 
+def comparisons(x):
+    return torch.equal(x, x.abs()), x.allclose(x.relu(), atol=0.1), x.equal(x[0])
+
+
 def narrowed(x):
     n = (x[0, 1:] > 0).sum()
     return x.narrow(1, n, 1), x.narrow(1, 0, n.item()), x[:, n], x[:, n.item()]
@@ -104,6 +108,7 @@ def narrowed(x):
         distinct,
         counts,
         items,
+        comparisons,
         narrowed,
     ],
 )

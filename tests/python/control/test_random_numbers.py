@@ -30,6 +30,7 @@ DRAWS = {
     "multinomial_replaced": lambda x: torch.multinomial(WEIGHTS, COUNT, replacement=True),
     "dropout": lambda x: F.dropout(x, 0.25).round(decimals=3),
     "dropout1d": lambda x: F.dropout1d(x.view(1, -1, 1), 0.25).round(decimals=3),
+    "rrelu": lambda x: F.rrelu(-x, training=True),
     "gumbel_softmax": lambda x: F.gumbel_softmax(x.view(-1, 1) * WEIGHTS)[:, 0],
     "two_draws_differ": lambda x: torch.rand_like(x) - torch.rand_like(x),
     "neighbours_differ": lambda x: torch.randn(COUNT + 1).diff(),
