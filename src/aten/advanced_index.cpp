@@ -13,7 +13,7 @@ AdvancedIndex::AdvancedIndex(Value x, const Arg& indices) {
   int next = 0;
   for (const Arg& item : indices.list()) {
     if (!item.is_none()) {
-      if (is_mask(item.tensor())) unsupported("a mask");
+      if (item.tensor().dtype() == boolean || item.tensor().dtype() == u8) unsupported("a mask");
       indexed.push_back(next);
       parts.push_back(item.as(i64));
     }

@@ -4,15 +4,13 @@
 
 namespace fusee::detail::aten {
 
-inline bool is_mask(Value index) { return index.dtype() == boolean || index.dtype() == u8; }
-
 // Negative indices count from the end. One that is out of range stays as it is, to be refused.
 Value counted_from_start(Value indices, const Size& size);
 
 // x[..., i, j, ...] with tensors for indices, as positions along one axis.
 class AdvancedIndex {
  public:
-  // `indices` has a tensor or None for each of the leading axes.
+  // `indices` has a tensor or None for each of the leading axes. Capture replaces masks.
   AdvancedIndex(Value x, const Arg& indices);
 
   Value picked() const { return emit(op::Take{axis, true}, {merged, places}); }

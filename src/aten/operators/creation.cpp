@@ -99,7 +99,7 @@ Size range_length(const Call& call, bool integral) {
 Value arange(const Call& call) {
   bool integral = true;
   for (const char* name : {"start", "end", "step"}) {
-    integral = integral && !(call.has(name) && is_floating(call[name].tensor().dtype()));
+    if (call.has(name) && is_floating(call[name].tensor().dtype())) integral = false;
   }
   const DType dtype = call.dtype_or(integral ? i64 : call.default_float());
   const std::optional<Type> expected = call.expected();

@@ -86,29 +86,9 @@ Value put(const Call& call) {
                  call.self().shape());
 }
 
-// x[mask] = number, which needs no size from the data.
-std::optional<Value> masked_assignment(const Call& call, bool accumulates) {
-  const std::vector<Arg> items = call["indices"].list();
-  const auto given = [](const Arg& item) { return !item.is_none(); };
-  if (std::ranges::count_if(items, given) != 1 || call["values"].tensor().numel() != 1) return {};
-  const auto first = static_cast<int>(std::ranges::find_if(items, given) - items.begin());
-  if (!is_mask(items[first].tensor())) return {};
-  const Value x = call.self();
-  const Value mask = items[first].as(boolean);
-  Shape shape(x.rank() - first, 1);
-  for (int axis = 0; axis < mask.rank(); ++axis) {
-    shape.at(axis) = x.size(first + axis);
-    call.graph().require(equal(mask.size(axis), shape[axis]),
-                         "a mask has the shape that it indexes");
-  }
-  const Value value = reshape(call["values"].as(x.dtype()), {});
-  return select(reshape(mask, shape), accumulates ? x + value : value, x);
-}
-
 Value index_put(const Call& call) {
   call.ignore({"unsafe"});
   const bool accumulates = call["accumulate"].flag();
-  if (const std::optional<Value> result = masked_assignment(call, accumulates)) return *result;
   const AdvancedIndex index(call.self(), call["indices"]);
   const Value x = index.merged;
   const Value values = call["values"].as(x.dtype());
