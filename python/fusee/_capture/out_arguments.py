@@ -6,21 +6,25 @@ from typing import Any
 import torch
 
 from fusee._capture.inference import Arguments, invoke
+from fusee._capture.nested import leaves
 
 _TENSOR_OPTIONS = {"dtype", "layout", "device", "pin_memory", "memory_format"}
 
 
+def names(operator: Any) -> list[str]:
+    """Such as `out`, or `values` and `indices`."""
+    return [each.name for each in operator._schema.arguments if each.is_out]
+
+
 @cache
 def plain_overload(operator: Any) -> Any:
-    """The overload that returns what this one writes to `out`, or None."""
+    """The overload that returns what this one writes to its outs, or None."""
     parameters = operator._schema.arguments
-    if [each.name for each in parameters if each.is_out] != ["out"]:
-        return None
-    if str(parameters[-1].type) != "Tensor":
+    if {str(each.type) for each in parameters if each.is_out} != {"Tensor"}:
         return None
 
     def essentials(arguments: Any) -> list[tuple[str, str]]:
-        skipped = {"out", *_TENSOR_OPTIONS}
+        skipped = {*names(operator), *_TENSOR_OPTIONS}
         return [(each.name, str(each.type)) for each in arguments if each.name not in skipped]
 
     packet = operator.overloadpacket
@@ -31,15 +35,18 @@ def plain_overload(operator: Any) -> Any:
     return None
 
 
-def compute(plain: Any, given: Arguments) -> torch.Tensor:
-    """What belongs in `out`, before it is cast to that tensor's type."""
-    wanted = given["out"].dtype
+def compute(plain: Any, given: Arguments, outs: list[torch.Tensor]) -> list[torch.Tensor]:
+    """What belongs in each out, before it is cast to that tensor's type."""
+    wanted = outs[0].dtype
     arguments = {each.name: given.get(each.name) for each in plain._schema.arguments}
     if "dtype" in arguments:
         if arguments["dtype"] not in (None, wanted):
             raise RuntimeError(f"dtype is {arguments['dtype']}, but out is of {wanted}")
         arguments["dtype"] = wanted
-    result: torch.Tensor = invoke(plain, arguments)
-    if not torch.can_cast(result.dtype, wanted):
-        raise RuntimeError(f"a result of {result.dtype} can't be cast to out, which is of {wanted}")
-    return result
+    results = list(leaves(invoke(plain, arguments)))
+    for result, out in zip(results, outs, strict=True):
+        if not torch.can_cast(result.dtype, out.dtype):
+            raise RuntimeError(
+                f"a result of {result.dtype} can't be cast to out, which is of {out.dtype}"
+            )
+    return results

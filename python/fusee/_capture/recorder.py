@@ -161,8 +161,12 @@ class Recorder(TorchDispatchMode):
             return self._read_elements(operator, given)
         if torch.Tag.inplace_view in operator.tags:
             return self._change_view(operator, given)
-        if "out" in given and (plain := out_arguments.plain_overload(operator)):
-            return self._write_out(plain, given)
+        if plain := out_arguments.plain_overload(operator):
+            outs = [given[name] for name in out_arguments.names(operator)]
+            with self:
+                results = out_arguments.compute(plain, given, outs)
+            written = tuple(map(self._write_out, outs, results))
+            return written if len(written) > 1 else written[0]
         if rewrite := REWRITES.get(operator.__name__ if operator.namespace == "aten" else ""):
             with self:
                 result = rewrite(operator, given)
@@ -234,13 +238,11 @@ class Recorder(TorchDispatchMode):
         with self:
             return _repointed(tensor, invoke(view, given))
 
-    def _write_out(self, plain: Any, given: Arguments) -> Any:
+    def _write_out(self, out: Any, result: Any) -> Any:
         """PyTorch resizes an `out` of another shape, which gives it other memory."""
-        out = given["out"]
         value = self.value_of(out)
         is_own = value.base is None and value.weight is None and value not in self.recording.inputs
         with self:
-            result = out_arguments.compute(plain, given)
             is_blank = is_own and key_of(out.numel()) == 0
             if not is_blank and out.ndim == result.ndim and out.shape == result.shape:
                 return out.copy_(result)

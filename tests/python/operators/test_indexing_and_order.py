@@ -116,3 +116,12 @@ def test_special_functions_hold_far_from_the_origin():
     for ours, theirs in zip(fusee.compile(model, (x, p))(x, p), model(x, p), strict=True):
         # PyTorch's own Bessel functions of float64 are good to about 1e-6.
         torch.testing.assert_close(ours, theirs, rtol=1e-6, atol=1e-6, equal_nan=True)
+
+
+def test_an_operator_may_write_several_outs():
+    def model(x):
+        values, indices = torch.empty(0), torch.empty(3, dtype=torch.int64)
+        torch.max(x, 1, out=(values, indices))
+        return values, indices
+
+    compiled_and_checked(model, (torch.randn(3, 4),))
