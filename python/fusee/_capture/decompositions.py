@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from fusee._capture import strided
+from fusee._capture import fused_layers, strided
 from fusee._capture.nested import map_leaves
 
 Decomposition = Callable[..., Any]
@@ -55,8 +55,9 @@ def _copy_of_view(view: Any, *args: Any, **kwargs: Any) -> Any:
 def candidates(operator: Any) -> Iterator[Decomposition]:
     """The decompositions to try, in order. The tables come last, as their imports are slow."""
     name = operator.overloadpacket.__name__
-    if operator in strided.DECOMPOSITIONS:
-        yield strided.DECOMPOSITIONS[operator]
+    for own in (strided.DECOMPOSITIONS, fused_layers.DECOMPOSITIONS):
+        if operator in own:
+            yield own[operator]
     # What `transformers` calls for a mixture of experts when it knows that it is being compiled.
     if operator.name() == "transformers::grouped_mm_fallback":
         yield torch.ops.aten._grouped_mm.default
