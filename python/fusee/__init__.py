@@ -3,5 +3,15 @@
 from fusee._compile import compile
 from fusee._core import Error, FormatError, InputError, Model, UnsupportedError
 from fusee._load import load
+from fusee._verify import verify
 
-__all__ = ["Error", "FormatError", "InputError", "Model", "UnsupportedError", "compile", "load"]
+__all__ = [
+    "Error",
+    "FormatError",
+    "InputError",
+    "Model",
+    "UnsupportedError",
+    "compile",
+    "load",
+    "verify",
+]
