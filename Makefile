@@ -57,6 +57,13 @@ conformance: $(STAMPS)/group-test build ## run PyTorch's operator samples; try A
 zoo: $(STAMPS)/group-test build ## compare transformers architectures with eager; ARGS="bert t5"
 	$(BIN)/python -m zoo $(ARGS)
 
+PROGRAMS ?= 5000
+SEED ?= 1
+.PHONY: fuzz
+fuzz: $(STAMPS)/group-test build ## compare random programs with eager; PROGRAMS=5000 SEED=1
+	FUSEE_PROGRAMS=$(PROGRAMS) FUSEE_PROGRAMS_SEED=$(SEED) \
+	  $(BIN)/python -m pytest tests/python/test_random_programs.py $(ARGS)
+
 lint: $(STAMPS)/group-lint ## check the formatting, and run ruff and mypy
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check

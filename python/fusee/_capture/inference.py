@@ -17,6 +17,8 @@ from fusee._capture.traced import Layout, Value
 
 Arguments = dict[str, Any]
 
+_DROPOUTS = {f"{kind}dropout.default" for kind in ("", "alpha_", "feature_", "feature_alpha_")}
+
 
 @dataclass(frozen=True)
 class Result:
@@ -155,6 +157,9 @@ class Inference:
         return returned._replace(items=map_leaves(_with_plain_strides, returned.items))
 
     def _apply_rule(self, operator: Any, arguments: Arguments) -> Result | None:
+        # Eager returns the tensor itself, and a fake tensor a copy.
+        if operator.__name__ in _DROPOUTS and (not arguments["train"] or arguments["p"] == 0):
+            return Result(arguments["input"].layout, "input")
         view_rule, always_view = view_rules.find(operator, arguments)
         if view_rule and (always_view or not self._sizes.exact_views):
             (example,) = self._run_example(operator, arguments).items

@@ -13,6 +13,7 @@ from fusee._capture.sizes import SYMBOLIC, Sizes, hint
 from fusee._capture.traced import DataDependenceError, Value
 
 _CHANGING = "its Python code reads elements that change between calls"
+_VIEWS_OR_COPIES = {"reshape", "reshape_as", "flatten", "ravel", "contiguous"}
 
 
 def name_of(operator: Any) -> tuple[str, str]:
@@ -136,6 +137,20 @@ class Recording:
                     twins[copy] = twins.setdefault(copy.sometimes_base, {copy.sometimes_base})
                     twins[copy].add(copy)
         return False
+
+    def writes_through_reshaped_input(self) -> str:
+        """The line of a `reshape` or the like whose effect depends on an argument's strides."""
+        calls = list(every_call(self.calls))
+        last_write = {x.root: at for at, call in enumerate(calls) for x in call.written()}
+        for at, call in enumerate(calls if last_write else ()):
+            if name_of(call.operator)[0] in _VIEWS_OR_COPIES:
+                source, result = call.arguments["self"].root, call.results[0].root
+                if (
+                    source in self.inputs
+                    and max(last_write.get(x, 0) for x in (source, result)) > at
+                ):
+                    return call.line or "an unknown line"
+        return ""
 
     def evaluate(self, wanted: Value, line: str) -> torch.Tensor:
         """The elements of a value that is the same at every call, fixing any size that it uses."""
