@@ -29,7 +29,7 @@ Value put_back(const op::Take& take, Value base, Value indices, Value picked) {
 
 // The value that `base` has once its view `view` holds `updated`.
 Value undo(Value view, Value base, Value updated) {
-  const Node node = view.node();
+  const Node node = view.node();  // NOLINT(*-unnecessary-copy-*): adding a node moves the others.
   if (node.is<op::Reshape>()) return reshape(updated, base.shape());
   // PyTorch's conjugate and negative bits.
   if (node.is(Fn::conj) || node.is(Fn::neg)) return emit(node.op, {updated});
