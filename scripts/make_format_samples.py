@@ -82,6 +82,21 @@ def dtypes() -> Sample:
 
 
 def branches_and_loops() -> Sample:
+    def halved(x: Tensor) -> Any:
+        (x,) = torch.while_loop(lambda x: x.abs().max() > 1, lambda x: (x / 2,), (x,))
+        return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
+
+    return Sample(halved, [(torch.rand(3) * 9,), (torch.rand(5) * -99,)])
+
+
+def numbers() -> Sample:
+    def head(x: Tensor, count: int, scale: float) -> tuple[Tensor, int]:
+        return x[:count] * scale, count + x.shape[0]
+
+    return Sample(head, [(torch.randn(6), 3, 0.5), (torch.randn(9), 5, -2.25)])
+
+
+def torchscript() -> Sample:
     def settle(x: Tensor, limit: float, rounds: int) -> Tensor:
         while bool(x.abs().max() > limit):
             x = x / 2
@@ -128,8 +143,10 @@ SAMPLES = [
     state_and_variants,
     dtypes,
     branches_and_loops,
+    numbers,
     sizes_from_data,
     random_numbers,
+    torchscript,
 ]
 
 if __name__ == "__main__":

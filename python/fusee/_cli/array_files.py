@@ -84,7 +84,8 @@ def write(path: Path, arrays: Mapping[str, Array]) -> None:
     with _replacing(path) as file:
         match path.suffix.lower():
             case ".npy":
-                np.save(file, *arrays.values(), allow_pickle=False)
+                (array,) = arrays.values()
+                np.save(file, array, allow_pickle=False)
             case ".npz":
                 # `np.savez` would take a result named "file" for its own parameter.
                 with zipfile.ZipFile(file, "w") as archive:

@@ -1,8 +1,11 @@
 import pytest
+import torch
 from benchmark.fake_runtimes import OUTPUT, Correct, Crashing, EmptyCase, Raising, RightOnlyOnce
 
-from bench import cache, race
+import fusee
+from bench import cache, race, report, start_up
 from bench.case import Case, Reference
+from bench.runtimes import Fusee
 
 SCHEDULE = race.Schedule(rounds=2, seconds=0.001)
 
@@ -37,6 +40,17 @@ def test_first_result_stays_the_cold_figure_until_measured_again(case):
     )
     assert [result.recorded_earlier for result in (first, cached, cold)] == [False, True, False]
     assert cached.first_result_s == first.first_result_s
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_start_up_times_a_new_process_and_checks_its_output(case, is_right):
+    folder = race.folder_of(case, Fusee())
+    model = fusee.compile(lambda: torch.arange(3.0) + is_right, ())
+    cache.fill(folder, lambda: model.save(folder / "model.fusee") or {})
+    starts = start_up.run(case, [Fusee(), Correct()], rounds=1, fresh=False)
+    (start,) = starts.results
+    assert len(start.times_s) == is_right
+    assert ("differs from eager" not in report.start_up_table(starts)) == is_right
 
 
 def test_an_interrupted_fill_is_not_trusted(tmp_path):

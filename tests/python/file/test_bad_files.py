@@ -177,6 +177,19 @@ def test_a_loaded_model_outlives_the_contents_of_its_file(path, device):
         loaded.save(path.with_name("copy"))
 
 
+def test_so_does_a_weight_that_a_branch_hands_on(tmp_path):
+    weight, path = torch.randn(20000), tmp_path / "branch.fusee"
+
+    def choose(x):
+        return torch.cond(x > 0, lambda: weight.clone(), lambda: weight * x)
+
+    fusee.compile(choose, (torch.tensor(1.0),)).save(path)
+    loaded = fusee.load(path)
+    path.write_bytes(b"")
+    assert torch.equal(loaded(torch.tensor(1.0)), weight)
+    assert torch.equal(loaded(torch.tensor(-1.0)), -weight)
+
+
 def test_original_weights_do_not_stay_resident(path):
     loaded = fusee.load(path)
     loaded(TOKENS)

@@ -152,6 +152,14 @@ def test_a_default_that_the_example_overrode_is_not_taken_for_it(reloaded):
             loaded(torch.zeros(1), *arguments)
 
 
+def test_number_arguments_keep_their_defaults(reloaded):
+    def scaled(x, factor=2.0):
+        return x * factor
+
+    loaded = reloaded(fusee.compile(scaled, (torch.ones(1), 3.0), dynamic=True))
+    assert [loaded(np.ones(1, np.float32), *factor)[0] for factor in [(), (5.0,)]] == [2, 5]
+
+
 def test_every_dtype_keeps_its_bits(reloaded, tmp_path):
     names = "bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 bfloat16 float32"
     dtypes = [getattr(torch, name) for name in f"{names} float64 complex64 complex128".split()]
