@@ -8,6 +8,7 @@
 #include <cstring>
 #include <system_error>
 
+#include "core/checked.h"
 #include "core/descriptor.h"
 #include "core/memory.h"
 #include "core/text.h"
@@ -18,6 +19,7 @@ namespace {
 
 // A fault maps its neighbours too, up to this far.
 constexpr size_t huge_page = size_t{2} << 20;
+constexpr size_t piece_bytes = 2 * huge_page;
 
 // The deleter of a mapping, by whose type an owner is known to be one.
 struct Mapping {
@@ -81,16 +83,23 @@ void evict(const std::shared_ptr<void>& owner, std::span<const std::byte> bytes)
 
 void evict(const Tensor& tensor) { evict(tensor.owner(), extent(tensor)); }
 
-Tensor detached(const Tensor& tensor) {
+Tensor detached(const Tensor& tensor, const ForEach& for_each) {
   if (!is_mapped(tensor.owner())) return tensor;
   const std::span<const std::byte> source = extent(tensor);
   std::shared_ptr<void> memory = allocate_resident(std::ssize(source));
   auto* copy = static_cast<std::byte*>(memory.get());
   // Piece by piece, so that a large table is never resident twice.
-  for (size_t done = 0; done < source.size(); done += 4 * huge_page) {
-    const auto piece = source.subspan(done, std::min(4 * huge_page, source.size() - done));
-    std::memcpy(copy + done, piece.data(), piece.size());
+  const auto copy_piece = [&](int64_t index) {
+    const size_t start = index * piece_bytes;
+    const auto piece = source.subspan(start, std::min(piece_bytes, source.size() - start));
+    std::memcpy(copy + start, piece.data(), piece.size());
     evict(tensor.owner(), piece);
+  };
+  const int64_t pieces = ceil_div(std::ssize(source), piece_bytes);
+  if (for_each) {
+    for_each(pieces, copy_piece);
+  } else {
+    for (int64_t index = 0; index < pieces; ++index) copy_piece(index);
   }
   if (!source.empty()) copy += tensor.data<std::byte>() - source.data();
   return {tensor.dtype(), tensor.shape(), tensor.strides(), copy, std::move(memory)};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -27,8 +28,11 @@ bool is_mapped(const std::shared_ptr<void>& owner);
 void evict(const std::shared_ptr<void>& owner, std::span<const std::byte> bytes);
 void evict(const Tensor& tensor);
 
+// Calls `body` with each number below `count`, perhaps on several threads.
+using ForEach = std::function<void(int64_t count, const std::function<void(int64_t)>& body)>;
+
 // The tensor itself or, if it lies in a mapped file, a copy with the same strides.
-Tensor detached(const Tensor& tensor);
+Tensor detached(const Tensor& tensor, const ForEach& for_each = nullptr);
 
 // Throws `Error` if `owner` is that of a mapped file which has been written to since.
 void require_unchanged(const std::shared_ptr<void>& owner);

@@ -3,6 +3,7 @@
 #include "core/mapped_file.h"
 #include "eval/eval.h"
 #include "passes/dependence.h"
+#include "runtime/thread_pool.h"
 
 namespace fusee::detail {
 namespace {
@@ -55,12 +56,15 @@ Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
                    SharedConstants& shared)
     : graph(std::move(optimised)), threads(threads), copy(kernels.copy) {
   Constants known(graph, shared);
+  const ForEach in_parallel = [threads](int64_t count, const auto& body) {
+    ParallelRegion(threads).for_each(count, 0, [&](int64_t index, std::byte*) { body(index); });
+  };
   const auto keep_if_constant = [&](ValueId value) {
     while (!known.known(value) && graph[value].is_view()) value = graph[value].inputs[0];
     if (!known.known(value) || constants.contains(value)) return;
     // A transposed constant would cost a strided read in every call; a broadcast one costs none.
-    const auto tensor = known.derive<Tensor>(value, "plain", [](const Tensor& plain) {
-      return detached(distinct_bytes(plain) == plain.bytes() ? plain.dense() : plain);
+    const auto tensor = known.derive<Tensor>(value, "plain", [&](const Tensor& plain) {
+      return detached(distinct_bytes(plain) == plain.bytes() ? plain.dense() : plain, in_parallel);
     });
     evict_sources(graph, value);
     weight_bytes += distinct_bytes(*tensor);

@@ -11,8 +11,22 @@ namespace {
 
 constexpr int64_t kFloat = sizeof(float);
 
-// Calls `pack(matrix, column, columns, scratch)` for every panel. Most of the time goes to the
-// first touch of fresh pages, which threads share well.
+// Most of packing's time goes to the first touch of fresh huge pages. Threads that reach one
+// together each clear a page, and all but one throw theirs away, so each page is given to one
+// thread first.
+PackedWeights touched(int threads, int64_t matrices, int64_t stride) {
+  constexpr int64_t kHugePage = int64_t{2} << 20;
+  PackedWeights packed(matrices, stride);
+  auto* bytes = reinterpret_cast<std::byte*>(packed.matrix(0));
+  const auto lead = static_cast<int64_t>(reinterpret_cast<uintptr_t>(bytes) % kHugePage);
+  if (packed.bytes() == 0) return packed;
+  ParallelRegion(threads).for_each(
+      ceil_div(lead + packed.bytes(), kHugePage), 0,
+      [&](int64_t page, std::byte*) { bytes[std::max<int64_t>(page * kHugePage - lead, 0)] = {}; });
+  return packed;
+}
+
+// Calls `pack(matrix, column, columns, scratch)` for every panel.
 template <class Pack>
 void for_each_panel(const GemmKernels& gemm, int threads, int64_t matrices, int64_t columns,
                     int64_t scratch_floats, const Pack& pack) {
@@ -74,7 +88,7 @@ PackedWeights pack_matrices(Isa isa, int threads, const Tensor& matrices) {
   const size_t leading = shape.size() - 2;
   const int64_t count = Dims(std::span(shape.data(), leading)).product();
   const int64_t depth = shape[leading];
-  PackedWeights packed(count, depth * round_up(shape.back(), gemm.panel_width));
+  PackedWeights packed = touched(threads, count, depth * round_up(shape.back(), gemm.panel_width));
   for_each_panel(gemm, threads, count, shape.back(), 0,
                  [&](int64_t matrix, int64_t column, int64_t columns, float*) {
                    gemm.pack({.depth = depth,
@@ -98,7 +112,7 @@ PackedWeights pack_filters(Isa isa, int threads, const Filters& filters, int64_t
   const int64_t channels = shape[1];
   const int64_t taps = Dims(std::span(shape.data() + 2, shape.size() - 2)).product();
   const int64_t depth = channels * taps;
-  PackedWeights packed(groups, depth * round_up(count, width));
+  PackedWeights packed = touched(threads, groups, depth * round_up(count, width));
   for_each_panel(gemm, threads, groups, count, depth * width,
                  [&](int64_t group, int64_t column, int64_t columns, float* scratch) {
                    float* panel = packed.matrix(group) + column * depth;
@@ -123,7 +137,8 @@ PackedWeights pack_winograd_filters(Isa isa, int threads, const Filters& filters
   const int64_t count = dense.shape()[0];
   const int64_t channels = dense.shape()[1];
   const int64_t depth = 9 * channels;
-  PackedWeights packed((side + 2) * (side + 2), winograd_point_stride(isa, channels, count));
+  PackedWeights packed =
+      touched(threads, (side + 2) * (side + 2), winograd_point_stride(isa, channels, count));
   for_each_panel(
       gemm, threads, 1, count, depth * gemm.panel_width,
       [&](int64_t, int64_t column, int64_t columns, float* scratch) {
