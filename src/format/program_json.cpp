@@ -65,7 +65,7 @@ Json write_method(const Method& method, std::vector<Tensor>& weights) {
   }
   for (const FixedSize& fixed : method.fixed_sizes) {
     json["fixed_sizes"].push_back(
-        {{"input", fixed.input}, {"axis", fixed.axis}, {"source", fixed.source}});
+        {{"input", fixed.input}, {"axis", fixed.axis}, {"source", without_folders(fixed.source)}});
   }
   for (const Variant& variant : method.variants) {
     json["variants"].push_back(

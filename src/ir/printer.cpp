@@ -102,9 +102,13 @@ std::string print_graph(const Graph& graph, const PrintOptions& options) {
     if (added) weights.push_back(weight);
     return cat(at->second);
   };
+  // Text with a list of weights is for another machine, where this one's folders mean nothing.
+  const auto source_of = [&](const Origin& origin) {
+    return options.weights != nullptr ? without_folders(origin.source) : origin.source;
+  };
   const auto line_end = [&](const OriginPtr& origin) {
     return options.origins && origin
-               ? cat(" at ", quote(origin->source), " in ", quote(origin->module), '\n')
+               ? cat(" at ", quote(source_of(*origin)), " in ", quote(origin->module), '\n')
                : "\n";
   };
 
@@ -134,6 +138,10 @@ std::string print_graph(const Graph& graph, const PrintOptions& options) {
   }
   print_checks_before(graph.size());
   return cat(out, "return ", value_list(graph.outputs()), '\n');
+}
+
+std::string without_folders(const std::string& source) {
+  return source.starts_with('/') ? source.substr(source.rfind('/') + 1) : source;
 }
 
 std::string op_key(const Op& op) {

@@ -29,6 +29,9 @@ std::string print_graph(const Graph& graph, const PrintOptions& options = {});
 // Throws `FormatError` unless the text describes a graph that passes the verifier.
 Graph parse_graph(std::string_view text, std::span<const Tensor> weights = {});
 
+// "/home/me/model.py:12" as "model.py:12".
+std::string without_folders(const std::string& source);
+
 // Equal for two operators only if they mean the same. A weight is known by its address.
 std::string op_key(const Op& op);
 

@@ -46,7 +46,6 @@ def test_a_transformer_keeps_its_names_sizes_and_bits(reloaded):
     example = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
     model = fusee.compile(transformers.BertModel(config).eval(), (), example, dynamic=True)
     loaded = reloaded(model)
-    assert loaded.explain() == model.explain()
     for shape in [(1, 1), (3, 11)]:
         tokens = torch.randint(0, 600, shape)
         expected = model(tokens, attention_mask=torch.ones_like(tokens))
@@ -63,6 +62,8 @@ def test_tied_weights_are_stored_once_in_a_file_that_safetensors_opens(tmp_path)
     (weight,) = safetensors.torch.load_file(tmp_path / "tied.fusee").values()
     assert torch.equal(weight, module.head.weight)
     content = (tmp_path / "tied.fusee").read_bytes()
+    assert b"test_round_trip.py:" in content
+    assert b"/test_round_trip.py" not in content
     assert parts.join(*parts.split(content)) == content
 
 
