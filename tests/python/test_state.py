@@ -100,3 +100,21 @@ def test_a_write_whose_reach_depends_on_an_arguments_strides_gets_a_warning():
 
     with pytest.warns(UserWarning, match=f"reshapes an argument .*{line_of(function, 1)}"):
         fusee.compile(function, torch.ones(2, 3))
+
+
+def test_one_model_fills_a_preallocated_cache_in_prefill_and_in_decode():
+    def step(x, mask, cache):
+        fresh, total = x.shape[1], mask.shape[1]
+        positions = torch.arange(total - fresh, total)
+        seen = cache.index_copy_(1, positions, x).narrow(1, 0, total)
+        allowed = (torch.arange(total) <= positions[:, None]) & mask[:, None]
+        return nn.functional.scaled_dot_product_attention(x, seen, seen, allowed)[:, -1:]
+
+    def arguments(fresh, total):
+        return torch.randn(2, fresh, 4), torch.arange(total) >= torch.tensor([[0], [1]])
+
+    ours, theirs = torch.zeros(2, 9, 4), torch.zeros(2, 9, 4)
+    model = fusee.compile(step, (*arguments(2, 5), ours), dynamic=True)
+    for sizes in [(4, 4), (1, 5), (1, 6), (3, 9)]:
+        args = arguments(*sizes)
+        assert_agrees((model(*args, ours), ours), (step(*args, theirs), theirs))

@@ -121,3 +121,12 @@ def test_the_tolerance_is_a_share_of_the_largest_element_and_nan_matches_nan_alo
 def test_an_exported_program_brings_its_own_example():
     program = torch.export.export(Head().eval(), (torch.tensor([-2.0, 0.1]),))
     assert fusee.verify(program).operator == "fusee_verify.squash.default"
+
+
+def test_a_branch_that_calls_a_module_is_verified():
+    layer = nn.Linear(2, 2).eval()
+
+    def function(x):
+        return torch.cond(x.sum() > 0, lambda y: layer(y), torch.cos, (x,))
+
+    assert fusee.verify(function, torch.ones(2))

@@ -84,6 +84,8 @@ class Modules:
         thread = threading.get_ident()
 
         def on_call(module: nn.Module, _: Any) -> None:
+            if torch.compiler.is_dynamo_compiling():  # As for a branch of `torch.cond` in eager.
+                return
             if threading.get_ident() == thread and module not in self._paths:
                 # A layer that `forward` has only just made is in training mode through no fault.
                 self._adopt(type(module).__name__, module, warn=False)

@@ -52,6 +52,8 @@ class Finish:
             for at, places in self.places.items():
                 shape, strides = tensors[at].shape, tensors[at].stride()
                 tensors[at].as_strided_([shape[i] for i in places], [strides[i] for i in places])
+        # An empty tensor is often there to be grown by `out=`, which Fusee's memory cannot be.
+        results = [x.clone() if torch.is_tensor(x) and x.numel() == 0 else x for x in results]
         if not self.aliases:
             return results
         values = dict(zip((*self.inputs, *self.computed), (*args, *results), strict=True))
@@ -117,6 +119,11 @@ class Body:
         aliases: dict[Node, Node | None],
         with_gaps: set[Any],
     ) -> None:
+        if node.target is torch.ops.aten._assert_scalar.default:
+            condition = node.args[0]
+            torch._check(values[condition] if isinstance(condition, Node) else condition)
+            values[node] = None
+            return
         start = len(recorder.recording.calls)
         result = values[node] = nodes.run(self._graph[0], node, values)
         made = [recorder.value_of(tensor) for tensor in nodes.tensors_in(result)]

@@ -92,3 +92,8 @@ def test_autograd_notices_a_write_to_a_tensor_that_it_saved():
     torch.compile(lambda x: x.mul_(2), backend="fusee")(x)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_an_empty_result_can_be_grown_through_out():
+    out = torch.compile(lambda x: x.new_empty(0), backend="fusee")(torch.ones(2))
+    assert torch.add(torch.ones(3), 1, out=out).tolist() == [2, 2, 2]

@@ -107,6 +107,17 @@ def test_a_float_that_dynamo_fixes_is_followed():
         assert_same_call(model, function, torch.randn(2, 3), slope, eps)
 
 
+def test_sizes_and_branches_from_data_stay_in_one_model(models):
+    def function(x):
+        chosen = torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
+        return chosen[x > 0] * 2, x.nonzero(), x.sum().item() + 1
+
+    model = torch.compile(function, backend="fusee", fullgraph=True)
+    for values in ([1.0, 0.0, 2.0], [-1.0, -2.0, 0.0]):
+        assert_same_call(model, function, torch.tensor(values))
+    assert len(models) == 1
+
+
 def test_every_kind_of_change_to_a_weight_is_seen(models):
     module, x = network(), torch.randn(4, 6)
     model = compiled(module)
