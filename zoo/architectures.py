@@ -56,6 +56,9 @@ class Architecture:
         # Biases, gates and many heads start at zero, which would hide a fault behind them.
         for parameter in module.requires_grad_(False).parameters():
             parameter += 0.05 * torch.randn_like(parameter)
+        for buffer in module.buffers():
+            if buffer.is_floating_point() and buffer.ndim > 1 and not buffer.any():
+                buffer.normal_(std=0.05)  # A codebook.
         return module
 
 
@@ -111,6 +114,12 @@ _translator("m2m_100", "M2M100ForConditionalGeneration")
 
 _STAGES = {"hidden_sizes": [8, 16, 24, 32], "depths": [1, 1, 1, 1]}
 _RESNET = {**_STAGES, "embedding_size": 8}
+_TWO_STAGES = {
+    "hidden_sizes": [8, 16],
+    "depths": [1, 1],
+    "embedding_size": 8,
+    "out_indices": [1, 2],
+}
 _vision = _family("vision", inputs.image)
 _vision("vit", "ViTForImageClassification", inputs.fixed_image)
 _vision("dinov2", "Dinov2Model")
@@ -118,7 +127,7 @@ _vision("beit", "BeitModel", inputs.fixed_image, use_relative_position_bias=True
 _vision("swin", "SwinModel", embed_dim=8, depths=[2], num_heads=[2], window_size=4, patch_size=2)
 _vision("resnet", "ResNetForImageClassification", **_RESNET)
 _vision("convnext_v2", "ConvNextV2Model", **_STAGES, patch_size=4)
-_vision("mobilenet_v2", "MobileNetV2Model", depth_multiplier=0.25)
+_vision("mobilenet_v2", "MobileNetV2Model", depth_multiplier=0.25, initializer_range=0.2)
 _vision("poolformer", "PoolFormerModel", **_STAGES, patch_size=16)
 _vision(
     "segformer",
@@ -194,13 +203,15 @@ _detector(
     "DeformableDetrForObjectDetection",
     decoder_layers=2,
     num_queries=5,
-    backbone_config=Part("resnet", {**_RESNET, "out_indices": [2, 3, 4]}),
+    backbone_config=Part("resnet", _TWO_STAGES),
+    num_feature_levels=2,
 )
 _detector(
     "rt_detr",
     "RTDetrForObjectDetection",
     inputs.large_square,
     num_queries=5,
+    initializer_range=0.3,
     encoder_hidden_dim=32,
     encoder_in_channels=[16, 24, 32],
     decoder_in_channels=[32] * 3,

@@ -22,7 +22,8 @@ _DYNAMIC_CALLS = ((2, 0), (3, 1), (1, 0))
 
 @dataclass
 class Outcome:
-    # "right"; "beyond" if torch.export cannot do it either; or "refused", "wrong" or "crashed".
+    # "right"; "beyond" if torch.export cannot do it either; or "refused", "wrong", "crashed", or
+    # "blind" if the results hardly depend on the inputs, so that agreeing would prove nothing.
     verdict: str
     error: float = 0
     reason: str = ""
@@ -87,6 +88,14 @@ def _export_takes(module: Any, example: Inputs, call: Inputs, dynamic: bool) -> 
     return True
 
 
+def _is_blind(module: Any, calls: list[Inputs]) -> bool:
+    try:
+        largest_error(*(module(**call) for call in calls))
+    except AssertionError:
+        return False
+    return True
+
+
 def _summary(error: Exception) -> str:
     return " ".join(str(error).split())[:400]
 
@@ -97,6 +106,8 @@ def judge(name: str, dynamic: bool) -> Outcome:
     module = architecture.build()
     sizes = _DYNAMIC_CALLS if dynamic else _STATIC_CALLS
     calls = [architecture.make_inputs(*each) for each in sizes]
+    if not dynamic and _is_blind(module, calls):
+        return Outcome("blind", reason="two different inputs give the same results")
     try:
         model = fusee.compile(module, kwargs=calls[0], dynamic=dynamic, threads=1)
     except fusee.Error as error:

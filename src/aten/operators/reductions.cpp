@@ -167,8 +167,8 @@ const Family family([](Table& table) {
   add_accumulation(table, "prod", Reduction::product);
   add_extreme(table, "max", Reduction::max, Reduction::argmax);
   add_extreme(table, "min", Reduction::min, Reduction::argmin);
-  table.add("any", quantifier(false));
-  table.add("all", quantifier(true));
+  table.add("any _is_any_true", quantifier(false));
+  table.add("all _is_all_true", quantifier(true));
   table.add("mean", average);
   add_spread(table, "var", variance);
   add_spread(table, "std", deviation);
