@@ -40,7 +40,8 @@ Each architecture is built small, with seeded random weights, and compiled as it
 model is compiled once and also called with other batch sizes, and with other lengths or image sizes
 where the architecture takes them. A number is the largest difference from eager, as a share of the
 tensor's largest element; the limit is {TOLERANCE:.0e}. Where Fusee refuses a model or a size,
-the zoo asks `torch.export`, and fails if that takes it.
+the zoo asks `torch.export`, and fails if that takes it. A dynamic model counts as refused if any
+of its calls is: the usual cause is code that turns a size into a plain number.
 
 {summary(outcomes)}
 
