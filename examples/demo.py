@@ -5,10 +5,11 @@ import sys
 import time
 from collections.abc import Callable
 
-import fusee
 import huggingface_hub as hub
 import torch
 import transformers as hf
+
+import fusee
 
 NAME = "sentence-transformers/all-MiniLM-L6-v2"
 SENTENCE = (
