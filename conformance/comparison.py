@@ -50,18 +50,25 @@ def check_values(info: Any, actual: Any, expected: Any, in_float64: Callable[[],
                 raise AssertionError(f"result {at}: {' '.join(str(error).split())}") from None
 
 
-def _drawn(draw: Callable[[], Any]) -> torch.Tensor:
+def _drawn(draw: Callable[[], Any], count: int) -> torch.Tensor:
     def some_elements() -> torch.Tensor:
         flat = [leaf.flatten()[:64] for leaf in pytree.tree_leaves(draw()) if torch.is_tensor(leaf)]
         return torch.cat(flat).real.double()
 
-    return torch.cat([some_elements() for _ in range(_DRAWS)]).nan_to_num().sort().values
+    return torch.cat([some_elements() for _ in range(count)]).nan_to_num().sort().values
+
+
+def _lead(a: torch.Tensor, b: torch.Tensor) -> float:
+    """The most by which one empirical distribution exceeds another, with room for rounding."""
+    below = torch.searchsorted(b, a + 1e-4 * (1 + a.abs()), right=True)
+    return float((torch.arange(1, len(a) + 1) - below).max()) / len(a) if len(a) else 0
 
 
 def check_distribution(draw_actual: Callable[[], Any], draw_expected: Callable[[], Any]) -> None:
-    """The Kolmogorov-Smirnov test on the pooled elements, with room for rounding."""
-    ours, theirs = _drawn(draw_actual), _drawn(draw_expected)
-    for a, b in ((ours, theirs), (theirs, ours)) if len(ours) else ():
-        below = torch.searchsorted(b, a + 1e-4 * (1 + a.abs()), right=True)
-        distance = float((torch.arange(1, len(a) + 1) - below).max()) / len(a)
-        assert distance <= _MOST_DISTANCE, f"the distributions are {distance:.2f} apart"
+    """The Kolmogorov-Smirnov test on the pooled elements. A close match needs fewer draws."""
+    for count, most in ((_DRAWS // 10, _MOST_DISTANCE / 2), (_DRAWS, _MOST_DISTANCE)):
+        ours, theirs = _drawn(draw_actual, count), _drawn(draw_expected, count)
+        distance = max(_lead(ours, theirs), _lead(theirs, ours))
+        if distance <= most:
+            return
+    raise AssertionError(f"the distributions are {distance:.2f} apart")

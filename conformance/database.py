@@ -1,14 +1,17 @@
 """PyTorch's OpInfo database: its operators, their samples and their tolerances."""
 
+import random
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch.utils import _pytree as pytree
 
 DTYPES = ("float32", "int64", "bool")
+_SEED = 1234
 # The tests of PyTorch that compare forward results on the CPU. Its other tests, such as those of
 # gradients, have looser tolerances that do not count here.
 _FORWARD_TESTS = {
@@ -69,11 +72,21 @@ def _copy(tensor: torch.Tensor) -> torch.Tensor:
     return torch.empty(0, dtype=tensor.dtype).set_(memory, *where)
 
 
+def _seed(seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+
+
 def samples(name: str, dtype: str) -> Iterator[Sample]:
     info = operators()[name]
-    torch.manual_seed(0)
-    for each in info.sample_inputs("cpu", getattr(torch, dtype)):
+    _seed(0)
+    # The database would seed each sample too, but by a way that costs more than judging it.
+    remaining = info.sample_inputs("cpu", getattr(torch, dtype), set_seed=False)
+    _seed(_SEED)
+    for each in remaining:
         yield Sample(info, (each.input, *each.args), each.kwargs)
+        _seed(_SEED)
 
 
 def tolerance(info: Any, dtype: torch.dtype) -> tuple[float, float]:

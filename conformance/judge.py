@@ -41,14 +41,15 @@ def _check(sample: Sample, device: str) -> bool:
     model = fusee.compile(sample.__call__, tuple(inputs), device=device, threads=1)
     actual = model(*inputs)
     comparison.check_types(actual, expected)
-    if is_random and sample.info.name not in FORMS:
-        comparison.check_distribution(
-            lambda: model(*sample.tensors()), lambda: sample(*sample.tensors())
-        )
-        return True
 
     def form(result: Any) -> Any:
         return FORMS[sample.info.name](sample, result) if sample.info.name in FORMS else result
+
+    if is_random:
+        comparison.check_distribution(
+            lambda: form(model(*sample.tensors())), lambda: form(sample(*sample.tensors()))
+        )
+        return True
 
     def in_float64() -> Any:
         wide = [_doubled(each) for each in sample.tensors()]

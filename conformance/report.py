@@ -30,7 +30,8 @@ verdict of its samples; a sample that eager itself rejects is left out.
 - An element beyond that tolerance passes only if eager's float32 is the less accurate: it is within
   the tolerance of eager's float64 result, or at least as near to it as eager's float32 is.
 - Random operators are compared by type and by a Kolmogorov-Smirnov test on the pooled elements of
-  400 calls. `empty` and its like are compared by type alone.
+  400 calls, or of 40 if those are within half the limit. `empty` and its like are compared by
+  type alone.
 - A result that is not unique is compared by what defines it: the indices of an unstable sort or a
   selection by the elements that they name, and a factorisation by its product and orthogonality.
 - An operator counts as captured by `torch.export` if any of its first three samples is.

@@ -57,6 +57,6 @@ FORMS: dict[str, Callable[[Sample, Any], Any]] = {
     **dict.fromkeys(("topk", "kthvalue"), _selection(2)),
     "argsort": _argsort,
     "linalg.eigh": _eigh,
-    "svd": lambda _, result: _singular(*result),
+    **dict.fromkeys(("svd", "svd_lowrank", "pca_lowrank"), lambda _, result: _singular(*result)),
     "linalg.svd": lambda _, result: _singular(result[0], result[1], result[2].mH),
 }

@@ -16,6 +16,8 @@ from fusee._capture.sizes import SYMBOLIC, Sizes, hint, sample
 from fusee._capture.traced import Layout, Value
 
 Arguments = dict[str, Any]
+# Their kernels check that a tensor of counts adds up to a size, which no filler does.
+_CHECKS_COUNTS = ("repeat_interleave", "segment_reduce")
 
 _DROPOUTS = {f"{kind}dropout.default" for kind in ("", "alpha_", "feature_", "feature_alpha_")}
 
@@ -177,7 +179,7 @@ class Inference:
 
     def _run_example(self, operator: Any, arguments: Arguments) -> Returned:
         """Runs eager's own kernel, which needs none of the slow imports that fake tensors do."""
-        if not self._sizes.is_probe:
+        if operator.overloadpacket.__name__ not in _CHECKS_COUNTS and not self._sizes.is_probe:
             # Zeros are no valid divisor or distribution, and neither fill is a matrix to invert.
             with suppress(RuntimeError):
                 return _run(operator, arguments, _filled)
