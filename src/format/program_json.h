@@ -22,6 +22,6 @@ std::string write_program(const Program& program, std::vector<NamedTensor>& tens
 using TensorFinder = std::function<Tensor(const std::string& name, DType dtype)>;
 
 // Throws `Error` unless the program is well formed and within the limits.
-Program read_program(std::string_view json, const TensorFinder& find);
+Program read_program(std::string_view text, const TensorFinder& find);
 
 }  // namespace fusee::detail::format

@@ -8,7 +8,7 @@
 namespace fusee::detail::python {
 namespace {
 
-nb::object string(std::string_view text) {
+nb::object string(const std::string& text) {
   return own(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
 }
 
@@ -33,7 +33,7 @@ nb::dict port(const std::string& name, const Type& type) {
   }
   nb::dict port;
   port["name"] = string(name);
-  port["dtype"] = string(dtype_name(type.dtype));
+  port["dtype"] = string(cat(type.dtype));
   port["shape"] = shape;
   return port;
 }
