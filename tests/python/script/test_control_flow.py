@@ -194,3 +194,26 @@ def test_many_flags_all_vary():
 
     calls = [(torch.ones(2), *(bool(n >> bit & 1) for bit in range(6))) for n in (0, 63, 21, 46)]
     scripted_and_checked(function, *calls)
+
+
+def test_the_number_of_pieces_and_of_listed_elements_varies():
+    def function(x, counts):
+        listed: list[int] = counts.tolist()
+        parts = x.split(3)
+        return torch.stack([part.sum() for part in parts]), parts[-1], sum([n * n for n in listed])
+
+    calls = [(torch.randn(n), torch.arange(n)) for n in (7, 12, 2)]
+    scripted_and_checked(function, *calls, dynamic=True)
+
+
+def test_a_first_value_may_be_broadcast():
+    def function(x, limit: float):
+        total, doubled = torch.zeros(1), torch.ones(1)
+        for row in x:
+            total = total + row
+        while doubled.sum() < limit:
+            doubled = doubled * 2 + x[0].abs()
+        return total, doubled
+
+    calls = [(torch.randn(3, 2), 50.0), (torch.randn(5, 4), 0.0), (torch.randn(1, 3), 9.0)]
+    scripted_and_checked(function, *calls, dynamic=True)

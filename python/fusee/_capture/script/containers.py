@@ -45,6 +45,27 @@ class Pieces(Rows):
         )
 
 
+class Split(Pieces):
+    """The views that `split` gives of a dynamic size."""
+
+    __slots__ = ("width",)
+
+    def __init__(self, whole: torch.Tensor, width: Any, axis: int) -> None:
+        super().__init__(whole, axis)
+        self.width = width
+
+    def count(self) -> Any:
+        return torch.sym_max((self.joined.shape[self.axis] + self.width - 1) // self.width, 1)
+
+    def piece(self, at: Any) -> torch.Tensor:
+        count = self.count()
+        torch._check((at >= -count) & (at < count))
+        start = (at if isinstance(at, int) and at >= 0 else at % count) * self.width
+        end = start + self.width
+        piece: torch.Tensor = torch.ops.aten.slice.Tensor(self.joined, self.axis, start, end)
+        return piece
+
+
 class VagueText(str):
     """Text that mentions a run-time value, and so is good for a message and nothing else."""
 
@@ -59,7 +80,12 @@ def _tensor_of(item: Any) -> torch.Tensor:
     return item if torch.is_tensor(item) else numbers.to_tensor(item)
 
 
+def _without_splits(items: list[Any]) -> list[Any]:
+    return spelled_out(items) if any(isinstance(item, Split) for item in items) else items
+
+
 def stacked(items: list[Any]) -> torch.Tensor:
+    items = _without_splits(items)
     parts = [x.tensor if isinstance(x, Rows) else _tensor_of(x).unsqueeze(0) for x in items]
     return parts[0] if len(parts) == 1 else torch.cat(parts)
 
@@ -77,7 +103,7 @@ def refuse_write_if_listed(value: Value) -> None:
 
 def snapshot_of(items: list[Any]) -> torch.Tensor:
     """The items as rows, to be used in their place."""
-    if len(items) == 1 and isinstance(items[0], Rows):
+    if len(_without_splits(items)) == 1 and isinstance(items[0], Rows):
         return items[0].tensor
     rows = stacked(items)
     mark_listed(rows, *map(_tensor_of, items))
@@ -94,6 +120,8 @@ def spelled_out(items: Any) -> Any:
     def each_of(item: Any) -> Any:
         if not isinstance(item, Rows):
             return [item]
+        if isinstance(item, Split):
+            return item.joined.split(item.width, item.axis)
         if not numbers.is_decidable(item.tensor.shape[0]):
             raise UncapturableError("it needs the length of a list that only a call decides")
         return map(Number, item.tensor.unbind()) if item.are_numbers else item.tensor.unbind()
@@ -115,10 +143,18 @@ def _position(items: Any, at: Any) -> Any:
 
 
 def _length(items: list[Any]) -> Any:
-    return sum(item.tensor.shape[0] if isinstance(item, Rows) else 1 for item in items)
+    def count(item: Any) -> Any:
+        if isinstance(item, Split):
+            return item.count()
+        return item.tensor.shape[0] if isinstance(item, Rows) else 1
+
+    return sum(map(count, items))
 
 
 def _item(items: Any, at: Any) -> Any:
+    if len(items) == 1 and isinstance(items[0], Split):
+        return items[0].piece(numbers.to_argument(at))
+    items = _without_splits(items)
     if numbers.is_plain(at) and has_rows(items):
         passed = items[: at + 1] if at >= 0 else items[at:]
         if not has_rows(passed):
@@ -134,7 +170,7 @@ def _item(items: Any, at: Any) -> Any:
 
 
 def _slice(items: list[Any], start: Any, end: Any, step: Any) -> Any:
-    if has_rows(items) and numbers.is_plain(step):
+    if has_rows(_without_splits(items)) and numbers.is_plain(step):
         bounds = slice(numbers.to_argument(start), numbers.to_argument(end))
         if step > 0:
             return [Rows(snapshot_of(items)[bounds][::step], _are_numbers(items))]
@@ -151,7 +187,7 @@ def _reversed(rows: Rows, step: int = 1) -> Rows:
 
 
 def _reverse(items: list[Any]) -> None:
-    items[:] = [_reversed(x) if isinstance(x, Rows) else x for x in reversed(items)]
+    items[:] = [_reversed(x) if isinstance(x, Rows) else x for x in _without_splits(items)[::-1]]
 
 
 def _sum(items: list[Any]) -> Any:

@@ -5,9 +5,9 @@ a guard, and other variants take the other side. A condition on elements, and an
 varies, becomes a block of the program.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 from fusee._capture.recorder import UncapturableError
@@ -38,6 +38,17 @@ def _surroundings(script: "Interpreter", node: Node, variables: "Variables") -> 
     return Surroundings([variables[name] for name in names], script.sizes)
 
 
+@contextmanager
+def _attempt(script: "Interpreter", node: Node) -> Iterator[None]:
+    """A block that fails has left nothing behind, so another way can be tried."""
+    try:
+        yield
+    except RepointedError:
+        raise
+    except Exception:
+        script.locate(node)
+
+
 def _message(script: "Interpreter", run: Callable[[], Any], around: Surroundings) -> str:
     """What a block that raises would say. Running it leaves no trace."""
     with suppress(Exception), script.recorder.block(), script.sizes.env.suppress_guards():
@@ -59,13 +70,9 @@ def branch(script: "Interpreter", node: Node, condition: Any, variables: "Variab
         return run_time_branch(script, condition, sides, around, first=int(_raises(node.blocks[1])))
     other = int(bool(hint(condition)))
     if script.is_further_flag(condition) and not any(map(_raises, node.blocks)):
-        try:
+        with _attempt(script, node):
             around = _surroundings(script, node, variables)
             return run_time_branch(script, condition, sides, around, first=0)
-        except RepointedError:
-            raise
-        except Exception:
-            script.locate(node)
     if not _raises(node.blocks[other]):
         return sides[not condition]()
     with script.sizes.required(
@@ -75,34 +82,62 @@ def branch(script: "Interpreter", node: Node, condition: Any, variables: "Variab
     return sides[not is_true]()
 
 
+class _Loop:
+    def __init__(self, script: "Interpreter", node: Node, count: Any, variables: "Variables") -> None:
+        self._script, self._node, self._variables = script, node, variables
+        self._count = None if numbers.is_plain(count) and count == _NO_COUNT else count
+        self._failures = 0
+
+    def run(self, start: int, going: Any, carried: list[Any]) -> list[Any]:
+        """The values after the rounds from `start` on."""
+        count = self._count
+        for done in range(start, _MOST_ROUNDS):
+            self._script.locate(self._node)
+            tests = [going] if count is None else [going, FUNCTIONS["lt"](done, count)]
+            if any(numbers.is_plain(each) and not each for each in tests):
+                return carried
+            if not all(map(numbers.is_decidable, tests)):
+                return self._undecided(done, going, carried, tests)
+            is_fixed = all(map(numbers.is_plain, tests))
+            length = done if count is None else hint(count)
+            is_short = is_fixed and length <= _MOST_ROUNDS_WORTH_UNROLLING
+            if not is_short and self._failures <= _MOST_PEELED:
+                with _attempt(self._script, self._node):
+                    return self._record(done, going, carried)
+            if not all(map(bool, tests)):
+                return carried
+            going, *carried = self._round([done, *carried])
+        raise UncapturableError(f"its loop has not ended after {_MOST_ROUNDS} rounds")
+
+    def _round(self, args: list[Any]) -> list[Any]:
+        return self._script.run(self._node.blocks[0], args, self._variables)
+
+    def _surroundings(self, carried: list[Any]) -> Surroundings:
+        free = (self._variables[name] for name in self._node.blocks[0].free)
+        return Surroundings([*carried, *free], self._script.sizes)
+
+    def _record(self, done: int, going: Any, carried: list[Any]) -> list[Any]:
+        may_peel = self._failures < _MOST_PEELED
+        self._failures += 1
+        recorded = RunTimeLoop(self._script, self._round, self._count, self._surroundings(carried))
+        return recorded.record(done, going, carried, may_peel)
+
+    def _undecided(self, done: int, going: Any, carried: list[Any], tests: list[Any]) -> list[Any]:
+        """No guard can tell whether there is a next round, so peeling one takes a branch."""
+        if self._failures >= _MOST_PEELED:
+            return self._record(done, going, carried)
+        with _attempt(self._script, self._node):
+            return self._record(done, going, carried)
+
+        def peeled() -> list[Any]:
+            goes_on, *following = self._round([done, *carried])
+            return self.run(done + 1, goes_on, following)
+
+        condition = reduce(FUNCTIONS["__and__"], tests)
+        sides = [peeled, lambda: carried]
+        return run_time_branch(self._script, condition, sides, self._surroundings(carried), first=0)
+
+
 def loop(script: "Interpreter", node: Node, args: list[Any], variables: "Variables") -> list[Any]:
     count, going, *carried = args
-    count = None if numbers.is_plain(count) and count == _NO_COUNT else count
-    body = partial(script.run, node.blocks[0], variables=variables)
-    failures = 0
-    for done in range(_MOST_ROUNDS):
-        tests = [going] if count is None else [going, FUNCTIONS["lt"](done, count)]
-        if any(numbers.is_plain(each) and not each for each in tests):
-            return carried
-        script.locate(node)
-        is_decidable = all(map(numbers.is_decidable, tests))
-        is_fixed = all(map(numbers.is_plain, tests))
-        is_short = (
-            is_fixed and hint(done if count is None else count) <= _MOST_ROUNDS_WORTH_UNROLLING
-        )
-        if not is_decidable or (not is_short and failures <= _MOST_PEELED):
-            names = node.blocks[0].free
-            around = Surroundings([*carried, *(variables[x] for x in names)], script.sizes)
-            try:
-                return RunTimeLoop(script, body, count, around).record(done, going, carried)
-            except RepointedError:
-                raise
-            except Exception:
-                if not is_decidable:
-                    raise
-                failures += 1
-                script.locate(node)
-        if not all(map(bool, tests)):
-            return carried
-        going, *carried = body([done, *carried])
-    raise UncapturableError(f"its loop has not ended after {_MOST_ROUNDS} rounds")
+    return _Loop(script, node, count, variables).run(0, going, carried)

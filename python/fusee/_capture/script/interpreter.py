@@ -72,7 +72,7 @@ class Interpreter:
         return [variables[name] for name in block.outputs]
 
     def locate(self, node: Node) -> None:
-        line = node.source.line
+        line = node.source.line or self.sizes.line or ""
         is_own = line and not (self._callers_line and is_library(line))
         self.sizes.line = line if is_own else self._callers_line
 

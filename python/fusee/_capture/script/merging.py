@@ -18,6 +18,7 @@ from fusee._capture.script import numbers
 from fusee._capture.script.containers import Rows, snapshot_of
 from fusee._capture.script.numbers import Number
 from fusee._capture.script.objects import Mirror, is_instance_of_class
+from fusee._capture.sizes import hint
 from fusee._capture.traced import Size
 
 # A variable that the path which was taken never reads, as after an early `return`.
@@ -76,6 +77,7 @@ class Merger:
 
     def __init__(self, is_outer: Callable[[Size], bool], outer_containers: set[int]) -> None:
         self.has_widened = False
+        self.has_lost_a_one = False
         # Containers from outside of which the template holds a copy.
         self.entangled: list[Any] = []
         self._is_outer = is_outer
@@ -153,6 +155,8 @@ class Merger:
 
     def _widened(self, was: Any, a: Slot, b: Slot) -> Slot:
         slot = _common(a, b)
+        sizes = zip(a.shape, slot.shape, strict=True)
+        self.has_lost_a_one |= any(hint(old) == 1 and new is None for old, new in sizes)
         if isinstance(was, Slot) and (was.dtype, key_of(was.shape)) == (
             slot.dtype,
             key_of(slot.shape),

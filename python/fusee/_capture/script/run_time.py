@@ -129,14 +129,15 @@ class RunTimeLoop:
         self._read_lists: set[int] = set()
         self._unread: dict[int, _Unread] = {}
 
-    def record(self, done: int, going: Any, carried: list[Any]) -> list[Any]:
+    def record(self, done: int, going: Any, carried: list[Any], may_peel: bool) -> list[Any]:
+        """With `may_peel`, a first round that had better be written out is an error."""
         start = (done, going, *carried)
         self._variables = (Slot(Holds.NUMBER, torch.int64, ()), *self._loosened(start[1:]))
         for _ in range(_MOST_LOOKS):
             self._unread = {key: _Unread(None) for key in self._contents if self._is_collected(key)}
             try:
                 with _block(self._script, loops=True) as step:
-                    test = self._look(step)
+                    test = self._look(step, may_peel)
             except _ListIsRead as signal:
                 read = [key for key, rows in self._unread.items() if rows is signal.args[0]]
                 if not read:
@@ -169,7 +170,7 @@ class RunTimeLoop:
         contents = {key: x for key, x in self._contents.items() if key not in self._unread}
         return self._variables, contents
 
-    def _look(self, step: Block) -> Block | None:
+    def _look(self, step: Block, may_peel: bool) -> Block | None:
         """Records the body and gives the block of the loop's test, unless more now varies."""
         script, template = self._script, self._carried()
         given, contents = merging.filled(template, _receiver(script, step.parameters), self._outer)
@@ -195,6 +196,9 @@ class RunTimeLoop:
         is_new = len(known) > len(self._contents)
         self._variables, self._contents = merger.join((self._variables, known), (following, left))
         script.entangle([each for each in merger.entangled if not any(each is x for x in carried)])
+        # A size that varies at a call cannot be broadcast, as the 1 of a first value often is.
+        if merger.has_lost_a_one and may_peel:
+            raise UncapturableError("its loop starts from a size of 1")
         if merger.has_widened or is_new:
             return None
         step.outputs = _packed(script, merging.pairs(template, (following, left), self._outer))

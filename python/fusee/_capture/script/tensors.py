@@ -8,7 +8,7 @@ import torch
 
 from fusee._capture.nested import leaves, map_leaves
 from fusee._capture.script import numbers
-from fusee._capture.script.containers import Pieces, Rows, has_rows, spelled_out, stacked
+from fusee._capture.script.containers import Pieces, Rows, Split, has_rows, spelled_out, stacked
 from fusee._capture.script.dtypes import CODES, COMMON_DTYPES, Code, dtype_of
 
 aten = torch.ops.aten
@@ -80,6 +80,16 @@ def _unbind(tensor: torch.Tensor, axis: Any = 0) -> list[Any]:
     return [Rows(tensor.movedim(axis, 0))]
 
 
+def _split(tensor: torch.Tensor, width: Any, axis: Any = 0) -> Any:
+    if isinstance(width, list):
+        return NotImplemented
+    axis, width = range(tensor.ndim)[_axis(tensor, axis)], numbers.to_argument(width)
+    if isinstance(tensor.shape[axis] + width, int):
+        return list(tensor.split(width, axis))
+    torch._check(width > 0)
+    return [Split(tensor, width, axis)]
+
+
 def _to(tensor: torch.Tensor, *args: Any) -> torch.Tensor:
     *targets, _, copy = args
     codes = [x for x in targets if x is not None and not isinstance(x, torch.device)]
@@ -99,6 +109,9 @@ def _convolution(x: torch.Tensor, *args: Any) -> Any:
 def _to_list(tensor: torch.Tensor, *_: Any) -> Any:
     if tensor.ndim == 0:
         return numbers.from_tensor(tensor)
+    if tensor.ndim == 1 and not isinstance(tensor.shape[0], int):
+        wide = tensor.double() if tensor.is_floating_point() else tensor.long()
+        return [Rows((tensor if tensor.dtype == torch.bool else wide).clone(), are_numbers=True)]
     return [_to_list(row) for row in tensor.unbind()]
 
 
@@ -131,6 +144,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "is_complex": lambda x: x.dtype.is_complex,
     "element_size": lambda x: x.dtype.itemsize,
     "unbind": _unbind,
+    "split": _split,
     "tolist": _to_list,
     "equal": _equal,
     "allclose": _allclose,
@@ -173,6 +187,8 @@ def _join(name: str, items: list[Any], axis: Any) -> Any:
     def joined(item: Any) -> Any:
         if isinstance(item, Pieces) and _axis(item.joined, axis) % item.joined.ndim == item.axis:
             return item.joined
+        if isinstance(item, Split):
+            return torch.cat(spelled_out([item]), axis)
         if not isinstance(item, Rows):
             return item
         at = range(item.tensor.ndim - 1)[axis]
