@@ -28,10 +28,12 @@ _OPTIONAL = (torch.ops.aten.alias.default, torch.ops.aten.slice.Tensor)
 def _map_numbers(function: Callable[[Any], Any], tree: Any) -> Any:
     if type(tree) in (list, tuple):
         return type(tree)(_map_numbers(function, item) for item in tree)
+    if isinstance(tree, tuple) and hasattr(tree, "_make"):
+        return tree._make(_map_numbers(function, item) for item in tree)
     if type(tree) is dict:
         return {key: _map_numbers(function, item) for key, item in tree.items()}
     if type(tree) is float:
-        return function(tree) if math.isfinite(tree) else tree
+        return function(tree)
     return function(tree) if type(tree) in (bool, int) and abs(tree) < 2**63 else tree
 
 
@@ -62,6 +64,9 @@ def _attempt(subject: Subject, frozen: Variant | None) -> tuple[Subject, list[Va
         # Code that looks at a number's class takes another path for a symbolic one.
         if frozen is not None and _operators(variants[0]) != _operators(frozen):
             return None
+        given = [x.value for x in subject.example.leaves if isinstance(x, NumberArgument)]
+        if variants[0].recording.sizes.float_guards and not all(map(math.isfinite, given)):
+            return None
         weights = Weights(subject.modules.name_of)
         _core.check_lowering([write_trace(each.recording, weights) for each in variants])
     except _core.Error:
@@ -79,6 +84,8 @@ def capture_with_numbers(subject: Subject) -> tuple[Subject, list[Variant]]:
     is_small = frozen is None or len(frozen.recording.calls) <= _MOST_CALLS_WITH_FLAGS
     flags = [at for at, number in enumerate(numbers) if type(number) is bool]
     candidates = [at for at in range(len(numbers)) if at not in flags]
+    # A symbol cannot have such a value, so it gets a stand-in, which Python code might act on.
+    candidates = [at for at in candidates if subject.is_typed or math.isfinite(numbers[at])]
     candidates += flags if subject.is_typed else flags[:_MOST_FLAGS] if is_small else []
     best = _attempt(_with_inputs(subject, candidates), frozen) if candidates else None
     if best is None and 1 < len(candidates) <= _MOST_TRIALS:

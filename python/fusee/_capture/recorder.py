@@ -311,7 +311,7 @@ class Recorder(TorchDispatchMode):
         return items if returned.is_sequence else items[0]
 
 
-def _repointed(tensor: Traced, target: Traced) -> Traced:
+def _repointed(tensor: Traced, target: Any) -> Traced:
     with torch._C._DisableTorchDispatch():
         tensor.data = target
     tensor._fusee_value = target._fusee_value

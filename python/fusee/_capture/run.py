@@ -1,6 +1,7 @@
 """Runs a model once on tensors without elements, and checks that the recording stands for it."""
 
 import inspect
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -116,7 +117,8 @@ def _make_inputs(subject: Subject, recorder: Recorder, symbols: dict[str, Any]) 
             continue
         value = recorder.recording.inputs[at]
         if type(leaf.value) is float:
-            recorder.recording.numbers[value] = inputs[at] = sizes.add_float(value, leaf.value)
+            finite = leaf.value if math.isfinite(leaf.value) else 1.0
+            recorder.recording.numbers[value] = inputs[at] = sizes.add_float(value, finite)
         else:
             number = evaluate(subject.plan.numbers[at], symbols)
             recorder.recording.numbers[value] = number

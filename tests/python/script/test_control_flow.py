@@ -217,3 +217,15 @@ def test_a_first_value_may_be_broadcast():
 
     calls = [(torch.randn(3, 2), 50.0), (torch.randn(5, 4), 0.0), (torch.randn(1, 3), 9.0)]
     scripted_and_checked(function, *calls, dynamic=True)
+
+
+def test_an_optional_may_be_set_by_elements():
+    def function(x):
+        found: Tensor | None = None
+        for row in x:
+            if row.sum() > 0:
+                found = row if found is None else found * row
+        return x[0] * 0 if found is None else found
+
+    calls = [(torch.randn(6, 2),), (-torch.rand(3, 2),), (torch.rand(4, 3),)]
+    scripted_and_checked(function, *calls, dynamic=True)

@@ -1,5 +1,7 @@
 """Creation, views, means and casts: each scripted and exported, on every backend."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -109,7 +111,7 @@ def test_sizes_come_from_another_tensor(check):
     def function(x, value: float):
         return torch.full(x.size(), value), x.new_ones([x.size(1) * 2]), torch.zeros_like(x.t())
 
-    check(function, (torch.ones(2, 3), 1.5), (torch.ones(5, 4), float("nan")), dynamic=True)
+    check(function, (torch.ones(2, 3), -math.inf), (torch.ones(5, 4), math.nan), dynamic=True)
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.int32, torch.float64])
@@ -166,7 +168,7 @@ def test_a_fill_value_that_overflows_is_refused(check, way):
 
     small, real = torch.ones(2, dtype=torch.uint8), torch.ones(2)
     model = check(function, (small, real, 1.0), (small, real, 30.9))
-    for value in (-1.0, 256.0, float("nan"), 200.0):
+    for value in (-1.0, 256.0, math.nan, 200.0):
         with pytest.raises(RuntimeError, match="overflow"):
             function(small, real, value)
         with pytest.raises(fusee.InputError, match="overflow"):
@@ -180,7 +182,7 @@ def test_view_with_computed_sizes(check):
         halved = x.view(x.size(0) * 2, x.size(1) // 2)
         return x.view(rows, -1), x.view(other.size()), halved, x.view(-1)
 
-    calls = (torch.randn(4, 6), torch.ones(3, 8), 2), (torch.randn(3, 10), torch.ones(5, 6), 3)
+    calls = (torch.randn(4, 6), torch.ones(3, 8), 2), (torch.randn(9, 10), torch.ones(5, 18), 3)
     check(function, *calls, dynamic=True)
 
 

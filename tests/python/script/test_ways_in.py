@@ -45,6 +45,24 @@ def test_all_sizes_vary(way, tmp_path):
     assert way == "frozen" or "stem." in model.profile(x)
 
 
+def test_a_module_that_was_optimised_for_inference():
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.wide = nn.Sequential(nn.Conv2d(4, 8, 3, groups=2), nn.BatchNorm2d(8), nn.ReLU6())
+            self.gate = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(8, 8, 1), nn.Hardsigmoid())
+            self.depthwise = nn.Sequential(nn.Conv2d(8, 8, 3, padding=1, groups=8), nn.Hardswish())
+
+        def forward(self, x):
+            x = self.wide(x * 9)
+            return (self.depthwise(x * self.gate(x)) * 0.5 + x).clamp(-1.0, 4.0)
+
+    eager = Block().eval()
+    optimised = torch.jit.optimize_for_inference(torch.jit.script(eager))
+    model = fusee.compile(optimised, torch.randn(1, 4, 6, 6), dynamic=True)
+    assert_same_call(model, eager, torch.randn(2, 4, 7, 5))
+
+
 def test_a_traced_function_computes_with_its_sizes():
     def function(x):
         n = x.size(0)

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -64,6 +64,27 @@ class Split(Pieces):
         end = start + self.width
         piece: torch.Tensor = torch.ops.aten.slice.Tensor(self.joined, self.axis, start, end)
         return piece
+
+
+class Maybe(NamedTuple):
+    """An Optional that only a call finds to be None or not."""
+
+    is_present: Any
+    value: Any
+
+
+def refuse_if_maybe(value: Any) -> None:
+    if isinstance(value, Maybe):
+        raise UncapturableError("it hands on a value that is None at some calls, without a test")
+
+
+def is_identical(a: Any, b: Any) -> Any:
+    for one, other in ((a, b), (b, a)):
+        if isinstance(one, Maybe) and other is None:
+            return FUNCTIONS["__not__"](one.is_present)
+    refuse_if_maybe(a)
+    refuse_if_maybe(b)
+    return a is b
 
 
 class VagueText(str):
@@ -267,7 +288,7 @@ SEQUENCES: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "add_": operator.iadd,
     "mul": lambda items, count: items * _plain(count),
-    "mul_": lambda items, count: operator.imul(items, _plain(count)),
+    "mul_": lambda items, count: items.__imul__(_plain(count)),
     "eq": _equal,
     "ne": lambda a, b: FUNCTIONS["__not__"](_equal(a, b)),
     "__contains__": lambda items, item: _quantified(

@@ -83,7 +83,9 @@ def branch(script: "Interpreter", node: Node, condition: Any, variables: "Variab
 
 
 class _Loop:
-    def __init__(self, script: "Interpreter", node: Node, count: Any, variables: "Variables") -> None:
+    def __init__(
+        self, script: "Interpreter", node: Node, count: Any, variables: "Variables"
+    ) -> None:
         self._script, self._node, self._variables = script, node, variables
         self._count = None if numbers.is_plain(count) and count == _NO_COUNT else count
         self._failures = 0

@@ -65,6 +65,9 @@ class Node:
 
     @cached_property
     def constant(self) -> Any:
+        if self.kind == "prim::ConstantMKLDNNTensor":
+            with torch._C._DisableTorchDispatch():
+                return self.attribute("value").to_dense()
         return self.original.output().toIValue()
 
     @property

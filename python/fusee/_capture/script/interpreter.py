@@ -9,7 +9,7 @@ import torch
 
 from fusee._capture.nested import leaves
 from fusee._capture.recorder import UncapturableError
-from fusee._capture.script import containers, control, numbers, objects, tensors
+from fusee._capture.script import containers, control, numbers, objects, onednn, tensors
 from fusee._capture.script.dtypes import BitCasts
 from fusee._capture.script.graph import Block, Name, Node
 from fusee._capture.script.merging import UNSET
@@ -24,11 +24,12 @@ Variables = dict[Name, Any]
 # Each flag doubles the variants, so further ones steer branches of the program.
 _MOST_FLAGS_WITH_VARIANTS = 2
 _WITHOUT_EFFECT = {"Print", "warn", "set_grad_enabled", "AddStatValue"}
-_IDENTITIES = {"unchecked_cast", "unchecked_unwrap_optional", "_unwrap_optional", "wait"}
+_NARROWINGS = {"unchecked_cast", "unchecked_unwrap_optional", "_unwrap_optional"}
 # These look at no more than their arguments' types, or at what is the same in every call.
 _ANSWERS: dict[str, Callable[..., Any]] = {
-    "__is__": lambda a, b: a is b,
-    "__isnot__": lambda a, b: a is not b,
+    "__is__": containers.is_identical,
+    "__isnot__": lambda a, b: numbers.FUNCTIONS["__not__"](containers.is_identical(a, b)),
+    "wait": lambda result: result,
     "is_scripting": lambda: True,
     "has_torch_function": lambda *_: False,
     "Uninitialized": lambda: UNSET,
@@ -63,7 +64,7 @@ class Interpreter:
     def run(self, block: Block, args: list[Any], variables: Variables) -> list[Any]:
         variables.update(zip(block.inputs, args, strict=True))
         for node in block.nodes:
-            if node.kind == "prim::Constant":
+            if node.kind in ("prim::Constant", "prim::ConstantMKLDNNTensor"):
                 results = [self._constant(node)]
             else:
                 self.locate(node)
@@ -140,8 +141,10 @@ class Interpreter:
         match node.name:
             case name if name in _WITHOUT_EFFECT:
                 return None
-            case name if name in _IDENTITIES:
-                return args[0]
+            case name if name in _NARROWINGS:
+                is_narrowed = node.result_type.kind() != "OptionalType"
+                is_maybe = isinstance(args[0], containers.Maybe)
+                return args[0].value if is_maybe and is_narrowed else args[0]
             case name if name in _ANSWERS:
                 return _ANSWERS[name](*args)
             case "GetAttr":
@@ -156,6 +159,7 @@ class Interpreter:
             case "TupleSlice":
                 return tuple(args[0][node.attribute("beg") : node.attribute("end")])
             case "isinstance":
+                containers.refuse_if_maybe(args[0])
                 types = node.attribute("types")
                 return any(objects.has_type(args[0], each) for each in types)
             case "RaiseException":
@@ -175,7 +179,7 @@ class Interpreter:
             case "is_autocast_enabled":
                 # This keeps torch.nn's attention layers off their opaque fast paths.
                 return is_library(node.source.line)
-        return NotImplemented
+        return onednn.replaced(node, args)
 
     def _call_method(self, node: Node, name: str, args: list[Any]) -> Any:
         if isinstance(args[0], Mirror):
@@ -198,6 +202,8 @@ class Interpreter:
         name, first = node.name, args[0] if args else None
         if node.operator is not None and node.operator._schema.is_mutable:
             self._check_write(first)
+        for each in args:
+            containers.refuse_if_maybe(each)
         if name == "NumToTensor":
             return self._traced_sizes.wrap(first)
         if name in tensors.READINGS and torch.is_tensor(first):

@@ -15,7 +15,7 @@ import torch
 from fusee._capture.inference import key_of
 from fusee._capture.recorder import UncapturableError
 from fusee._capture.script import numbers
-from fusee._capture.script.containers import Rows, snapshot_of
+from fusee._capture.script.containers import Maybe, Rows, snapshot_of
 from fusee._capture.script.numbers import Number
 from fusee._capture.script.objects import Mirror, is_instance_of_class
 from fusee._capture.sizes import hint
@@ -77,7 +77,8 @@ class Merger:
 
     def __init__(self, is_outer: Callable[[Size], bool], outer_containers: set[int]) -> None:
         self.has_widened = False
-        self.has_lost_a_one = False
+        # Whether a first value was None, or had a size of 1 that may be there to be broadcast.
+        self.starts_unlike = False
         # Containers from outside of which the template holds a copy.
         self.entangled: list[Any] = []
         self._is_outer = is_outer
@@ -90,6 +91,10 @@ class Merger:
         if a is UNSET or b is UNSET:
             self.has_widened |= a is UNSET
             return self._exported(b if a is UNSET else a)
+        if any(each is None or isinstance(each, Maybe) for each in (a, b)):
+            self.has_widened |= not isinstance(a, Maybe)
+            self.starts_unlike |= a is None
+            a, b = _as_maybe(a), _as_maybe(b)
         if (first := self._slot(a)) and (second := self._slot(b)):
             return self._widened(a, first, second)
         if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
@@ -156,7 +161,7 @@ class Merger:
     def _widened(self, was: Any, a: Slot, b: Slot) -> Slot:
         slot = _common(a, b)
         sizes = zip(a.shape, slot.shape, strict=True)
-        self.has_lost_a_one |= any(hint(old) == 1 and new is None for old, new in sizes)
+        self.starts_unlike |= any(hint(old) == 1 and new is None for old, new in sizes)
         if isinstance(was, Slot) and (was.dtype, key_of(was.shape)) == (
             slot.dtype,
             key_of(slot.shape),
@@ -164,6 +169,12 @@ class Merger:
             return was
         self.has_widened = True
         return slot
+
+
+def _as_maybe(value: Any) -> Any:
+    if value is UNSET or isinstance(value, Maybe):
+        return value
+    return Maybe(False, UNSET) if value is None else Maybe(True, value)
 
 
 def _is_rows(item: Any) -> bool:
@@ -196,6 +207,8 @@ def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
 
 def pairs(template: Any, value: Any, outer: set[int]) -> Iterator[tuple[Slot, Any]]:
     """Each slot with what `value` has in its place. For rows, that is a list."""
+    if isinstance(template, Maybe):
+        value = _as_maybe(value)
     if isinstance(template, Slot):
         yield template, value
     elif isinstance(template, (list, tuple)) and id(template) not in outer:

@@ -110,7 +110,8 @@ def as_symbolic(value: Any) -> Any:
     from torch.fx.experimental.sym_node import SymNode
 
     node = SymNode(sympy.sympify(value), recorder().recording.sizes.env, type(value), value)
-    return next(symbolic for symbolic, kind in _KINDS.items() if kind is type(value))(node)
+    symbolic: Any = next(each for each, kind in _KINDS.items() if kind is type(value))
+    return symbolic(node)
 
 
 def one_of(number: Any, candidates: Iterable[int]) -> Any:

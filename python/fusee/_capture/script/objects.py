@@ -13,7 +13,13 @@ from torch import nn
 
 from fusee._capture.recorder import UncapturableError
 from fusee._capture.script import numbers
-from fusee._capture.script.containers import SEQUENCES, Rows, VagueText, spelled_out
+from fusee._capture.script.containers import (
+    SEQUENCES,
+    Rows,
+    VagueText,
+    refuse_if_maybe,
+    spelled_out,
+)
 from fusee._capture.script.dtypes import Code, dtype_of
 from fusee._capture.script.graph import Block
 from fusee._capture.script.numbers import Number
@@ -34,7 +40,8 @@ class Mirror(nn.Module):
 
 
 def _attributes(compiled: Any) -> dict[str, Any]:
-    return dict(torch._C._jit_debug_module_iterators(compiled)["named_attributes"])
+    bindings: Any = torch._C
+    return dict(bindings._jit_debug_module_iterators(compiled)["named_attributes"])
 
 
 def _assigned_names(compiled: Any) -> set[str]:
@@ -64,7 +71,7 @@ class Objects:
     def get(self, owner: Any, name: str) -> Any:
         if not isinstance(owner, Mirror):
             return self.adopt(getattr(owner, name))
-        value = owner._modules[name] if name in owner._modules else vars(owner)[name]
+        value: Any = owner._modules[name] if name in owner._modules else vars(owner)[name]
         return Number(value.clone()) if name in owner._fusee_counters else value
 
     def method(self, mirror: Mirror, name: str) -> Block:
@@ -107,6 +114,7 @@ def to_python(value: Any) -> Any:
     if isinstance(value, (Mirror, VagueText)):
         what = "a scripted module" if isinstance(value, Mirror) else "text made from its inputs"
         raise UncapturableError(f"it hands {what} from TorchScript to Python")
+    refuse_if_maybe(value)
     if isinstance(value, Code):
         return dtype_of(value)
     if isinstance(value, tuple):

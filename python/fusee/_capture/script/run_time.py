@@ -3,7 +3,7 @@
 Lists, attributes and numbers cannot pass through a block. `merging` turns them into tensors.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -62,7 +62,7 @@ def _block(script: "Interpreter", loops: bool = False) -> Iterator[Block]:
 def run_time_branch(
     script: "Interpreter",
     condition: Any,
-    sides: list[Callable[[], list[Any]]],
+    sides: Sequence[Callable[[], list[Any]]],
     around: Surroundings,
     first: int,
 ) -> list[Any]:
@@ -196,17 +196,16 @@ class RunTimeLoop:
         is_new = len(known) > len(self._contents)
         self._variables, self._contents = merger.join((self._variables, known), (following, left))
         script.entangle([each for each in merger.entangled if not any(each is x for x in carried)])
-        # A size that varies at a call cannot be broadcast, as the 1 of a first value often is.
-        if merger.has_lost_a_one and may_peel:
-            raise UncapturableError("its loop starts from a size of 1")
+        if merger.starts_unlike and may_peel:
+            raise UncapturableError("the first round of its loop is unlike the rest")
         if merger.has_widened or is_new:
             return None
         step.outputs = _packed(script, merging.pairs(template, (following, left), self._outer))
         for key in self._unread:
-            rows = self._collected(
+            new = self._collected(
                 self._contents[key][-1], left[key][len(self._contents[key]) - 1 :]
             )
-            step.outputs.append(script.recorder.value_of(rows))
+            step.outputs.append(script.recorder.value_of(new))
         return test
 
     @staticmethod
@@ -247,7 +246,7 @@ class RunTimeLoop:
             *kept, slot = self._contents[key]
             contents[key] = [*kept, self._as_rows(slot, value, handed, start[0])]
         self._around.put(contents)
-        return results
+        return list(results)
 
     def _as_rows(self, slot: Slot, value: Value, handed: Value, done: int) -> Rows:
         rows: torch.Tensor = Traced(value, self._script.recorder)

@@ -16,6 +16,10 @@ def is_library(line: str) -> bool:
     return _LIBRARY.search(line) is not None
 
 
+def _expression(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body
+
+
 class Source:
     def __init__(self, text: str) -> None:
         self._text = text.partition("\nSerialized ")[0]
@@ -36,15 +40,16 @@ class Source:
                 text = "\n".join([rows[at - 1][marker.end(2) :], *rows[at + 1 :]])
                 for end in re.finditer(r"\)", text):
                     with suppress(SyntaxError, IndexError):
-                        call = ast.parse("f" + text[: end.end()], mode="eval").body
-                        arguments: list[ast.expr] = getattr(call, "args", [])
-                        return arguments[-1]
+                        call = _expression("f" + text[: end.end()])
+                        return call.args[-1] if isinstance(call, ast.Call) else None
         return None
 
     def assigned(self, name: str) -> ast.expr | None:
         """What the few lines before the node last assign to a variable."""
         before = self._text.partition("<--- HERE")[0]
-        found = re.findall(rf"^\s*{re.escape(name)}\s*(?::[^=]+)?=(.+)$", before, re.MULTILINE)
+        found: list[str] = re.findall(
+            rf"^\s*{re.escape(name)}\s*(?::[^=]+)?=(.+)$", before, re.MULTILINE
+        )
         with suppress(SyntaxError, IndexError):
-            return ast.parse(found[-1].strip(), mode="eval").body
+            return _expression(found[-1].strip())
         return None

@@ -8,7 +8,15 @@ import torch
 
 from fusee._capture.nested import leaves, map_leaves
 from fusee._capture.script import numbers
-from fusee._capture.script.containers import Pieces, Rows, Split, has_rows, spelled_out, stacked
+from fusee._capture.script.containers import (
+    Pieces,
+    Rows,
+    Split,
+    has_rows,
+    refuse_if_maybe,
+    spelled_out,
+    stacked,
+)
 from fusee._capture.script.dtypes import CODES, COMMON_DTYPES, Code, dtype_of
 
 aten = torch.ops.aten
@@ -38,6 +46,7 @@ def _dtype(code: Any) -> Any:
 
 
 def _argument(name: str, kind: str, value: Any, first: Any) -> Any:
+    refuse_if_maybe(value)
     if kind == "ScalarType":
         return _dtype(value)
     if isinstance(value, (list, tuple)):
@@ -93,8 +102,8 @@ def _split(tensor: torch.Tensor, width: Any, axis: Any = 0) -> Any:
 def _to(tensor: torch.Tensor, *args: Any) -> torch.Tensor:
     *targets, _, copy = args
     codes = [x for x in targets if x is not None and not isinstance(x, torch.device)]
-    devices = [x for x in targets if isinstance(x, torch.device)]
-    return tensor.to(*devices or [_CPU], _dtype(codes[0]) if codes else tensor.dtype, copy=copy)
+    device = next((x for x in targets if isinstance(x, torch.device)), _CPU)
+    return tensor.to(device, _dtype(codes[0]) if codes else tensor.dtype, copy=copy)
 
 
 def _convolution(x: torch.Tensor, *args: Any) -> Any:

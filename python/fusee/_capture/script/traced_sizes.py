@@ -53,6 +53,8 @@ class TracedSizes:
 
     def follow(self, name: str, args: list[Any], result: Any, is_write: bool) -> None:
         """Works out on integers what a call has just done on tensors."""
+        if is_write:
+            self._constants.pop(id(result), None)
         if not self._integers or not isinstance(result, Traced):
             return
         rule = _ARITHMETIC.get(name.removesuffix("_"))
