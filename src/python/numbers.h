@@ -10,7 +10,7 @@
 namespace fusee::detail::python {
 
 // A number, or a 0-d array or tensor, as a 0-d bool, int64 or float64. Any real number will do for
-// a float, and no other kind for an int or a bool.
+// a float. An int also takes an array of a whole value, or a `torch.dtype`; a bool takes any array.
 Tensor from_number(nb::handle value, DType dtype, const std::string& label);
 
 // A draw from PyTorch's default generator, if PyTorch has been imported.
