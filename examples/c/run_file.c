@@ -20,6 +20,7 @@ static size_t count_elements(const fusee_tensor* tensor) {
 }
 
 static void allocate(fusee_tensor* tensor) {
+  check(fusee_bytes_needed(tensor, &tensor->bytes));
   tensor->data = malloc(tensor->bytes + 1);
   if (tensor->data == NULL) stop("Out of memory.");
 }
@@ -39,15 +40,13 @@ int main(int argc, char** argv) {
   for (int axis = 0; axis < input.rank; ++axis) {
     if (input.shape[axis] == -1) input.shape[axis] = 2;
   }
-  input.bytes = count_elements(&input) * sizeof(float);
   allocate(&input);
   for (size_t i = 0; i < count_elements(&input); ++i) ((float*)input.data)[i] = 1;
 
-  /* Where the output's size varies, the first call says how much it needs. */
-  allocate(&output);
+  /* Where the output's size varies, a call with no buffer gives its shape. */
+  if (output.bytes > 0) allocate(&output);
   fusee_status status = fusee_run(model, &input, 1, &output, 1);
   if (status == FUSEE_BUFFER_TOO_SMALL) {
-    free(output.data);
     allocate(&output);
     status = fusee_run(model, &input, 1, &output, 1);
   }

@@ -40,7 +40,7 @@ enum fusee_dtype {
   FUSEE_COMPLEX128 = 14
 };
 
-/* Elements in row-major order, in the caller's memory. */
+/* Elements in row-major order, in the caller's memory. A bool is a byte, and true unless 0. */
 typedef struct fusee_tensor {
   void* data;
   size_t bytes;  /* The size of the memory at `data`, which may be more than the elements need. */
@@ -66,7 +66,12 @@ fusee_status fusee_save(const fusee_model* model, const char* path);
 
 /* A model with the same weights and the initial state. */
 fusee_status fusee_fork(const fusee_model* model, fusee_model** forked);
+
+/* Goes back to the initial state. */
 fusee_status fusee_reset(fusee_model* model);
+
+/* Makes the random numbers of the calls that follow repeatable. */
+fusee_status fusee_seed(fusee_model* model, uint64_t seed);
 
 /* Takes NULL too. */
 void fusee_free(fusee_model* model);
@@ -81,9 +86,13 @@ fusee_status fusee_describe_input(const fusee_model* model, size_t index, const 
 fusee_status fusee_describe_output(const fusee_model* model, size_t index, const char** name,
                                    fusee_tensor* type);
 
+/* Gives the size of the memory that a tensor's dtype and shape need. */
+fusee_status fusee_bytes_needed(const fusee_tensor* tensor, size_t* bytes);
+
 /* The caller sets `data` and `bytes` of each output, and the call sets the rest. If a buffer is
- * too small, `bytes` of that output becomes what it needs, the status is FUSEE_BUFFER_TOO_SMALL,
- * and no buffer and no state has changed. */
+ * too small, the status is FUSEE_BUFFER_TOO_SMALL, every output has its dtype and shape, and no
+ * buffer and no state has changed. A model that writes to an argument in PyTorch writes to that
+ * input's data. */
 fusee_status fusee_run(fusee_model* model, const fusee_tensor* inputs, size_t input_count,
                        fusee_tensor* outputs, size_t output_count);
 

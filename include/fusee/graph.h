@@ -25,6 +25,8 @@ class Dim {
 
   /// A size that each call chooses. Inputs that use one name must agree on it.
   explicit Dim(std::string name);
+  // Were this explicit, the shape {"n", "m"} would compile as a range of characters.
+  Dim(const char* name);  // NOLINT(*-explicit-*)
 
   /// A size of an input that each call chooses, tied to no other.
   static Dim any();

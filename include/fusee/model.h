@@ -29,7 +29,8 @@ class Model {
   const std::vector<Port>& outputs() const;
 
   /// Takes a tensor with any strides for each input, and gives a new dense one for each output.
-  /// Throws `InputError` if the inputs do not fit.
+  /// Throws `InputError` if the inputs do not fit. A model that writes to an argument in PyTorch
+  /// writes to it here.
   std::vector<Tensor> run(std::span<const Tensor> inputs) const;
   std::vector<Tensor> run(std::initializer_list<Tensor> inputs) const {
     return run(std::span(inputs.begin(), inputs.size()));
@@ -43,6 +44,9 @@ class Model {
 
   /// A table of the time that each step takes.
   std::string profile(std::span<const Tensor> inputs) const;
+  std::string profile(std::initializer_list<Tensor> inputs) const {
+    return profile(std::span(inputs.begin(), inputs.size()));
+  }
 
   /// A model with the same weights and the initial state.
   Model fork() const;

@@ -120,7 +120,8 @@ inline Value convert_like(const Value& data, const Value& like) {
   return convert(data, like.dtype());
 }
 
-/// The same bytes as another dtype. Between widths the last axis grows or shrinks.
+/// The same bytes as another dtype. Between widths the last axis grows or shrinks. As a bool, any
+/// byte but 0 is true.
 Value bitcast(const Value& x, DType dtype);
 
 // ---- Shapes.
@@ -164,7 +165,8 @@ Value argsort(const Value& x, int axis, bool descending = false);
 /// after.
 Value search_sorted(const Value& sorted, const Value& values, bool after_equals = false);
 
-// ---- Reductions and scans.
+// ---- Reductions and scans. They keep the dtype, so convert a bool or a narrow integer before
+// summing it. An empty list of axes reduces nothing.
 
 Value sum(const Value& x, const std::vector<int>& axes, bool keep_axes = false);
 Value product(const Value& x, const std::vector<int>& axes, bool keep_axes = false);

@@ -4,6 +4,7 @@
 
 #include "api/handles.h"
 #include "api/session.h"
+#include "core/callers_tensor.h"
 #include "core/checked.h"
 #include "core/strides.h"
 #include "ir/text_form.h"
@@ -54,7 +55,7 @@ T* present(T* pointer, std::string_view name) {
   return pointer;
 }
 
-Tensor borrow(const fusee_tensor& given, const std::string& name) {
+size_t bytes_needed(const fusee_tensor& given, std::string_view name) {
   if (given.dtype < 0 || given.dtype > FUSEE_COMPLEX128) {
     throw InputError(cat(name, " has the unknown dtype ", given.dtype, '.'));
   }
@@ -67,17 +68,19 @@ Tensor borrow(const fusee_tensor& given, const std::string& name) {
   if (std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) {
     throw InputError(cat(name, " has a negative size in its shape ", shape, '.'));
   }
-  const int64_t bytes = checked_mul(shape.product(), element_size(dtype));
-  if (given.bytes < static_cast<size_t>(bytes)) {
+  return checked_mul(shape.product(), element_size(dtype));
+}
+
+Tensor borrow(const fusee_tensor& given, std::string_view name) {
+  const size_t bytes = bytes_needed(given, name);
+  const Dims shape(std::span(given.shape, given.rank));
+  if (given.bytes < bytes) {
     throw InputError(
         cat(name, " has ", given.bytes, " bytes, but its shape ", shape, " needs ", bytes, '.'));
   }
-  if (bytes > 0) present(given.data, cat("The data of ", name));
-  const int64_t alignment = element_size(dtype) / (is_complex(dtype) ? 2 : 1);
-  if (reinterpret_cast<uintptr_t>(given.data) % alignment != 0) {
-    throw InputError(cat("The data of ", name, " is not aligned to ", alignment, " bytes."));
-  }
-  return {dtype, shape, dense_strides(shape), given.data};
+  Tensor tensor(static_cast<DType>(given.dtype), shape, dense_strides(shape), given.data);
+  check_description(tensor, name);
+  return tensor;
 }
 
 std::vector<Tensor> borrow_all(const fusee_tensor* given, size_t count, std::string_view kind) {
@@ -118,7 +121,6 @@ void claim_buffers(std::span<const Tensor> results, fusee_tensor* outputs) {
     const size_t available = output.data == nullptr ? 0 : output.bytes;
     if (available >= needed) continue;
     lacks.push_back(cat("outputs[", i, "] has ", available, " bytes, but needs ", needed));
-    output.bytes = needed;
   }
   if (!lacks.empty()) throw BufferTooSmall(join(lacks, "; ") + '.');
 }
@@ -148,7 +150,7 @@ fusee_status fusee_compile(const char* text, const fusee_tensor* weights, size_t
                            const char* device, int threads, fusee_model** model) {
   return open_model(model, [&] {
     std::vector<fusee::Tensor> copies = borrow_all(weights, weight_count, "weights");
-    for (fusee::Tensor& weight : copies) weight = weight.clone();
+    for (fusee::Tensor& weight : copies) weight = with_plain_bools(weight.clone());
     return Handles::model(open_session(program_of(parse_graph(present(text, "text"), copies), {}),
                                        device != nullptr ? device : "cpu", threads));
   });
@@ -160,6 +162,10 @@ fusee_status fusee_save(const fusee_model* model, const char* path) {
 
 fusee_status fusee_fork(const fusee_model* model, fusee_model** forked) {
   return open_model(forked, [&] { return present(model, "model")->model.fork(); });
+}
+
+fusee_status fusee_seed(fusee_model* model, uint64_t seed) {
+  return guarded([&] { present(model, "model")->model.seed(seed); });
 }
 
 fusee_status fusee_reset(fusee_model* model) {
@@ -188,12 +194,20 @@ fusee_status fusee_describe_output(const fusee_model* model, size_t index, const
       [&] { describe_port(present(model, "model")->model.outputs(), index, name, type); });
 }
 
+fusee_status fusee_bytes_needed(const fusee_tensor* tensor, size_t* bytes) {
+  return guarded(
+      [&] { *present(bytes, "bytes") = bytes_needed(*present(tensor, "tensor"), "The tensor"); });
+}
+
 fusee_status fusee_run(fusee_model* model, const fusee_tensor* inputs, size_t input_count,
                        fusee_tensor* outputs, size_t output_count) {
   return guarded([&] {
     if (const size_t count = present(model, "model")->model.outputs().size();
         output_count != count) {
       throw fusee::InputError(cat("The model has ", count, " outputs, not ", output_count, '.'));
+    }
+    if (const size_t count = model->model.inputs().size(); input_count != count) {
+      throw fusee::InputError(cat("The model has ", count, " inputs, not ", input_count, '.'));
     }
     if (output_count > 0) present(outputs, "outputs");
     const std::vector<fusee::Tensor> results =

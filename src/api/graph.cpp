@@ -1,4 +1,5 @@
 #include "api/handles.h"
+#include "core/callers_tensor.h"
 #include "ir/control.h"
 #include "ir/text_form.h"
 
@@ -22,6 +23,26 @@ const std::shared_ptr<Builder>& Handles::builder(const fusee::Value& value) {
   return value.builder_;
 }
 
+const DimRule& Handles::rule(const Dim& dim) {
+  if (!dim.rule_) throw Error("A size is used after it was moved from.");
+  return *dim.rule_;
+}
+
+void check_named_sizes(const Builder& builder) {
+  std::vector<bool> told(builder.graph.symbols().size());
+  for (const ValueId input : builder.graph.inputs()) {
+    for (const Size& size : builder.graph[input].type.shape) {
+      const std::optional<Size::Linear> linear = size.linear();
+      if (linear && linear->factor > 0) told[linear->symbol] = true;
+    }
+  }
+  for (const auto& [name, size] : builder.named_sizes) {
+    if (told[size.linear()->symbol]) continue;
+    throw Error(cat("No input tells the size ", quote(name), ". One must have it as an axis, ",
+                    "at most times a positive number and plus a number."));
+  }
+}
+
 Size size_in(Builder& builder, const Dim& dim) { return Handles::rule(dim).size(builder, false); }
 
 Shape shape_in(Builder& builder, const std::vector<Dim>& dims) {
@@ -41,6 +62,11 @@ int axis_of(const fusee::Value& value, int axis) {
 }  // namespace detail
 
 namespace {
+
+void require_outside_blocks(const Builder& builder, std::string_view kind, std::string_view name) {
+  if (builder.graph.is_complete()) return;
+  throw Error(cat("The ", kind, ' ', quote(name), " is declared inside a cond or a while_loop."));
+}
 
 Dim combined(const Dim& a, const Dim& b, Size (*combine)(const Size&, const Size&)) {
   if (a.fixed() && b.fixed()) return combine(*a.fixed(), *b.fixed()).evaluate({});
@@ -64,6 +90,9 @@ Dim::Dim(std::string name)
         return builder.named_sizes[name] = builder.graph.add_symbol({});
       }})) {}
 
+Dim::Dim(const char* name)
+    : Dim(name != nullptr ? std::string(name) : throw Error("The name of a size is NULL.")) {}
+
 Dim Dim::any() {
   return Handles::dim({.size = [](Builder& builder, bool declares) {
     if (!declares)
@@ -72,7 +101,7 @@ Dim Dim::any() {
   }});
 }
 
-std::optional<int64_t> Dim::fixed() const { return rule_->fixed; }
+std::optional<int64_t> Dim::fixed() const { return Handles::rule(*this).fixed; }
 
 Dim operator+(const Dim& a, const Dim& b) { return combined(a, b, detail::operator+); }
 Dim operator-(const Dim& a, const Dim& b) { return combined(a, b, detail::operator-); }
@@ -107,7 +136,9 @@ Value Graph::input(const std::string& name, DType dtype, const std::vector<Dim>&
       throw Error(cat("The graph already has an input named ", quote(name), '.'));
     }
   }
+  require_outside_blocks(builder, "input", name);
   // Before any size is declared, since one that no input has would spoil the graph.
+  element_size(dtype);
   if (shape.size() > max_rank) {
     throw UnsupportedError(cat("A tensor may have at most ", max_rank, " dimensions."));
   }
@@ -126,12 +157,19 @@ void Graph::output(const std::string& name, const Value& value) {
   if (std::ranges::count(builder.output_names, name) > 0) {
     throw Error(cat("The graph already has an output named ", quote(name), '.'));
   }
+  require_outside_blocks(builder, "output", name);
+  if (!Handles::inner(value).node().in_scope) {
+    throw Error(cat("The output ", quote(name), " is a value from inside a cond or a while_loop. ",
+                    "Use what that returns."));
+  }
   builder.graph.add_output(Handles::inner(value).id);
   builder.output_names.push_back(name);
 }
 
 Value Graph::constant(const Tensor& value) {
-  return Handles::outer(builder_, detail::constant(Handles::builder(*this)->graph, value.clone()));
+  detail::check_description(value, "A constant");
+  const Tensor copy = detail::with_plain_bools(value.clone());
+  return Handles::outer(builder_, detail::constant(Handles::builder(*this)->graph, copy));
 }
 
 Value Graph::size(const Dim& size) {

@@ -27,7 +27,7 @@ struct DimRule {
 
 struct Handles {
   static Dim dim(DimRule rule) { return Dim(std::make_shared<const DimRule>(std::move(rule))); }
-  static const DimRule& rule(const Dim& dim) { return *dim.rule_; }
+  static const DimRule& rule(const Dim& dim);
 
   static const std::shared_ptr<Builder>& builder(const fusee::Graph& graph);
   static const std::shared_ptr<Builder>& builder(const fusee::Value& value);
@@ -44,6 +44,9 @@ struct Handles {
 
 Size size_in(Builder& builder, const Dim& dim);
 Shape shape_in(Builder& builder, const std::vector<Dim>& dims);
+
+// Throws unless a call's inputs tell each named size.
+void check_named_sizes(const Builder& builder);
 
 // An axis of a value, counted from the front.
 int axis_of(const fusee::Value& value, int axis);

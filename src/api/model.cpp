@@ -1,5 +1,7 @@
 #include "api/handles.h"
 #include "api/session.h"
+#include "core/callers_tensor.h"
+#include "core/leaf_names.h"
 #include "eval/conversion.h"
 #include "format/file.h"
 #include "fusee/values.h"
@@ -7,20 +9,7 @@
 namespace fusee {
 namespace {
 
-using detail::cat;
 using detail::Handles;
-using detail::TreeSpec;
-
-// The path of each leaf, such as "hidden_states.0".
-void name_leaves(const TreeSpec& tree, const std::string& path, std::vector<std::string>& names) {
-  if (tree.kind == TreeSpec::Kind::tensor || tree.kind == TreeSpec::Kind::number) {
-    names.push_back(path.empty() ? "output" : path);
-  }
-  for (size_t i = 0; i < tree.children.size(); ++i) {
-    const std::string key = i < tree.keys.size() ? tree.keys[i] : cat(i);
-    name_leaves(tree.children[i], path.empty() ? key : cat(path, '.', key), names);
-  }
-}
 
 // A size is fixed only if every variant fixes it alike.
 Port port_of(std::string name, const detail::Method& method,
@@ -38,6 +27,13 @@ Port port_of(std::string name, const detail::Method& method,
     }
   }
   return port;
+}
+
+// The session itself refuses a wrong number of inputs.
+void check_descriptions(std::span<const Tensor> inputs, const std::vector<Port>& ports) {
+  for (size_t i = 0; i < std::min(inputs.size(), ports.size()); ++i) {
+    detail::check_description(inputs[i], ports[i].name);
+  }
 }
 
 }  // namespace
@@ -79,26 +75,31 @@ Program program_of(Graph graph, std::vector<std::string> output_names) {
 
 Model::Model(std::unique_ptr<detail::Session> session) {
   Parts parts{std::move(session)};
-  const detail::Program& program = parts.session->program();
-  const detail::Method& method = program.methods.front();
-  const detail::Graph& graph = method.variants.front().graph;
-  for (size_t i = 0; i < graph.inputs().size() - program.state.size(); ++i) {
-    const std::string& label = graph[graph.inputs()[i]].as<detail::op::Input>()->label;
-    parts.inputs.push_back(port_of(label, method, &detail::Graph::inputs, i));
+  const detail::Method& method = parts.session->program().methods.front();
+  for (const detail::Parameter& parameter : method.signature.parameters) {
+    for (const std::string& name : leaf_names(parameter)) {
+      parts.inputs.push_back(port_of(name, method, &detail::Graph::inputs, parts.inputs.size()));
+    }
   }
-  std::vector<std::string> names;
-  name_leaves(method.signature.results, "", names);
+  const std::vector<std::string> names = result_names(method.signature);
   for (size_t i = 0; i < names.size(); ++i) {
     parts.outputs.push_back(port_of(names[i], method, &detail::Graph::outputs, i));
   }
   parts_ = std::make_shared<const Parts>(std::move(parts));
 }
 
-const std::vector<Port>& Model::inputs() const { return parts_->inputs; }
+const std::vector<Port>& Model::inputs() const {
+  Handles::session(*this);
+  return parts_->inputs;
+}
 
-const std::vector<Port>& Model::outputs() const { return parts_->outputs; }
+const std::vector<Port>& Model::outputs() const {
+  Handles::session(*this);
+  return parts_->outputs;
+}
 
 std::vector<Tensor> Model::run(std::span<const Tensor> inputs) const {
+  check_descriptions(inputs, this->inputs());
   return Handles::session(*this).run(inputs);
 }
 
@@ -109,6 +110,7 @@ void Model::save(const std::filesystem::path& path) const {
 std::string Model::explain() const { return Handles::session(*this).explain(); }
 
 std::string Model::profile(std::span<const Tensor> inputs) const {
+  check_descriptions(inputs, this->inputs());
   return format_profile(Handles::session(*this).profile(inputs));
 }
 
@@ -123,6 +125,10 @@ std::vector<std::string> devices() { return detail::device_names(); }
 Model compile(const Graph& graph, const Options& options) {
   const detail::Builder& builder = *Handles::builder(graph);
   if (builder.output_names.empty()) throw Error("The graph has no output.");
+  if (!builder.graph.is_complete()) {
+    throw Error("The graph has a cond or a while_loop that is not finished, or that threw.");
+  }
+  check_named_sizes(builder);
   return Handles::model(open_session(program_of(builder.graph, builder.output_names),
                                      options.device, options.threads));
 }
@@ -132,6 +138,7 @@ Model load(const std::filesystem::path& path, const Options& options) {
 }
 
 Tensor converted(const Tensor& tensor, DType dtype) {
+  detail::check_description(tensor, "The tensor");
   return detail::eval::converted(tensor, dtype);
 }
 

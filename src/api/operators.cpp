@@ -50,7 +50,8 @@ T spelled(std::string_view name) {
   return static_cast<T>(found - names.begin());
 }
 
-// A number may be rounded to a float dtype, but must be exact in any other.
+// A number may be rounded to a float dtype, though not to an infinity, and must be exact in any
+// other.
 Value value_like(const Operand& operand, const Value& like) {
   return std::visit(
       [&]<class T>(const T& held) {
@@ -62,7 +63,9 @@ Value value_like(const Operand& operand, const Value& like) {
           const bool exact =
               detail::read_element<T>(tensor) == held &&
               (detail::read_element<double>(tensor) < 0) == (static_cast<double>(held) < 0);
-          if (!exact && !is_floating(dtype) && !is_complex(dtype)) {
+          const bool overflows = std::isfinite(static_cast<double>(held)) &&
+                                 std::isinf(detail::read_element<double>(tensor));
+          if (is_floating(dtype) || is_complex(dtype) ? overflows : !exact) {
             throw Error(
                 cat(held, " does not fit in ", dtype, ". Convert the other operand first."));
           }
@@ -105,9 +108,16 @@ Value elementwise(std::string_view function, const std::vector<Operand>& operand
   return node(op::Elementwise{*fn}, values);
 }
 
-Value convert(const Value& data, DType dtype) { return beside(data, convert(inner(data), dtype)); }
+Value convert(const Value& data, DType dtype) {
+  element_size(dtype);  // Throws for a number that is no dtype.
+  return beside(data, convert(inner(data), dtype));
+}
 
-Value bitcast(const Value& x, DType dtype) { return node(op::Bitcast{dtype}, {x}); }
+Value bitcast(const Value& x, DType dtype) {
+  // Kernels count on a bool being 0 or 1.
+  if (dtype == boolean) return convert(bitcast(x, u8), boolean);
+  return node(op::Bitcast{dtype}, {x});
+}
 
 Value reshape(const Value& x, const std::vector<Dim>& shape) {
   return beside(

@@ -1,5 +1,8 @@
 #include "format/program_json.h"
 
+#include <set>
+
+#include "core/leaf_names.h"
 #include "format/json.h"
 #include "ir/text_form.h"
 #include "ir/verifier.h"
@@ -38,9 +41,13 @@ TreeSpec read_tree(const Json& json, int depth = 0) {
   if (tree.kind == Kind::tensor || tree.kind == Kind::number || tree.kind == Kind::constant) {
     return tree;
   }
+  std::set<std::pair<bool, std::string>> seen;
   for (const Json& key : optional_list(json, "keys")) {
     if (key.is_object()) tree.literal_keys.push_back(static_cast<int>(tree.keys.size()));
     tree.keys.push_back((key.is_object() ? key.at("value") : key).get<std::string>());
+    if (!seen.emplace(key.is_object(), tree.keys.back()).second) {
+      throw Error(cat("two keys of one container are both written ", quote(tree.keys.back())));
+    }
   }
   for (const Json& child : optional_list(json, "children")) {
     tree.children.push_back(read_tree(child, depth + 1));
@@ -106,6 +113,19 @@ Method read_method(const Json& json, std::span<const Tensor> weights) {
   return method;
 }
 
+// The verifier has seen to it that the other variants take and give as many values.
+void check_signature(const Method& method, size_t state_count) {
+  size_t arguments = 0;
+  for (const Parameter& parameter : method.signature.parameters) {
+    arguments += leaf_names(parameter).size();
+  }
+  const auto& [graph, writes] = method.variants.front();
+  if (arguments + state_count != graph.inputs().size() ||
+      result_names(method.signature).size() + writes.size() != graph.outputs().size()) {
+    throw Error("its signature does not fit its graph");
+  }
+}
+
 void check_fixed_sizes(const Method& method) {
   for (const Variant& variant : method.variants) {
     const Graph& graph = variant.graph;
@@ -162,7 +182,10 @@ Program read_program(std::string_view text, const TensorFinder& find) {
       program.methods.push_back(read_method(method, weights));
     }
     verify(program);
-    std::ranges::for_each(program.methods, check_fixed_sizes);
+    for (const Method& method : program.methods) {
+      check_signature(method, program.state.size());
+      check_fixed_sizes(method);
+    }
     return program;
   } catch (const Json::exception& error) {
     throw Error(reason(error));

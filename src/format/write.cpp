@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "core/callers_tensor.h"
 #include "core/mapped_file.h"
 #include "format/checksum.h"
 #include "format/file.h"
@@ -90,7 +91,8 @@ void write(const Program& program, const Sink& sink) {
   BlockWriter writer(sink);
   writer.append(std::as_bytes(std::span(start)).subspan(checksum_end));
   for (const NamedTensor& named : tensors) {
-    const Tensor dense = named.tensor.dense();
+    require_unchanged(named.tensor.owner());
+    const Tensor dense = with_plain_bools(named.tensor.dense());
     writer.append({dense.data<std::byte>(), static_cast<size_t>(dense.bytes())}, dense.owner());
   }
   start.resize(checksum_start);

@@ -51,7 +51,10 @@ ValueId Graph::add(Op op, std::vector<ValueId> inputs) {
     if (operand < 0 || operand >= size()) {
       throw Error(cat(op_name(op), " reads a value that its graph does not define before it"));
     }
-    if (!nodes_[operand].in_scope) throw Error(cat(op_name(op), " reads a value out of its scope"));
+    if (!nodes_[operand].in_scope) {
+      throw Error(cat(op_name(op), " reads a value out of its scope, such as one from inside a ",
+                      "branch or a loop that has ended"));
+    }
   }
   const auto checked = std::tuple(checks_.size(), late_checks_.size(), late_required_.size());
   Type type;

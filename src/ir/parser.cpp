@@ -80,6 +80,9 @@ class Parser {
     const std::string_view name = in_.name();
     std::optional<Op> op = op_named(name, std::make_index_sequence<std::variant_size_v<AnyOp>>());
     if (!op) in_.fail(cat("no operator is named ", name));
+    if (std::holds_alternative<op::Input>(*op) && !graph_.is_complete()) {
+      in_.fail("an input stands inside a branch or a loop");
+    }
     std::vector<ValueId> operands;
     list("(", ")", [&] { operands.push_back(operand()); });
     std::visit([&](auto& which) { which.fields(*this); }, *op);
@@ -195,9 +198,17 @@ class Parser {
     } else if (is_floating(tensor.dtype())) {
       write_element(tensor, index, in_.real());
     } else if (is_unsigned(tensor.dtype())) {
-      write_element(tensor, index, in_.natural());
+      integer_element(tensor, index, in_.natural());
     } else {
-      write_element(tensor, index, in_.integer());
+      integer_element(tensor, index, in_.integer());
+    }
+  }
+
+  template <class T>
+  void integer_element(const Tensor& tensor, int64_t index, T value) {
+    write_element(tensor, index, value);
+    if (read_element<T>(tensor, index) != value) {
+      in_.fail(cat(value, " does not fit in ", tensor.dtype()));
     }
   }
 

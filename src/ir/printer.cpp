@@ -1,6 +1,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "core/callers_tensor.h"
 #include "core/element.h"
 #include "ir/attribute_names.h"
 #include "ir/text_form.h"
@@ -55,7 +56,7 @@ class AttributeWriter {
   std::string text(const Tensor& value) const {
     const Type type{value.dtype(), to_shape(value.shape())};
     if (value.numel() > largest_inline_constant) return cat(type, '@', name_weight_(value));
-    const Tensor dense = value.dense();
+    const Tensor dense = with_plain_bools(value.dense());
     std::vector<std::string> elements;
     for (int64_t i = 0; i < dense.numel(); ++i) elements.push_back(element_text(dense, i));
     const std::string listed = join(elements);

@@ -23,12 +23,6 @@ Formal formal_of(const Parameter& parameter) {
   return formal;
 }
 
-size_t leaf_count(const Tree& tree) {
-  std::vector<const Tree*> leaves;
-  tree.collect_leaves(leaves);
-  return leaves.size();
-}
-
 nb::object load(nb::handle path, const std::string& device, int threads) {
   const std::string name = path_of(path);
   std::unique_ptr<Session> session;
@@ -36,20 +30,11 @@ nb::object load(nb::handle path, const std::string& device, int threads) {
     const nb::gil_scoped_release unlocked;
     session = load_session(name, device, threads);
   }
-  const Program& program = session->program();
-  const Method& method = program.methods.front();
+  const Method& method = session->program().methods.front();
   Interface interface{.results = Tree::from_spec(method.signature.results, "the result"),
                       .prefers_numpy = true};
-  size_t arguments = 0;
   for (const Parameter& parameter : method.signature.parameters) {
     interface.formals.push_back(formal_of(parameter));
-    arguments += leaf_count(interface.formals.back().tree);
-  }
-  const Variant& variant = method.variants.front();
-  if (arguments + program.state.size() != variant.graph.inputs().size() ||
-      leaf_count(interface.results) + variant.writes.size() != variant.graph.outputs().size()) {
-    throw FormatError(
-        cat(quote(name), " holds a malformed program: its signature does not fit its graph."));
   }
   return make_model(std::make_shared<const Interface>(std::move(interface)), std::move(session));
 }

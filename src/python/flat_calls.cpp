@@ -1,5 +1,6 @@
 #include "python/flat_calls.h"
 
+#include "core/leaf_names.h"
 #include "python/model.h"
 #include "python/numpy_arrays.h"
 #include "python/saved_text.h"
@@ -10,19 +11,6 @@ namespace {
 
 nb::object string(const std::string& text) {
   return own(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
-}
-
-// Such as "past.layers.0.keys".
-void name_leaves(const TreeSpec& tree, const std::string& path, std::vector<std::string>& names) {
-  if (tree.kind == Tree::Kind::tensor || tree.kind == Tree::Kind::number) {
-    names.push_back(path.empty() ? "output" : path);
-  }
-  for (size_t i = 0; i < tree.children.size(); ++i) {
-    const std::string step = !tree.keys.empty() ? tree.keys[i]
-                             : path.empty()     ? cat("output.", i)
-                                                : cat(i);
-    name_leaves(tree.children[i], path.empty() ? step : cat(path, '.', step), names);
-  }
 }
 
 // A size is a number, or its expression if it can vary.
@@ -62,9 +50,7 @@ nb::tuple ports(nb::handle model) {
   const Method& method = program.methods.front();
   nb::list inputs;
   for (const Parameter& parameter : method.signature.parameters) {
-    std::vector<std::string> names;
-    name_leaves(parameter.tree, parameter.name, names);
-    for (const std::string& name : names) {
+    for (const std::string& name : leaf_names(parameter)) {
       const size_t at = inputs.size();
       nb::dict input = common_port(name, method, [&](const Graph& g) { return g.inputs().at(at); });
       if (parameter.tree.kind == Tree::Kind::number && parameter.fallback) {
@@ -73,8 +59,7 @@ nb::tuple ports(nb::handle model) {
       inputs.append(input);
     }
   }
-  std::vector<std::string> names;
-  name_leaves(method.signature.results, "", names);
+  const std::vector<std::string> names = result_names(method.signature);
   nb::list outputs;
   for (size_t i = 0; i < names.size(); ++i) {
     outputs.append(

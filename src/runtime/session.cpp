@@ -3,6 +3,7 @@
 #include <chrono>
 #include <random>
 
+#include "core/callers_tensor.h"
 #include "core/strides.h"
 #include "eval/conversion.h"
 #include "eval/random.h"
@@ -119,7 +120,15 @@ std::vector<Tensor> Session::run(std::span<const Tensor> arguments, int method,
 }
 
 std::vector<Tensor> Session::run_if(std::span<const Tensor> arguments, const Approval& approve) {
-  return call(arguments, 0, next_seed(), nullptr, approve);
+  const uint64_t place = stream_++;
+  try {
+    return call(arguments, 0, eval::random_bits(0, place), nullptr, approve);
+  } catch (const Error&) {
+    // Sizes may depend on the random numbers, so a second try must draw the same ones.
+    uint64_t next = place + 1;
+    stream_.compare_exchange_strong(next, place);
+    throw;
+  }
 }
 
 std::vector<Tensor> Session::call(std::span<const Tensor> arguments, int method, uint64_t seed,
@@ -135,11 +144,12 @@ std::vector<Tensor> Session::call(std::span<const Tensor> arguments, int method,
   };
   bool as_given = program().state.empty() && !entry.random;
   for (size_t i = 0; as_given && i < arguments.size(); ++i) {
-    as_given = arguments[i].dtype() == dtype_of(i) && arguments[i].is_dense();
+    as_given = arguments[i].dtype() == dtype_of(i) && arguments[i].is_dense() &&
+               !has_stray_bools(arguments[i]);
   }
   std::vector<Tensor> inputs;
   for (size_t i = 0; !as_given && i < arguments.size(); ++i) {
-    inputs.push_back(eval::converted(arguments[i], dtype_of(i)));
+    inputs.push_back(with_plain_bools(eval::converted(arguments[i], dtype_of(i))));
   }
   std::unique_lock lock(state_mutex_, std::defer_lock);
   if (!program().state.empty()) {

@@ -43,7 +43,77 @@ TEST(Builder, RefusesToCompileABranchThatWasLeftOpen) {
   const Value flag = g.input("flag", boolean, {});
   g.output("y", flag);
   EXPECT_THROW(cond(flag, [&] { return Values{exp(flag)}; }, [&] { return Values{flag}; }), Error);
-  EXPECT_THROW(compile(g), Error);
+  EXPECT_THAT([&] { return compile(g); }, refuses("not finished"));
+}
+
+TEST(Builder, KeepsBlocksApartFromInputsAndOutputs) {
+  Graph g;
+  const Value flag = g.input("flag", boolean, {});
+  Value inside = flag;
+  const auto then = [&] {
+    inside = ~flag;
+    EXPECT_THAT([&] { return g.input("late", f32, {}); }, refuses("declared inside a cond"));
+    EXPECT_THAT([&] { g.output("early", inside); }, refuses("declared inside a cond"));
+    return Values{inside};
+  };
+  const Values results = cond(flag, then, [&] { return Values{flag}; });
+  EXPECT_THAT([&] { g.output("y", inside); }, refuses("from inside a cond"));
+  EXPECT_THAT([&] { return ~inside; }, refuses("inside a branch"));
+  g.output("y", results[0]);
+  EXPECT_FALSE(to_vector<bool>(compile(g).run({make_tensor<bool>({}, {true})})[0])[0]);
+}
+
+TEST(Builder, TakesStringsAsNamesOfSizes) {
+  Graph g;
+  g.output("y", reshape(g.input("x", f32, {"n", "m"}), {"m", "n"}));
+  EXPECT_EQ(compile(g).run({Tensor::empty(f32, {2, 0})})[0].shape(), (Dims{0, 2}));
+  g.input("half", f32, {Dim("k") / 2});
+  EXPECT_THAT([&] { return compile(g); }, refuses("No input tells the size \"k\""));
+}
+
+TEST(Builder, RefusesWhatIsNoDTypeAndNoTensor) {
+  Graph g;
+  const auto stray = static_cast<DType>(99);
+  EXPECT_THAT([&] { return g.input("x", stray, {"n"}); }, refuses("No dtype has the number 99"));
+  const Value x = g.input("x", f16, {2});
+  EXPECT_THAT([&] { return convert(x, stray); }, refuses("No dtype"));
+  EXPECT_THAT([&] { return bitcast(x, stray); }, refuses("No dtype"));
+  EXPECT_THAT([&] { return x * 1e5; }, refuses("does not fit in float16"));
+  g.output("y", x + INFINITY);
+  const Model model = compile(g);
+  alignas(2) char bytes[6] = {};
+  const std::pair<Tensor, const char*> cases[] = {{{stray, {2}, {1}, bytes}, "No dtype"},
+                                                  {{f16, {2}, {}, bytes}, "one for each axis"},
+                                                  {{f16, {-2}, {1}, bytes}, "negative size"},
+                                                  {{f16, {2}, {1}, nullptr}, "NULL"},
+                                                  {{f16, {2}, {1}, bytes + 1}, "not aligned"}};
+  for (const auto& bad : cases) {
+    EXPECT_THAT([&] { return model.run({bad.first}); }, refuses(bad.second));
+    EXPECT_THAT([&] { return model.profile({bad.first}); }, refuses(bad.second));
+    EXPECT_THAT([&] { return g.constant(bad.first); }, refuses(bad.second));
+    EXPECT_THAT([&] { return to_vector<float>(bad.first); }, refuses(bad.second));
+  }
+}
+
+TEST(Model, TakesAnyByteButZeroAsTrue) {
+  std::vector<uint8_t> bytes(40);
+  bytes[1] = 2;
+  bytes[39] = 255;
+  const Tensor flags(boolean, {40}, {1}, bytes.data());
+  Graph g;
+  const Value all[] = {g.input("flags", boolean, {40}), g.constant(flags),
+                       bitcast(g.input("bytes", u8, {40}), boolean)};
+  for (const Value& value : all) {
+    g.output(std::to_string(&value - all), sum(convert(value, f32), {0}));
+  }
+  const std::string path = ::testing::TempDir() + "fusee_bool_test.fusee";
+  compile(g).save(path);
+  for (const std::string& device : devices()) {
+    for (const Tensor& count : load(path, {device}).run({flags, make_tensor({40}, bytes)})) {
+      EXPECT_THAT(to_vector<float>(count), ElementsAre(2)) << device;
+    }
+  }
+  std::filesystem::remove(path);
 }
 
 TEST(Model, KeepsNamesSizesAndConstantsThroughAFile) {
@@ -94,8 +164,11 @@ TEST(CApi, RunsInTheCallersBuffersAndSaysWhatIsWrong) {
   input = {indices, sizeof indices, FUSEE_INT64, 1, {2}};
   fusee_tensor output{result, 4};
   EXPECT_EQ(fusee_run(model, &input, 1, &output, 1), FUSEE_BUFFER_TOO_SMALL);
-  EXPECT_EQ(output.bytes, 8);
+  EXPECT_EQ(fusee_run(model, &input, 1, &output, 1), FUSEE_BUFFER_TOO_SMALL);
   EXPECT_THAT(result, ElementsAre(-1, -1));
+  EXPECT_EQ(fusee_run(model, &input, SIZE_MAX, &output, 1), FUSEE_INPUT_ERROR);
+  EXPECT_EQ(fusee_bytes_needed(&output, &output.bytes), FUSEE_OK);
+  EXPECT_EQ(output.bytes, 8);
   EXPECT_EQ(fusee_run(model, &input, 1, &output, 1), FUSEE_OK);
   EXPECT_THAT(result, ElementsAre(3, 2));
 
@@ -110,6 +183,40 @@ TEST(CApi, RunsInTheCallersBuffersAndSaysWhatIsWrong) {
   indices[0] = 20;
   EXPECT_THAT(refusal(input), HasSubstr("out of range"));
   fusee_free(model);
+}
+
+TEST(CApi, DrawsTheSameNumbersAfterABufferWasTooSmall) {
+  Graph g;
+  g.output("y", g.random(i64, {}));
+  fusee_model* model = nullptr;
+  ASSERT_EQ(fusee_compile(g.text().c_str(), nullptr, 0, nullptr, 0, &model), FUSEE_OK);
+  const char* name = nullptr;
+  fusee_describe_output(model, 0, &name, nullptr);
+  EXPECT_STREQ(name, "output.0");
+  int64_t drawn[2] = {0, 1};
+  fusee_tensor outputs[] = {{drawn, 8}, {}, {drawn + 1, 8}};
+  fusee_seed(model, 7);
+  EXPECT_EQ(fusee_run(model, nullptr, 0, outputs, 1), FUSEE_OK);
+  fusee_seed(model, 7);
+  EXPECT_EQ(fusee_run(model, nullptr, 0, outputs + 1, 1), FUSEE_BUFFER_TOO_SMALL);
+  EXPECT_EQ(fusee_run(model, nullptr, 0, outputs + 2, 1), FUSEE_OK);
+  EXPECT_EQ(drawn[0], drawn[1]);
+  fusee_free(model);
+}
+
+TEST(CApi, RefusesTextThatWouldMeanSomethingElse) {
+  const auto refusal = [](const char* text) -> std::string {
+    fusee_model* model = nullptr;
+    const fusee_status status = fusee_compile(text, nullptr, 0, nullptr, 0, &model);
+    fusee_free(model);
+    return status == FUSEE_FORMAT_ERROR ? fusee_error_message() : "";
+  };
+  EXPECT_THAT(refusal("%c = constant() value=int8[]{300}\nreturn %c"),
+              HasSubstr("300 does not fit in int8"));
+  EXPECT_THAT(refusal(R"(%c = input() label="c" type=bool[]
+    %0 = if(%c)
+    %x = input() label="x" type=bool[])"),
+              HasSubstr("inside a branch"));
 }
 
 TEST(CApi, GivesEachKindOfErrorItsStatus) {

@@ -1,0 +1,46 @@
+#include "core/leaf_names.h"
+
+#include <set>
+
+#include "core/text.h"
+
+namespace fusee::detail {
+namespace {
+
+void name_leaves(const TreeSpec& tree, const std::string& path, std::vector<std::string>& names) {
+  if (tree.kind == TreeSpec::Kind::tensor || tree.kind == TreeSpec::Kind::number) {
+    names.push_back(path);
+  }
+  for (size_t i = 0; i < tree.children.size(); ++i) {
+    name_leaves(tree.children[i], cat(path, '.', tree.keys.empty() ? cat(i) : tree.keys[i]), names);
+  }
+}
+
+// The keys 0 and "0" give one name, as do "a.b" and "a" with "b" inside.
+std::vector<std::string> distinct(std::vector<std::string> names) {
+  std::set<std::string> taken;
+  for (std::string& name : names) {
+    while (!taken.insert(name).second) name += '_';
+  }
+  return names;
+}
+
+}  // namespace
+
+std::vector<std::string> leaf_names(const Parameter& parameter) {
+  std::vector<std::string> names;
+  name_leaves(parameter.tree, parameter.name, names);
+  return distinct(std::move(names));
+}
+
+std::vector<std::string> result_names(const Signature& signature) {
+  const TreeSpec& results = signature.results;
+  std::vector<std::string> names;
+  if (results.keys.empty()) name_leaves(results, "output", names);
+  for (size_t i = 0; i < results.keys.size(); ++i) {
+    name_leaves(results.children[i], results.keys[i], names);
+  }
+  return distinct(std::move(names));
+}
+
+}  // namespace fusee::detail
