@@ -1,8 +1,11 @@
 """What stands in a loaded model for the Python classes and constants that a file only names."""
 
 import ast
+import re
 from collections import namedtuple
 from typing import Any
+
+import numpy as np
 
 
 class Record(dict[Any, Any]):
@@ -43,10 +46,21 @@ class _Infinities(ast.NodeTransformer):
         return ast.Constant(float(node.id)) if node.id in ("inf", "nan") else node
 
 
+_NUMPY_NUMBER = re.compile(r"np\.(u?int(?:8|16|32|64)|float(?:16|32|64)|complex(?:64|128))(\(.+\))")
+
+
+def _literal(text: str) -> Any:
+    return ast.literal_eval(_Infinities().visit(ast.parse(text, mode="eval")))
+
+
 def value_of(text: str) -> Any:
     try:
-        return ast.literal_eval(_Infinities().visit(ast.parse(text, mode="eval")))
-    except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+        if text in ("np.True_", "np.False_"):
+            return np.bool_(text == "np.True_")
+        if match := _NUMPY_NUMBER.fullmatch(text):
+            return np.dtype(match[1]).type(_literal(match[2]))
+        return _literal(text)
+    except (SyntaxError, ValueError, TypeError, OverflowError, MemoryError, RecursionError):
         return Name(text)
 
 

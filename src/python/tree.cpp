@@ -66,6 +66,14 @@ std::string brief(nb::handle value) {
 
 std::string reprs(nb::handle items) { return repr_of(own(PySequence_List(items.ptr()))); }
 
+// A file has only the name of a key such as `torch.float32` or an enum's member.
+nb::object key_named(nb::handle mapping, nb::handle name) {
+  for (nb::handle key : mapping) {
+    if (is_named_by(key, name)) return nb::borrow(key);
+  }
+  return {};
+}
+
 // Those of a named tuple, or of one of PyTorch's `return_types`.
 std::vector<std::string> field_names(nb::handle type, size_t count) {
   std::vector<std::string> names;
@@ -199,8 +207,14 @@ void Tree::flatten(nb::handle value, std::vector<nb::object>& leaves) const {
 void Tree::flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves) const {
   bool fits = nb::len(mapping) == keys_.size();
   for (size_t i = 0; fits && i < keys_.size(); ++i) {
-    fits = PySequence_Contains(mapping.ptr(), keys_[i].ptr()) == 1;
-    if (fits) children_[i].flatten(own(PyObject_GetItem(mapping.ptr(), keys_[i].ptr())), leaves);
+    nb::object key = keys_[i];
+    fits = PySequence_Contains(mapping.ptr(), key.ptr()) == 1;
+    if (!fits && is_saved_) {
+      PyErr_Clear();
+      key = key_named(mapping, key);
+      fits = key.is_valid();
+    }
+    if (fits) children_[i].flatten(own(PyObject_GetItem(mapping.ptr(), key.ptr())), leaves);
   }
   if (fits) return;
   PyErr_Clear();

@@ -135,6 +135,34 @@ def test_nesting_keys_and_constants_survive(reloaded):
         loaded(batch=batch, scale=3.0)
 
 
+def test_keys_that_are_no_literals_are_matched_by_name_or_refused(reloaded):
+    batch = {Mode.SLOW: torch.ones(1), Mode.FAST: torch.zeros(1)}
+    loaded = reloaded(fusee.compile(lambda d: d[Mode.FAST] - d[Mode.SLOW], (batch,)))
+    assert loaded(dict(reversed(batch.items()))) == -1
+    alike = fusee.compile(lambda x: {object(): x, object(): -x}, (torch.ones(1),))
+    with pytest.raises(fusee.UnsupportedError, match="two keys"):
+        reloaded(alike)
+
+
+def test_numpy_numbers_stay_numbers(reloaded):
+    numbers = [
+        np.float32(0.1),
+        np.float64("-inf"),
+        np.uint64(2**63),
+        np.complex64(1 + 2j),
+        np.True_,
+    ]
+    _, out = reloaded(fusee.compile(lambda x: (x, numbers), (torch.ones(1),)))(torch.ones(1))
+    assert [(type(n), n) for n in out] == [(type(n), n) for n in numbers]
+
+
+def test_any_byte_but_zero_is_a_true_bool(reloaded):
+    flags = np.uint8([2, 0, 255, 1] * 10).view(bool)
+    weights = [torch.from_numpy(flags), torch.from_numpy(flags[:4])]
+    loaded = reloaded(fusee.compile(lambda x: [x.float(), *weights], (torch.ones(40) > 0,)))
+    assert [out.sum() for out in loaded(flags)] == [30, 30, 3]
+
+
 def test_an_object_comes_back_as_a_dict_that_can_be_passed_in_again(reloaded):
     layer = Layer(torch.ones(2), torch.float32)
     loaded = reloaded(fusee.compile(lambda old: Layer(old.keys * 2, old.dtype), (layer,)))
