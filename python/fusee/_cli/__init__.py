@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 from fusee._core import Error
@@ -15,7 +16,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         from fusee._cli.commands import app
 
-        status = app(arguments, prog_name="fusee", standalone_mode=False)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            status = app(arguments, prog_name="fusee", standalone_mode=False)
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -38,7 +41,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str, status: int = 1) -> int:
+    _say(message)
+    return status
+
+
+def _say(message: str) -> None:
     line = " ".join(filter(None, map(str.strip, message.splitlines())))
     shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
     print(f"fusee: {shown}", file=sys.stderr)
-    return status

@@ -33,7 +33,7 @@ def read(path: Path) -> Array | dict[str, Array]:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
     except Exception as error:  # NumPy, zipfile, zlib and safetensors each have their own.
         reason = str(error)
-        if "allow_pickle" in reason:
+        if "allow_pickle" in reason and "max_header_size" not in reason:
             reason = "it holds Python objects, and Fusee never unpickles. Save plain arrays"
         raise FormatError(f"Cannot read {path}: {reason.rstrip('.')}.") from None
 
@@ -81,7 +81,7 @@ def check_destination(path: Path, count: int) -> None:
 
 
 def write(path: Path, arrays: Mapping[str, Array]) -> None:
-    with _replacing(path) as file:
+    with replacing(path) as file:
         match path.suffix.lower():
             case ".npy":
                 (array,) = arrays.values()
@@ -99,7 +99,8 @@ def write(path: Path, arrays: Mapping[str, Array]) -> None:
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file, which takes the place of `path` once it is whole."""
     target = path.resolve()
     partial = target.with_name(f".fusee-{os.getpid()}.tmp")
     try:

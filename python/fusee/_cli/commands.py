@@ -3,7 +3,6 @@
 import json
 import math
 import time
-from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
@@ -84,10 +83,7 @@ def compile_command(
     """Compile a model, for example inputs, to a .fusee file."""
     origin = Path(source).resolve()
     output = output or Path(f"{origin.stem if origin.is_file() else origin.name}.fusee")
-    if output.resolve() == origin:
-        raise fusee.InputError(f"The output would replace {source}. Name another with -o.")
-    if not output.parent.is_dir():
-        raise fusee.InputError(f"Cannot write {output}: there is no folder {output.parent}.")
+    _check_output(output, Path(source))
     with _progress(f"Compiling {source}"):
         model = sources.compile_source(source, example or [], dynamic=dynamic, keep=keep or [])
     with _progress(f"Writing {output}"):
@@ -111,10 +107,12 @@ def run(
     model = _load(file, device, threads)
     arguments, results, _ = _core.ports(model)
     if output:
+        _check_output(output, file)
         array_files.check_destination(output, len(results))
     arrays = inputs.for_model(arguments, words or [], make_up=False)
     with _progress("Running"):
-        named = dict(zip(_distinct(results), _core.run_flat(model, arrays), strict=True))
+        values = _core.run_flat(model, arrays)
+    named = {port["name"]: value for port, value in zip(results, values, strict=True)}
     if output:
         array_files.write(output, named)
     entries = []
@@ -183,16 +181,29 @@ def profile(
     as_json: Json = False,
 ) -> None:
     """Time each step of a model."""
+    if trace:
+        _check_output(trace, file)
     model = _load(file, device, threads)
     arrays = inputs.for_model(_core.ports(model)[0], words or [], make_up=True)
     with _progress("Profiling"):
         table, report = _core.profile_flat(model, arrays)
     if trace:
-        trace.write_text(json.dumps(figures.trace(report["steps"])))
+        with array_files.replacing(trace) as written:
+            written.write(json.dumps(figures.trace(report["steps"])).encode())
     if as_json:
         _print_json(report)
     else:
         print(f"Wrote {trace}. Open it in Perfetto." if trace else table.rstrip())
+
+
+def _check_output(output: Path, source: Path) -> None:
+    """Before the work, which may be long."""
+    if output.resolve() == source.resolve():
+        raise fusee.InputError(f"The output would replace {source}. Name another.")
+    if output.is_dir():
+        raise fusee.InputError(f"Cannot write {output}: it is a folder.")
+    if not output.parent.is_dir():
+        raise fusee.InputError(f"Cannot write {output}: there is no folder {output.parent}.")
 
 
 def _progress(activity: str) -> AbstractContextManager[object]:
@@ -205,17 +216,6 @@ def _progress(activity: str) -> AbstractContextManager[object]:
 def _load(file: Path, device: str, threads: int | None) -> fusee.Model:
     with _progress(f"Loading {file}"):
         return fusee.load(file, device=device, threads=threads)
-
-
-def _distinct(ports: Iterable[inputs.Port]) -> list[str]:
-    """The keys "a.b", and "a" with "b" inside, give the same name."""
-    names: dict[str, None] = {}
-    for port in ports:
-        name = port["name"]
-        while name in names:
-            name += "_"
-        names[name] = None
-    return list(names)
 
 
 def _port_line(port: inputs.Port) -> str:

@@ -1,6 +1,7 @@
 """What `fusee compile` compiles: a PyTorch file, or a Hugging Face name or folder."""
 
 import inspect
+import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -27,11 +28,26 @@ def compile_source(
     positional, named = inputs.parse(words)
     args = tuple(_example(value, f"Input {at + 1}") for at, value in enumerate(positional))
     kwargs = {name: _example(value, name) for name, value in named.items()}
-    module = path if path.is_file() else _pretrained(source)
+    module = _saved(path, bool(words) or dynamic) if path.is_file() else _pretrained(source)
     if not path.is_file() and not words:
         kwargs, dynamic = _usual_example(module, source), True
     outputs = [int(key) if key.isdecimal() else key for key in keep] or None
     return fusee.compile(module, args, kwargs, dynamic=dynamic, outputs=outputs)
+
+
+def _saved(path: Path, has_sizes: bool) -> Any:
+    import torch
+
+    from fusee._capture.files import load_program
+
+    program = load_program(path)
+    if has_sizes and isinstance(program, torch.export.ExportedProgram):
+        warnings.warn(
+            f"{path} has its own example and sizes, so inputs and --dynamic are ignored. "
+            "For other sizes, export it with dynamic_shapes.",
+            stacklevel=1,
+        )
+    return program
 
 
 def _example(value: inputs.Value, name: str) -> Any:

@@ -129,6 +129,8 @@ def test_every_failure_is_one_line(fusee_says):
         ("run m.fusee x.npy i.npy -o out.npy", "has 2 results"),
         ("run m.fusee x.npy i.npy -o out.txt", "must end in"),
         ("run m.fusee x.npy i.npy -o absent/out.npz", "Cannot write"),
+        ("profile m.fusee --trace m.fusee", "would replace"),
+        ("profile m.fusee --trace .", "is a folder"),
         ("inspect x.npy", "not a Fusee file"),
         ("bench m.fusee --seconds nan", "positive"),
         ("compile absent.pt2", "no file or folder"),
@@ -155,12 +157,14 @@ def test_bench_and_profile_make_up_inputs(fusee_says):
     assert events[1]["ts"] == events[0]["dur"]
 
 
-def test_compile_an_exported_program(fusee_says):
+def test_compile_an_exported_program(fusee_says, capsys):
     example = (torch.from_numpy(X), torch.from_numpy(INDEX))
     torch.export.save(torch.export.export(Pick(), example), "pick.pt2")
     assert "x: float32[2, 3]" in fusee_says("compile pick.pt2 --keep picked")
     fusee_says("run pick.fusee x.npy i.npy -o out.npy")
     assert np.load("out.npy").tolist() == PICKED
+    assert main(["compile", "pick.pt2", "--dynamic"]) == 0
+    assert "fusee: warning: pick.pt2 has its own example" in capsys.readouterr().err
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
