@@ -50,11 +50,16 @@ void require(const Value& condition, const std::string& message) {
 
 Values cond(const Value& condition, const std::function<Values()>& then,
             const std::function<Values()>& otherwise) {
+  if (!then || !otherwise) throw Error("cond needs a function for each branch.");
   Block block(condition);
   block.mark(op::If{}, {condition});
   const Values first = then();
   block.mark(op::Else{}, first);
   const Values second = otherwise();
+  if (first.size() != second.size()) {
+    throw Error(detail::cat("One branch of cond gives ", first.size(), " values, and the other ",
+                            second.size(), '.'));
+  }
   block.mark(op::End{}, second);
   return block.receive(first, second);
 }
@@ -62,6 +67,7 @@ Values cond(const Value& condition, const std::function<Values()>& then,
 Values while_loop(const Values& initial, const std::function<Value(const Values&)>& test,
                   const std::function<Values(const Values&)>& body) {
   if (initial.empty()) throw Error("A loop needs a value to carry.");
+  if (!test || !body) throw Error("while_loop needs a test and a body.");
   Block block(initial[0]);
   block.mark(op::Loop{}, initial);
   Values carried = block.receive(initial, initial);

@@ -68,12 +68,35 @@ void require_outside_blocks(const Builder& builder, std::string_view kind, std::
   throw Error(cat("The ", kind, ' ', quote(name), " is declared inside a cond or a while_loop."));
 }
 
+Dim known_in(const std::shared_ptr<Builder>& owner, const Size& size) {
+  if (size.is_constant()) return size.evaluate({});
+  const auto rule = [size, own = owner.get()](Builder& builder, bool) {
+    if (&builder != own) throw Error("A size of one graph is used in another.");
+    return size;
+  };
+  return Handles::dim({.size = rule, .owner = owner});
+}
+
 Dim combined(const Dim& a, const Dim& b, Size (*combine)(const Size&, const Size&)) {
   if (a.fixed() && b.fixed()) return combine(*a.fixed(), *b.fixed()).evaluate({});
-  return Handles::dim({.size = [a, b, combine](Builder& builder, bool declares) {
-    const Size left = Handles::rule(a).size(builder, declares);
-    return combine(left, Handles::rule(b).size(builder, declares));
-  }});
+  const detail::DimRule& left = Handles::rule(a);
+  const detail::DimRule& right = Handles::rule(b);
+  if ((left.owner || left.fixed) && (right.owner || right.fixed)) {
+    const std::shared_ptr<Builder>& owner = left.owner ? left.owner : right.owner;
+    return known_in(owner, combine(size_in(*owner, a), size_in(*owner, b)));
+  }
+  // Arithmetic on names waits for a graph, and is then done by recursion.
+  constexpr int most_operations = 1000;
+  const int operations = left.operations + right.operations + 1;
+  if (operations > most_operations) {
+    throw UnsupportedError(cat("A size takes more than ", most_operations,
+                               " operations on names. Start from Value::dim instead."));
+  }
+  const auto rule = [a, b, combine](Builder& builder, bool declares) {
+    const Size first = Handles::rule(a).size(builder, declares);
+    return combine(first, Handles::rule(b).size(builder, declares));
+  };
+  return Handles::dim({.size = rule, .operations = operations});
 }
 
 }  // namespace
@@ -113,12 +136,7 @@ DType Value::dtype() const { return Handles::inner(*this).dtype(); }
 int Value::rank() const { return Handles::inner(*this).rank(); }
 
 Dim Value::dim(int axis) const {
-  Size size = Handles::inner(*this).size(detail::axis_of(*this, axis));
-  if (size.is_constant()) return size.evaluate({});
-  return Handles::dim({.size = [size, owner = builder_](Builder& builder, bool) {
-    if (&builder != owner.get()) throw Error("A size of one graph is used in another.");
-    return size;
-  }});
+  return known_in(builder_, Handles::inner(*this).size(detail::axis_of(*this, axis)));
 }
 
 std::vector<Dim> Value::shape() const {

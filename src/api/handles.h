@@ -23,6 +23,9 @@ struct DimRule {
 
   // `declares` is true in an input's shape, the one place where a new size may appear.
   std::function<Size(Builder&, bool declares)> size;
+
+  std::shared_ptr<Builder> owner;  // Set if it comes from values, and so is known already.
+  int operations = 0;              // How much arithmetic `size` has to do.
 };
 
 struct Handles {

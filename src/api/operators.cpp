@@ -120,6 +120,12 @@ Value bitcast(const Value& x, DType dtype) {
 }
 
 Value reshape(const Value& x, const std::vector<Dim>& shape) {
+  // Before anything is asked of the sizes, since the graph may be used after an error.
+  const auto unknown = std::ranges::count(shape, -1, &Dim::fixed);
+  const auto is_positive = [](const Dim& dim) { return dim.fixed().value_or(1) > 0; };
+  if (unknown > 0 && std::ranges::count_if(shape, is_positive) + 1 != std::ssize(shape)) {
+    throw Error("In a reshape with a size of -1, all the others must be positive.");
+  }
   return beside(
       x, reshape(inner(x), completed(*inner(x).graph, shape_beside(x, shape), inner(x).shape())));
 }

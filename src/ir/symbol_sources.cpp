@@ -37,7 +37,8 @@ class BoundSymbols {
   void use(const std::vector<int>& symbols) const {
     for (int symbol : symbols) {
       if (state(symbol) != State::bound) {
-        throw Error(cat("symbol s", symbol, " is used where it has no value"));
+        throw Error(cat("symbol s", symbol, " is used where it has no value: a size from data ",
+                        "serves neither for an input nor outside its branch or loop"));
       }
     }
   }

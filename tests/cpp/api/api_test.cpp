@@ -27,6 +27,8 @@ TEST(Builder, RefusesAMistakeAtTheCallAndGoesOn) {
   EXPECT_THAT([&] { return sum(x, {2}); }, refuses("has no axis 2"));
   EXPECT_THAT([&] { return reshape(x, {Dim("k")}); }, refuses("No input has a size named \"k\""));
   EXPECT_THAT([&] { return reshape(x, {Dim::any()}); }, refuses("Only an input's size"));
+  EXPECT_THAT([&] { return reshape(x, {x.dim(0) - 5, -1, 0}); }, refuses("must be positive"));
+  EXPECT_THAT([&] { return cond(sum(x, {0, 1}) > 0, {}, {}); }, refuses("needs a function"));
   EXPECT_THAT([&] { return x + Graph().input("y", f32, {}); }, refuses("two graphs"));
   EXPECT_THAT([&] { return g.input("x", f32, {}); }, refuses("already has an input"));
   EXPECT_THAT([&] { return compile(g); }, refuses("no output"));
@@ -69,6 +71,20 @@ TEST(Builder, TakesStringsAsNamesOfSizes) {
   EXPECT_EQ(compile(g).run({Tensor::empty(f32, {2, 0})})[0].shape(), (Dims{0, 2}));
   g.input("half", f32, {Dim("k") / 2});
   EXPECT_THAT([&] { return compile(g); }, refuses("No input tells the size \"k\""));
+}
+
+TEST(Builder, AddsUpAnyNumberOfSizes) {
+  Graph g;
+  const Dim n = g.input("x", f32, {"n"}).dim(0);
+  Dim total = n;
+  for (int i = 0; i < 40; ++i) total = total + total;
+  g.output("total", g.size(total));
+  EXPECT_EQ(to_vector<int64_t>(compile(g).run({Tensor::empty(f32, {3})})[0])[0], int64_t{3} << 40);
+  const auto by_name = [] {
+    Dim named = "n";
+    for (int i = 0; i < 40; ++i) named = named + named;
+  };
+  EXPECT_THAT(by_name, refuses("operations on names"));
 }
 
 TEST(Builder, RefusesWhatIsNoDTypeAndNoTensor) {
