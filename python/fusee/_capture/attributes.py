@@ -30,6 +30,16 @@ def refuse_hidden_state(
         )
 
 
+def counters(modules: Modules, earlier: list[Change]) -> list[str]:
+    """The numbers that changed in one run and again in the next. A later run might heed them."""
+    once = {change.name: change.new for change in earlier if type(change.new) in (int, float)}
+    return [
+        change.name
+        for change in modules.changes()
+        if change.name in once and change.new != once[change.name]
+    ]
+
+
 def write_state(modules: Modules, recorder: Recorder) -> None:
     """Turns `self.total = self.total + x` into a write to the tensor that was there."""
     state = [change for change in modules.changes() if _replaces_weight(change, recorder)]

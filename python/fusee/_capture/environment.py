@@ -1,9 +1,11 @@
 """The state that PyTorch is in while a model is captured. All of it is put back afterwards."""
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 
 from fusee._capture.higher_order import without_dynamo
@@ -46,6 +48,24 @@ def _shadowing(namespaces: list[dict[str, Any]], name: str, function: Any) -> It
     finally:
         for namespace in patched:
             del namespace[name]
+
+
+def _generator_states() -> dict[str, Any]:
+    _, key, *rest = np.random.get_state()
+    return {"random": random.getstate(), "numpy.random": (np.asarray(key).tobytes(), rest)}
+
+
+@contextmanager
+def noticing_draws(warnings: set[str]) -> Iterator[None]:
+    """A number from a generator that is not PyTorch's looks like any other constant."""
+    before = _generator_states()
+    yield
+    warnings.update(
+        f"The model draws from {name}. The compiled model always uses the same draws: for new "
+        "ones at each call, use PyTorch's random functions."
+        for name, state in _generator_states().items()
+        if state != before[name]
+    )
 
 
 @contextmanager

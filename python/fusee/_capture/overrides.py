@@ -1,5 +1,6 @@
 """Python-level tensor functions that would bypass the recorder, or fix a size for no reason."""
 
+from functools import reduce
 from typing import Any
 
 import torch
@@ -7,17 +8,45 @@ from torch.overrides import TorchFunctionMode
 
 from fusee._capture import higher_order, subscripts
 from fusee._capture.nested import leaves
-from fusee._capture.recorder import Recorder, UncapturableError
+from fusee._capture.recorder import Recorder, UncapturableError, repointed
 from fusee._capture.sizes import SYMBOLIC
-from fusee._capture.traced import DataDependenceError
+from fusee._capture.traced import DataDependenceError, Traced
 
 _READS_ELEMENTS = (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__)
+# These go straight to a tensor's memory, past the dispatcher.
+_WRITES_ELEMENTS = (torch.Tensor.apply_, torch.Tensor.map_, torch.Tensor.map2_)
 
 
-def _tensor_of_sizes(data: Any, dtype: torch.dtype) -> torch.Tensor:
+def _natural_dtype(leaf: Any) -> torch.dtype:
+    if isinstance(leaf, torch.Tensor):
+        return leaf.dtype
+    if isinstance(leaf, SYMBOLIC):
+        leaf = {torch.SymFloat: 0.0, torch.SymBool: False}.get(type(leaf), 0)
+    return torch.tensor(leaf).dtype
+
+
+def _stacked(data: Any, dtype: torch.dtype) -> torch.Tensor:
+    """`torch.tensor` of numbers that only a call knows: sizes, or tensors of one element."""
     if isinstance(data, (list, tuple)):
-        return torch.stack([_tensor_of_sizes(item, dtype) for item in data])
+        return torch.stack([_stacked(item, dtype) for item in data])
+    if isinstance(data, torch.Tensor):
+        return data.reshape(()).to(dtype)
     return torch.scalar_tensor(data, dtype=dtype)
+
+
+def _varies(data: Any) -> bool:
+    kinds = (*SYMBOLIC, Traced)
+    return not isinstance(data, Traced) and any(isinstance(x, kinds) for x in leaves(data))
+
+
+def _linspace(start: Any, end: Any, steps: Any, dtype: Any = None, **_: Any) -> Any:
+    """PyTorch's own takes a plain integer for `steps`, which would fix a size."""
+    dtype = dtype or torch.get_default_dtype()
+    bounds = isinstance(start, (int, float, *SYMBOLIC)) and isinstance(end, (int, float, *SYMBOLIC))
+    if not (isinstance(steps, torch.SymInt) and bounds and dtype.is_floating_point):
+        return NotImplemented
+    share = torch.ops.aten.arange(steps, dtype=torch.float64) / torch.sym_max(steps - 1, 1)
+    return (start * (1 - share) + end * share).to(dtype)
 
 
 def _symbolic_list(x: torch.Tensor) -> Any:
@@ -66,16 +95,23 @@ class Overrides(TorchFunctionMode):
                 return _symbolic_list(args[0])
             with torch._C._DisableTorchDispatch():
                 return function(elements.detach().clone(), *args[1:], **kwargs)
-        if function in (torch.tensor, torch.as_tensor) and args:
-            flat = list(leaves(args[0]))
-            if any(isinstance(leaf, SYMBOLIC) for leaf in flat):
-                is_float = any(isinstance(leaf, (float, torch.SymFloat)) for leaf in flat)
-                is_bool = all(isinstance(leaf, (bool, torch.SymBool)) for leaf in flat)
-                natural = torch.float32 if is_float else torch.bool if is_bool else torch.int64
-                dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
-                return _tensor_of_sizes(args[0], dtype or natural)
+        if function in _WRITES_ELEMENTS:
+            raise UncapturableError(f"it calls {function.__name__}, which runs Python on elements")
+        if function in (torch.tensor, torch.as_tensor) and args and _varies(args[0]):
+            dtype = args[1] if len(args) > 1 else kwargs.get("dtype")
+            natural = map(_natural_dtype, leaves(args[0]))
+            return _stacked(args[0], dtype or reduce(torch.promote_types, natural))
+        if function is torch.Tensor.new_tensor and len(args) > 1 and _varies(args[1]):
+            return _stacked(args[1], kwargs.get("dtype") or args[0].dtype)
+        if function is torch.linspace and kwargs.get("out") is None:
+            spaced = _linspace(*args, **kwargs)
+            if spaced is not NotImplemented:
+                return spaced
         if function == torch.Tensor.data.__set__:  # type: ignore[attr-defined]
             target, source = args
+            if self._recorder.is_intermediate(target):
+                repointed(target, source.detach())
+                return None
             if target.dtype != source.dtype or target.shape != source.shape:
                 raise UncapturableError("it assigns `.data` of another shape or type")
             target.copy_(source)

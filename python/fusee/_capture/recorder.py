@@ -229,14 +229,10 @@ class Recorder(TorchDispatchMode):
         tensor, view = given["self"], decompositions.out_of_place(operator)
         if operator is aten.detach_.default:
             return tensor
-        if (
-            view is None
-            or not isinstance(tensor, Traced)
-            or tensor._fusee_value in self.recording.inputs
-        ):
+        if view is None or not self.is_intermediate(tensor):
             raise UncapturableError(f"it calls {operator}, which changes a tensor's sizes in place")
         with self:
-            return _repointed(tensor, invoke(view, given))
+            return repointed(tensor, invoke(view, given))
 
     def _write_out(self, out: Any, result: Any) -> Any:
         """PyTorch resizes an `out` of another shape, which gives it other memory."""
@@ -248,7 +244,10 @@ class Recorder(TorchDispatchMode):
                 return out.copy_(result)
             if not is_own or self.recording.has_views(value):
                 raise UncapturableError("it resizes an argument, a weight or a view through `out`")
-            return _repointed(out, result.to(out.dtype, copy=True))
+            return repointed(out, result.to(out.dtype, copy=True))
+
+    def is_intermediate(self, tensor: torch.Tensor) -> bool:
+        return isinstance(tensor, Traced) and tensor._fusee_value not in self.recording.inputs
 
     def argument(self, leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):
@@ -311,7 +310,7 @@ class Recorder(TorchDispatchMode):
         return items if returned.is_sequence else items[0]
 
 
-def _repointed(tensor: Traced, target: Any) -> Traced:
+def repointed(tensor: Traced, target: Any) -> Traced:
     with torch._C._DisableTorchDispatch():
         tensor.data = target
     tensor._fusee_value = target._fusee_value

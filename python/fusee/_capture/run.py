@@ -11,8 +11,8 @@ import torch
 
 from fusee import _core
 from fusee._capture import origin
-from fusee._capture.attributes import refuse_hidden_state, write_state
-from fusee._capture.environment import capturing
+from fusee._capture.attributes import counters, refuse_hidden_state, write_state
+from fusee._capture.environment import capturing, noticing_draws
 from fusee._capture.example import Example, NumberArgument
 from fusee._capture.expressions import evaluate
 from fusee._capture.modules import Modules
@@ -85,15 +85,20 @@ def _run(
         with modules.watched(), capturing(recorder, namespaces):
             results, recorder.recording.outputs = _call(subject, recorder, inputs)
             write_state(modules, recorder)
-            changes_attributes = bool(modules.changes())
-            if changes_attributes and not sizes.symbols:
+            changes = modules.changes()
+            if changes and not sizes.symbols:
                 refuse_hidden_state(modules, recorder, lambda: _call(subject, recorder, inputs)[1])
+                subject.warnings.update(
+                    f"The model changes {name} at each call. The compiled model does not, and "
+                    "always does what the first call did. Keep such state in a buffer."
+                    for name in counters(modules, changes)
+                )
             sizes.settle()
     except _core.Error:
         raise
     except Exception as error:
         raise _explained(error, recorder.recording) from error
-    return Variant(recorder.recording, results, symbols), changes_attributes
+    return Variant(recorder.recording, results, symbols), bool(changes)
 
 
 def _declare_symbols(plan: SizePlan, sizes: Sizes, symbols: dict[str, int]) -> None:
@@ -135,7 +140,8 @@ def _call(
 ) -> tuple[_core.Tree, list[Any]]:
     args, kwargs = subject.example.rebuilt(inputs)
     before, given = _core.Tree.of((args, kwargs), "arguments")
-    result = origin.call_model(subject.function, args, kwargs)
+    with noticing_draws(subject.warnings):
+        result = origin.call_model(subject.function, args, kwargs)
     after, kept = _core.Tree.of((args, kwargs), "arguments")
     if not (before == after and list(map(id, given)) == list(map(id, kept))):
         subject.warnings.add(

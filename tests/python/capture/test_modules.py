@@ -1,5 +1,7 @@
 import functools
+import random
 
+import numpy as np
 import pytest
 import torch
 from agreement import assert_agrees, assert_same_call, compiled_and_checked, line_of
@@ -216,3 +218,44 @@ def test_a_change_to_an_arguments_container_gets_a_warning():
     with pytest.warns(UserWarning, match="changes a list"):
         fusee.compile(lambda items: items.append(items[0] + 1) or items, (items,))
     assert len(items) == 1
+
+
+def test_a_counter_that_only_later_calls_heed_gets_a_warning():
+    class WarmingUp(nn.Module):
+        calls = 0
+
+        def forward(self, x):
+            self.calls += 1
+            return x * 2 if self.calls > 10 else x
+
+    with pytest.warns(UserWarning, match="changes calls at each call"):
+        fusee.compile(WarmingUp().eval(), (X,))
+
+
+@pytest.mark.parametrize("source", [random, np.random], ids=lambda source: source.__name__)
+def test_a_draw_from_another_generator_gets_a_warning(source):
+    with pytest.warns(UserWarning, match=f"draws from {source.__name__}"):
+        fusee.compile(lambda x: x + source.random(), (X,))
+
+
+def test_assigning_data_gives_a_tensor_other_memory():
+    def reassigning(x):
+        y, source = x * 2, x[0] + 1
+        earlier = y.view(-1)
+        y.data = source
+        source.mul_(3)
+        return y, earlier
+
+    compiled_and_checked(reassigning, (X,))
+
+
+def test_python_that_runs_on_each_element_is_refused():
+    with pytest.raises(fusee.UnsupportedError, match="calls apply_"):
+        fusee.compile(lambda x: x.clone().apply_(abs), (X,))
+
+
+def test_a_tensor_may_be_made_from_a_list_of_tensors():
+    def gathering(x):
+        return torch.tensor([[x.sum(), 2], [x.argmax(), x[0, 0]]]), x.new_tensor([x.argmin()])
+
+    compiled_and_checked(gathering, (X,), (1 - X,))
