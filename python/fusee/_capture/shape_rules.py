@@ -164,13 +164,28 @@ def _embedding(arguments: Arguments) -> Shape:
     return _shape(arguments["indices"]) + _shape(arguments["weight"])[1:]
 
 
+def _pad(arguments: Arguments) -> Shape:
+    shape, amounts = list(_unchanged(arguments)), arguments["pad"]
+    for back, (before, after) in enumerate(zip(amounts[::2], amounts[1::2], strict=True), start=1):
+        shape[-back] = shape[-back] + before + after
+        if not _is_amount(before) or not _is_amount(after):
+            torch._check(shape[-back] >= 0)
+    return tuple(shape)
+
+
+def _is_amount(size: Size) -> bool:
+    return isinstance(size, int) and size >= 0
+
+
 _RULES: dict[str, Rule] = {
+    **dict.fromkeys(("pad", "constant_pad_nd"), _pad),
+    **dict.fromkeys(("roll", "flip", "tril", "triu"), _unchanged),
     "linear": _linear,
     "matmul": _matmul,
     "scaled_dot_product_attention": _attention,
     "embedding": _embedding,
     **dict.fromkeys(("conv1d", "conv2d", "conv3d"), convolution),
-    **{f"{kind}pool{rank}d": pool(rank) for kind in ("max", "avg") for rank in (1, 2, 3)},
+    **{f"{kind}_pool{rank}d": pool(rank) for kind in ("max", "avg") for rank in (1, 2, 3)},
     **{f"adaptive_avg_pool{rank}d": adaptive_pool(rank) for rank in (1, 2, 3)},
     **dict.fromkeys(("batch_norm", "group_norm", "instance_norm"), _channel_norm),
     **dict.fromkeys(("layer_norm", "rms_norm"), trailing_norm),

@@ -73,11 +73,17 @@ def _probe(subject: Subject, symbols: Assignment) -> Variant | None:
         return None
 
 
+def _ties_floats(subject: Subject, condition: str) -> bool:
+    """Whether a condition is on a float input's sizes. Ids and their masks are batched together."""
+    names = set(re.findall(r"\bs\d+\b", condition))
+    inputs = zip(subject.example.layouts, subject.plan.shapes, strict=True)
+    return any(layout.dtype.is_floating_point and names & {*shape} for layout, shape in inputs)
+
+
 def capture_variants(subject: Subject) -> list[Variant]:
     """The example's path first. Sizes that no variant covers are refused, never guessed at."""
     variants = [record(subject, subject.plan.symbols)]
     is_small = len(variants[0].recording.calls) <= _SMALL_MODEL
-    worthwhile = {OtherSide.BRANCH, OtherSide.BROADCAST} if is_small else {OtherSide.BRANCH}
     # A script's axes and dtypes may be arguments, each value of which takes a variant.
     budget = _SCRIPT_BUDGET if subject.is_typed and is_small else 1
     probes = 0
@@ -86,12 +92,15 @@ def capture_variants(subject: Subject) -> list[Variant]:
         guards = variant.recording.sizes.guards
         for at, guard in enumerate(guards):
             path = tuple(each.condition for each in guards[: at + 1])
-            if guard.other_side not in worthwhile or path in tried:
+            is_broadcast = guard.other_side is OtherSide.BROADCAST
+            if guard.other_side is OtherSide.NOTHING or path in tried:
+                continue
+            if is_broadcast and not (is_small or _ties_floats(subject, guard.condition)):
                 continue
             tried.add(path)
             across = _across(variant, at, subject)
             new = (s for s in across if not any(_covers(v, s) for v in variants))
-            for symbols in islice(new, 3 if is_small and guard.in_operator else 1):
+            for symbols in islice(new, 3 if is_small and guard.in_operator else 1 + is_broadcast):
                 if probes == budget * _MOST_PROBES or len(variants) == budget * _MOST_VARIANTS:
                     return variants
                 probes += 1

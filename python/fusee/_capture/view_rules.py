@@ -120,19 +120,43 @@ def _expand(x: Layout, arguments: Arguments) -> Layout:
     return x._replace(shape=tuple(shape), strides=tuple(strides))
 
 
-def _resolved(sizes: Sequence[Size], count: Size) -> Shape:
-    """The sizes with the one that is -1 worked out, so that they hold `count` elements."""
+def _cancelled(top: Sequence[Size], bottom: Sequence[Size]) -> tuple[Size, Size]:
+    """The two products without the factors that they share.
+
+    PyTorch multiplies sums out at once, and dividing what results takes it most of a second.
+    """
+    symbolic = [size for size in (*top, *bottom) if not isinstance(size, int)]
+    if not symbolic:
+        return math.prod(top), math.prod(bottom)
+    import sympy
+
+    def product(sizes: Sequence[Size]) -> Any:
+        return sympy.Mul(*(size if isinstance(size, int) else size.node.expr for size in sizes))
+
+    env = symbolic[0].node.shape_env
+    a, b = (
+        int(part) if part.is_Integer else env.create_symintnode(part, hint=None)
+        for part in sympy.fraction(product(top) / product(bottom))
+    )
+    return a, b
+
+
+def _resolved(sizes: Sequence[Size], source: Sequence[Size]) -> Shape:
+    """The sizes with the one that is -1 worked out, so that they hold what `source` does."""
     # A run-time integer may be the -1, which takes a variant of its own.
     sizes = [-1 if hint(size) is not None and size == -1 else size for size in sizes]
     for size in sizes:
         torch._check(_is(size, -1) or size >= 0)
     given = [size for size in sizes if not _is(size, -1)]
-    if len(given) < len(sizes):
-        for size in given:
-            torch._check(size > 0)
-        sizes = [count // math.prod(given) if _is(size, -1) else size for size in sizes]
-    same(math.prod(sizes), count)
-    return tuple(sizes)
+    if len(given) == len(sizes):
+        same(math.prod(sizes), math.prod(source))
+        return tuple(sizes)
+    for size in given:
+        torch._check(size > 0)
+    count, others = _cancelled(source, given)
+    missing = count if _is(others, 1) else count // others
+    same(missing * others, count)
+    return tuple(missing if _is(size, -1) else size for size in sizes)
 
 
 def _new_shape(x: Layout, arguments: Arguments) -> Shape:
@@ -142,10 +166,10 @@ def _new_shape(x: Layout, arguments: Arguments) -> Shape:
         return (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
     if "dim" in arguments:
         axis = arguments["dim"] % len(shape)
-        return (*shape[:axis], *_resolved(arguments["sizes"], shape[axis]), *shape[axis + 1 :])
+        return (*shape[:axis], *_resolved(arguments["sizes"], [shape[axis]]), *shape[axis + 1 :])
     if "other" in arguments:
-        return _resolved(arguments["other"].layout.shape, math.prod(shape))
-    return _resolved(arguments["size" if "size" in arguments else "shape"], math.prod(shape))
+        return _resolved(arguments["other"].layout.shape, shape)
+    return _resolved(arguments["size" if "size" in arguments else "shape"], shape)
 
 
 def _runs(x: Layout) -> list[tuple[Size, Size]]:

@@ -66,6 +66,11 @@ Value attention(const Call& call) {
   // The kernel behind the public function takes grouped heads without being told.
   const bool grouped = call.has("enable_gqa") ? call["enable_gqa"].flag()
                                               : operands[0].size(-3) != operands[1].size(-3);
+  // A lone leading axis is a batch, which unlike the heads may be empty.
+  const auto rank = [](Value x) { return x.rank(); };
+  const bool headless = !grouped && std::ranges::max(operands, {}, rank).rank() == 3;
+  const auto with_head = [&](Value x) { return headless ? unsqueeze(with_rank(x, 3), 1) : x; };
+  for (Value& operand : operands) operand = with_head(operand);
   Shape leading;  // Of the result, up to its heads.
   for (Value operand : operands) {
     Shape shape = operand.shape();
@@ -84,7 +89,7 @@ Value attention(const Call& call) {
   }
   const DType dtype = operands[0].dtype();
   if (call.has("attn_mask")) {
-    const Value mask = in_four_axes(call["attn_mask"].tensor(), batch, true);
+    const Value mask = in_four_axes(with_head(call["attn_mask"].tensor()), batch, true);
     operands.push_back(mask.dtype() == boolean ? mask : convert(mask, dtype));
   }
 
@@ -101,6 +106,7 @@ Value attention(const Call& call) {
   }
   const Value result =
       attend({scale.value_or(1), call["is_causal"].flag()}, operands, call["dropout_p"].real());
+  if (headless) leading.pop_back();
   leading.insert(leading.end(), {result.size(2), result.size(3)});
   return reshape(result, leading);
 }

@@ -6,6 +6,7 @@ from torch import nn, randn
 from torch.export import Dim
 
 import fusee
+from fusee._capture.driver import capture
 
 FUNCTIONS = {
     "branch_on_one": lambda x: x * 2 if x.shape[0] > 1 else x - 1,
@@ -23,6 +24,9 @@ FUNCTIONS = {
     "tensor_of_sizes": lambda x: torch.tensor([x.shape[0], 2 * x.shape[1]]),
     "factories": lambda x: torch.arange(x.shape[1]) + x.new_ones(x.shape[0], 1),
     "concatenation": lambda x: torch.cat([x, x[:, :1]], dim=1).mean(0),
+    "evenly_spaced": lambda x: x * torch.linspace(-1, 2, x.shape[1]),
+    "padding": lambda x: F.pad(x, (1, -x.shape[1] % 4, 2, -1)),
+    "inferred_size": lambda x: F.pad(x, (0, 1)).repeat(1, 6).view(-1, 3, x.shape[1] + 1),
     "product": lambda x: x @ x.t(),
     "scaled_size": lambda x: F.interpolate(x[None], scale_factor=1.5),
 }
@@ -62,6 +66,32 @@ def test_either_of_two_ones_may_broadcast():
     model = compiled_and_checked(lambda a, b: a + b, *calls, dynamic=True)
     with pytest.raises(fusee.InputError):
         model(randn(2, 4), randn(3, 4))
+
+
+def test_in_a_large_model_a_condition_may_serve_the_whole_batch():
+    layers = nn.Sequential(*(nn.Tanh() for _ in range(120))).eval()
+    calls = [(randn(a, 4), randn(b, 4)) for a, b in [(1, 1), (3, 3), (5, 1), (1, 5)]]
+    compiled_and_checked(lambda x, style: layers(x) * style, *calls, dynamic=True)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.roll(2, 1).flip(0),
+        lambda x: F.scaled_dot_product_attention(x, x, x),
+    ],
+)
+def test_any_size_may_be_zero(function):
+    shapes = [(1, 3, 4), (0, 3, 4), (2, 0, 4), (2, 5, 4)]
+    compiled_and_checked(function, *((randn(shape),) for shape in shapes), dynamic=True)
+
+
+@pytest.mark.parametrize("pool", [F.max_pool2d, F.avg_pool2d])
+def test_a_pool_needs_one_variant_for_all_sizes(pool):
+    def pooled(x):
+        return pool(x, 3, stride=2, padding=1, ceil_mode=True)
+
+    assert len(capture(pooled, (randn(1, 2, 8, 8),), {}, True, None).traces) == 1
 
 
 def test_a_reshape_that_is_a_view_at_some_sizes_alone_is_written_through_at_those():
