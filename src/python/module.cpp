@@ -35,6 +35,7 @@ void bind_tree(nb::module_& module) {
           anything, nb::arg("label"))
       .def_static("constant", Tree::constant, anything, nb::arg("label"))
       .def("labels", leaf_labels)
+      .def("with_keys_rotated", &Tree::with_keys_rotated)
       .def("unflatten",
            [](const Tree& tree, std::vector<nb::object> leaves) {
              if (leaves.size() != leaf_labels(tree).size()) throw Error("Wrong number of leaves.");
@@ -44,6 +45,7 @@ void bind_tree(nb::module_& module) {
       .def("__eq__", &Tree::operator==, nb::is_operator());
 
   nb::class_<Formal>(module, "Formal")
+      .def("fix_key_order", [](Formal& formal) { formal.tree.fix_key_order(); })
       .def("__init__", [](Formal* self, nb::str name, Tree tree, bool by_position, bool by_name,
                           bool in_example, const nb::tuple& fallback) {
         new (self) Formal{std::move(name), std::move(tree), by_position, by_name, in_example};

@@ -31,18 +31,45 @@ bool is_symbolic(nb::handle value) {
          is_instance(value, "torch", "SymBool");
 }
 
+nb::object slot_names(nb::handle value) {
+  return nb::module_::import_("copyreg").attr("_slotnames")(value.type());
+}
+
 // Whether an object is no more than its attributes, as a dataclass or a key-value cache is.
 bool is_record(nb::handle value) {
-  const PyTypeObject* type = Py_TYPE(value.ptr());
-  return type->tp_new == PyBaseObject_Type.tp_new && PyCallable_Check(value.ptr()) == 0 &&
-         (nb::hasattr(value, "__dict__") || nb::hasattr(value, "__dataclass_fields__"));
+  if (PyCallable_Check(value.ptr()) != 0) return false;
+  if (Py_TYPE(value.ptr())->tp_new != PyBaseObject_Type.tp_new) {
+    return is_instance(value, "types", "SimpleNamespace");
+  }
+  return nb::hasattr(value, "__dict__") || nb::len(slot_names(value)) > 0;
 }
 
 nb::object attributes_of(nb::handle record) {
   if (nb::hasattr(record, "__dict__")) return record.attr("__dict__");
   nb::dict attributes;
-  for (nb::handle name : record.attr("__dataclass_fields__")) attributes[name] = record.attr(name);
+  for (nb::handle name : slot_names(record)) {
+    if (nb::hasattr(record, name)) attributes[name] = record.attr(name);
+  }
   return attributes;
+}
+
+// Code, such as a module that is passed as an argument, may hold weights.
+bool hides_tensors(nb::handle value, int depth = 4) {
+  if (is_torch_tensor(value) || is_numpy_array(value)) return true;
+  if (depth == 0 || PyObject_IS_GC(value.ptr()) == 0 || PyCallable_Check(value.ptr()) != 0 ||
+      PyModule_Check(value.ptr())) {
+    return false;
+  }
+  const nb::object parts = nb::module_::import_("gc").attr("get_referents")(value);
+  return std::any_of(parts.begin(), parts.end(),
+                     [&](nb::handle part) { return hides_tensors(part, depth - 1); });
+}
+
+// What later values are compared with, which its owner must not be able to change.
+nb::object frozen(nb::handle value) {
+  const bool may_change = PySet_Check(value.ptr()) || PyByteArray_Check(value.ptr()) ||
+                          is_instance(value, "collections", "deque");
+  return may_change ? nb::module_::import_("copy").attr("copy")(value) : nb::borrow(value);
 }
 
 // Stricter than `==`: 1, 1.0 and True promote differently, and 0.0 and -0.0 divide differently.
@@ -160,9 +187,27 @@ Tree::Tree(nb::handle value, std::string label, std::vector<nb::object>& leaves,
       add(nb::object(entries[key]),
           kind_ == Kind::dict ? cat('[', repr_of(key), ']') : cat('.', printable(text_of(key))));
     }
+  } else if (hides_tensors(value)) {
+    throw UnsupportedError(cat(label_, " is a ", class_name(value.type()), " that holds tensors. ",
+                               "Keep them in a tuple, a list, a dictionary or a dataclass."));
   } else {
-    object_ = nb::borrow(value);
+    object_ = frozen(value);
   }
+}
+
+Tree Tree::with_keys_rotated() const {
+  Tree tree = *this;
+  for (Tree& child : tree.children_) child = child.with_keys_rotated();
+  if (kind_ == Kind::dict && !keys_.empty()) {
+    std::ranges::rotate(tree.keys_, tree.keys_.begin() + 1);
+    std::ranges::rotate(tree.children_, tree.children_.begin() + 1);
+  }
+  return tree;
+}
+
+void Tree::fix_key_order() {
+  is_ordered_ = kind_ == Kind::dict;
+  for (Tree& child : children_) child.fix_key_order();
 }
 
 void Tree::flatten(nb::handle value, std::vector<nb::object>& leaves) const {
@@ -216,10 +261,15 @@ void Tree::flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves) 
     }
     if (fits) children_[i].flatten(own(PyObject_GetItem(mapping.ptr(), key.ptr())), leaves);
   }
-  if (fits) return;
+  if (fits && !is_ordered_) return;
   PyErr_Clear();
   nb::list expected;
   for (const nb::object& key : keys_) expected.append(key);
+  if (fits) {
+    if (own(PySequence_List(mapping.ptr())).equal(expected)) return;
+    throw InputError(cat(label_, " has its keys in the order ", reprs(mapping), ", but the model ",
+                         "depends on their order and was compiled for ", reprs(expected), '.'));
+  }
   throw InputError(cat(label_, kind_ == Kind::dict ? " has the keys " : " has the attributes ",
                        reprs(mapping), ", but the model was compiled for ", reprs(expected), '.'));
 }

@@ -29,6 +29,12 @@ class Tree {
   // Moves leaves out from `next` on, and advances it.
   nb::object unflatten(nb::object*& next) const;
 
+  // The same tree, with the first entry of each dictionary moved to its end.
+  Tree with_keys_rotated() const;
+
+  // From now on, `flatten` refuses a dictionary whose keys come in another order.
+  void fix_key_order();
+
   void collect_leaves(std::vector<const Tree*>& leaves) const;
   Kind kind() const { return kind_; }
   const std::string& label() const { return label_; }
@@ -44,6 +50,7 @@ class Tree {
   nb::object build_mapping(nb::object*& next) const;
 
   Kind kind_ = Kind::constant;
+  bool is_ordered_ = false;
   bool is_saved_ = false;  // Whether `object_` is a stand-in.
   std::string label_;
   nb::object object_;  // A constant, or a container's class if that is not the plain one.

@@ -12,6 +12,7 @@ from fusee import _core
 from fusee._capture.example import Example
 from fusee._capture.files import load_program
 from fusee._capture.handover import Weights, write_trace
+from fusee._capture.key_order import depends_on_key_order
 from fusee._capture.modules import Modules, reachable_modules
 from fusee._capture.number_arguments import capture_with_numbers
 from fusee._capture.run import Subject, Variant
@@ -94,7 +95,12 @@ def capture(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> C
                 "normalisation behave otherwise. Call .eval() before compiling."
             )
         with scripts.interpreted():
+            plain = subject
             subject, variants = capture_with_numbers(subject)
+            # An exported program has already settled which tensor goes where.
+            if plain.has_free_numbers and depends_on_key_order(plain):
+                for formal in subject.example.formals:
+                    formal.fix_key_order()
     for message in sorted(subject.warnings):
         _warn(message)
     plan, modules = subject.plan, subject.modules

@@ -1,5 +1,6 @@
 import collections
 import dataclasses
+import types
 
 import pytest
 import torch
@@ -113,3 +114,69 @@ def test_every_error_is_a_fusee_error():
     for kind in (fusee.InputError, fusee.UnsupportedError, fusee.FormatError):
         assert issubclass(kind, fusee.Error)
         assert kind.__module__ == "fusee"
+
+
+def side_by_side(features):
+    return torch.cat(list(features.values()))
+
+
+def overwritten(features):
+    result = torch.zeros(3)
+    for each in features.values():
+        result[:] = each
+    return result
+
+
+@pytest.mark.parametrize("function", [side_by_side, overwritten])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_key_order_is_checked_where_it_matters(function, dynamic):
+    model = compiled_and_checked(function, ({"a": X, "b": Y},), dynamic=dynamic)
+    assert_same_call(model, function, {"a": Y, "b": X})
+    with pytest.raises(fusee.InputError, match=r"keys in the order \['b', 'a'\]"):
+        model({"b": Y, "a": X})
+
+
+def test_going_through_a_dictionary_need_not_fix_its_order():
+    def doubled(features):
+        return {key: each.clone().mul_(2) for key, each in features.items()}
+
+    result = fusee.compile(doubled, ({"a": X, "b": Y},))({"b": X, "a": Y})
+    assert_agrees(result, {"a": 2 * Y, "b": 2 * X})
+
+
+def test_dependence_on_the_order_of_keywords_gets_a_warning():
+    with pytest.warns(UserWarning, match=r"order of its \*\*named.*a, b"):
+        fusee.compile(lambda **named: side_by_side(named), (), {"a": X, "b": Y})
+
+
+class Slotted:
+    __slots__ = ("unset", "x")
+
+    def __init__(self, x):
+        self.x = x
+
+
+@pytest.mark.parametrize("kind", [types.SimpleNamespace, Slotted])
+def test_tensors_in_any_plain_object_are_inputs_and_results(kind):
+    batch = kind(x=X)
+    model = fusee.compile(lambda batch: kind(x=batch.x + 1), (batch,))
+    batch.x = Y
+    result = model(batch)
+    assert type(result) is kind
+    assert_agrees(result.x, Y + 1)
+
+
+def test_tensors_in_other_containers_are_refused():
+    with pytest.raises(fusee.UnsupportedError, match=r"frames is a .*deque that holds tensors"):
+        fusee.compile(lambda frames: frames[0], (collections.deque([X]),))
+    with pytest.raises(fusee.UnsupportedError, match="result is a generator that holds tensors"):
+        fusee.compile(lambda x: (x + step for step in range(2)), (X,))
+
+
+def test_a_change_to_a_constant_argument_is_noticed():
+    flags = {"double"}
+    model = fusee.compile(lambda x, flags: x * 2 if "double" in flags else x, (X, flags))
+    assert_agrees(model(X, flags), X * 2)
+    flags.clear()
+    with pytest.raises(fusee.InputError, match="flags is set"):
+        model(X, flags)
