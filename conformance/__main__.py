@@ -1,4 +1,4 @@
-"""`python -m conformance`: judges operators, and writes docs/operators.md once it has them all."""
+"""`python -m conformance`: judges operators, and after a whole run writes docs/operators.md."""
 
 import argparse
 import gc
@@ -104,9 +104,8 @@ def main() -> int:
         print(f"torch.export captures {len(exportable(options.workers, True))} float32 operators.")
     if options.write or (chosen == everything and options.device == "cpu"):
         known = cached(everything)
-        if len(known) < len(everything):
-            sys.exit(f"The cache lacks {len(everything) - len(known)} results; run with --failed.")
-        page = report.page(judged(known), exportable(options.workers))
+        missing = {job: Outcome(report.NOT_RUN) for job in everything if job not in known}
+        page = report.page(judged(known | missing), exportable(options.workers))
         (_ROOT / "docs" / "operators.md").write_text(page)
     return int(any(it.verdict in ("wrong", "crashed") for it in outcomes.values()))
 

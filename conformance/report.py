@@ -9,6 +9,7 @@ from conformance.database import DTYPES
 from conformance.judge import VERDICTS, Outcome
 
 Outcomes = dict[tuple[str, str], Outcome]
+NOT_RUN = "not run"
 
 _METHOD = """\
 ## How it is measured
@@ -74,13 +75,15 @@ def page(outcomes: Outcomes, exportable: set[str]) -> str:
         each = [outcomes.get((name, dtype)) for dtype in DTYPES]
         mark = " †" if each[0] and name not in exportable else ""
         rows.append(f"| `{name}`{mark} | {' | '.join(map(_cell, each))} | {_cause(each)} |\n")
+    missing = sum(outcome.verdict == NOT_RUN for outcome in outcomes.values())
+    gap = f" It leaves out {missing} pairs of an operator and a dtype that were not run."
     return (
         "# Operators\n\n"
         "`make conformance` generates this page from the OpInfo database of PyTorch "
         f"{torch.__version__.partition('+')[0]}.\n\n"
         f"Of the {len(exportable)} float32 operators that `torch.export` captures, Fusee is right "
         f"on every sample of **{len(right)} ({len(right) / len(exportable):.1%})**. "
-        "The table counts all operators, captured or not.\n\n"
+        f"The table counts all operators, captured or not.{gap if missing else ''}\n\n"
         f"{summary(outcomes)}\n\n{_METHOD}\n## Each operator\n\n"
         "† marks one that `torch.export` does not capture. An empty cell is a dtype that PyTorch "
         "does not take, or has no sample for.\n\n"
