@@ -25,7 +25,9 @@ Program two_methods_with_one_weight() {
   Program program;
   for (const char* name : {"encode", "decode"}) {
     Graph graph = parse_graph("%0 = constant() value=int32[20000]@0 return %0", {&weight, 1});
-    program.methods.push_back({.name = name, .variants = {{std::move(graph)}}});
+    program.methods.push_back({.name = name,
+                               .signature = {.results = {.kind = TreeSpec::Kind::tensor}},
+                               .variants = {{std::move(graph)}}});
   }
   return program;
 }
@@ -57,7 +59,7 @@ TEST(File, WeightsStayInAnOwnedBufferIfTheyAreAligned) {
 
 TEST(File, WhatWouldNotOpenIsNotSaved) {
   Program program = two_methods_with_one_weight();
-  TreeSpec* tree = &program.methods[0].signature.results;
+  TreeSpec* tree = &(program.methods[0].signature.results = {});
   for (int depth = 0; depth <= deepest_tree; ++depth) tree = &tree->children.emplace_back();
   EXPECT_THAT([&] { to_bytes(program); }, ThrowsMessage<UnsupportedError>(HasSubstr("64 deep")));
   program = two_methods_with_one_weight();
