@@ -87,6 +87,13 @@ def test_results_are_written_by_name(fusee_says):
         assert {k: v.tolist() for k, v in results.items()} == {"picked": PICKED, "file": 15}
 
 
+def test_results_whose_names_meet_are_all_kept(fusee_says):
+    fusee.compile(lambda x: {0: x, "0": -x}, (torch.ones(1),)).save("m.fusee")
+    np.save("x.npy", np.ones(1))
+    fusee_says("run m.fusee x.npy -o out.npz")
+    assert dict(np.load("out.npz")) == {"0": 1, "0_": -1}
+
+
 def test_json_spells_out_what_it_has_no_number_for(fusee_says):
     np.save("x.npy", np.float32([[np.nan, 0, -np.inf], [1, 1, 1]]))
     assert picked(fusee_says, "x.npy i.npy") == [["-inf", "nan"], [2, 2]]
