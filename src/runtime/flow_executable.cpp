@@ -16,12 +16,41 @@ namespace {
 
 using Instruction = Segments::Instruction;
 
+// A segment whose constants cannot be computed, such as an index into a table that lacks it.
+class Failing final : public Executable {
+ public:
+  explicit Failing(std::string message) : message_(std::move(message)) {}
+
+  void run(std::span<const Tensor> /*inputs*/, Bindings /*symbols*/,
+           std::vector<Tensor>& /*outputs*/, PlanReport* /*profile*/) const override {
+    throw InputError(message_);
+  }
+
+  PlanReport describe(Bindings /*symbols*/) const override {
+    return {.steps = {{.operators = "(steps that always fail)"}}};
+  }
+
+ private:
+  std::string message_;
+};
+
+std::unique_ptr<Executable> compile_segment(const Backend& backend, const Instruction& segment,
+                                            int threads, SharedConstants& shared) {
+  if (segment.graph.outputs().empty()) return nullptr;
+  try {
+    return backend.compile(segment.graph, threads, shared);
+  } catch (const InputError& error) {
+    // In a block, it is an error only for the calls that get there.
+    if (segment.depth == 0) throw;
+    return std::make_unique<Failing>(error.what());
+  }
+}
+
 struct Flow {
   Flow(const Backend& backend, const Graph& source, int threads, SharedConstants& shared)
       : graph(source), binding(binding_axes(graph)), segments(graph) {
     for (const Instruction& instruction : segments.instructions) {
-      const bool runs = !instruction.graph.outputs().empty();
-      executables.push_back(runs ? backend.compile(instruction.graph, threads, shared) : nullptr);
+      executables.push_back(compile_segment(backend, instruction, threads, shared));
     }
   }
 

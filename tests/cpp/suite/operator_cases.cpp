@@ -145,6 +145,18 @@ void branches(Case& c) {
   }
 }
 
+Value unless_constants_fail(Case& c, bool fail) {
+  const Value x = c.input(f32, {1}, {5});
+  const auto failing = [&] {
+    return Values{x + take(c.constant(f32, {1}, {1}), c.constant(i64, {1}, {9}), 0)};
+  };
+  return cond(c.input(boolean, {}, {fail ? 1.0 : 0.0}), failing, [&] { return Values{x}; })[0];
+}
+
+void failing_branch_not_taken(Case& c) { c.expect(unless_constants_fail(c, false), f32, {1}, {5}); }
+
+void failing_branch_taken(Case& c) { c.expect_error(unless_constants_fail(c, true), "Index 9"); }
+
 void loops(Case& c) {
   const Values last = while_loop(
       {c.input(f32, {2}, {1, 3})}, [](const Values& x) { return sum(x[0], {0}) < 20; },
@@ -179,6 +191,8 @@ std::vector<NamedCase> operator_cases() {
       {"random_numbers", random_numbers},
       {"sizes_from_data", sizes_from_data},
       {"branches", branches},
+      {"failing_branch_not_taken", failing_branch_not_taken},
+      {"failing_branch_taken", failing_branch_taken},
       {"loops", loops},
       {"failed_requirement", failed_requirement},
   };
