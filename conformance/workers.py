@@ -35,6 +35,7 @@ def run_each(
     waiting = list(jobs)[::-1]
     processes: dict[Any, Any] = {}
     busy: dict[Any, Any] = {}
+    channel: Any
 
     def idle_worker() -> Any:
         if idle := processes.keys() - busy.keys():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from agreement import compiled_and_checked
 
 from conformance import comparison
 from conformance.database import DTYPES
@@ -59,7 +60,9 @@ def test_every_core_aten_operator_is_handled():
             continue
         if not _core.supports(*name_of(operator)) and not any(decompositions.candidates(operator)):
             missing.append(str(operator))
-    assert missing == []
+    # Capture itself serves this one, which is `item`.
+    assert missing == ["aten._local_scalar_dense.default"]
+    compiled_and_checked(lambda x, n: x * n.item(), (torch.randn(3), torch.tensor(4)))
 
 
 class Plain:
