@@ -28,8 +28,14 @@ check ((s0 % 2) == 0) "it is \"even\"\x0a" at "model.py:3" in "a.b"
 return %9, %3, %4, %10
 )";
   std::vector<Tensor> weights = {Tensor::empty(f32, {4, 5})};
-  EXPECT_EQ(print_graph(parse_graph(text, weights), {.origins = true, .weights = &weights}), text);
-  EXPECT_EQ(weights.size(), 1);
+  const Graph graph = parse_graph(text, weights);
+  EXPECT_EQ(print_graph(graph, {.origins = true}), text);
+
+  // With somewhere to put it, a constant that has a NaN becomes a weight, which keeps its bits.
+  const std::string stored = print_graph(graph, {.weights = &weights});
+  EXPECT_THAT(stored, HasSubstr("float32[4, 5]@0"));
+  EXPECT_THAT(stored, HasSubstr("float32[4]@1"));
+  EXPECT_EQ(weights.size(), 2);
 }
 
 TEST(TextForm, ASizeEndsWithItsLine) {
