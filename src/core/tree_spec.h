@@ -24,6 +24,7 @@ struct TreeSpec {
   std::vector<std::string> keys;  // A tuple has them if its items have names.
   std::vector<TreeSpec> children;
   std::vector<int> literal_keys;  // Where a key is no string, and stands as Python prints it.
+  bool ordered = false;           // Whether a dictionary's keys have to come in this order.
 };
 
 struct Parameter {

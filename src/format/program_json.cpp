@@ -22,6 +22,7 @@ Json write_tree(const TreeSpec& tree) {
   if (!tree.text.empty()) json[tree.kind == Kind::constant ? "value" : "class"] = tree.text;
   for (const std::string& key : tree.keys) json["keys"].push_back(key);
   for (const int at : tree.literal_keys) json["keys"][at] = {{"value", tree.keys[at]}};
+  if (tree.ordered) json["ordered"] = true;
   for (const TreeSpec& child : tree.children) json["children"].push_back(write_tree(child));
   return json;
 }
@@ -42,6 +43,7 @@ TreeSpec read_tree(const Json& json, int depth = 0) {
     return tree;
   }
   std::set<std::pair<bool, std::string>> seen;
+  tree.ordered = json.value("ordered", false);
   for (const Json& key : optional_list(json, "keys")) {
     if (key.is_object()) tree.literal_keys.push_back(static_cast<int>(tree.keys.size()));
     tree.keys.push_back((key.is_object() ? key.at("value") : key).get<std::string>());

@@ -128,6 +128,7 @@ Tree Tree::from_spec(const TreeSpec& spec, std::string label) {
   Tree tree;
   tree.kind_ = spec.kind;
   tree.is_saved_ = true;
+  tree.is_ordered_ = spec.ordered;
   tree.label_ = std::move(label);
   const bool has_entries = spec.kind == Kind::dict || spec.kind == Kind::record;
   nb::list keys;
@@ -329,7 +330,7 @@ void Tree::collect_leaves(std::vector<const Tree*>& leaves) const {
 }
 
 TreeSpec Tree::spec() const {
-  TreeSpec spec{.kind = kind_};
+  TreeSpec spec{.kind = kind_, .ordered = is_ordered_};
   if (object_.is_valid()) {
     spec.text = kind_ == Kind::constant ? saved_text(object_) : class_name(object_);
     if (kind_ == Kind::tuple) spec.keys = field_names(object_, children_.size());

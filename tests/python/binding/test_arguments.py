@@ -129,11 +129,13 @@ def overwritten(features):
 
 @pytest.mark.parametrize("function", [side_by_side, overwritten])
 @pytest.mark.parametrize("dynamic", [False, True])
-def test_key_order_is_checked_where_it_matters(function, dynamic):
+def test_key_order_is_checked_where_it_matters(function, dynamic, tmp_path):
     model = compiled_and_checked(function, ({"a": X, "b": Y},), dynamic=dynamic)
-    assert_same_call(model, function, {"a": Y, "b": X})
-    with pytest.raises(fusee.InputError, match=r"keys in the order \['b', 'a'\]"):
-        model({"b": Y, "a": X})
+    model.save(tmp_path / "model.fusee")
+    for each in (model, fusee.load(tmp_path / "model.fusee")):
+        assert_same_call(each, function, {"a": Y, "b": X})
+        with pytest.raises(fusee.InputError, match=r"keys in the order \['b', 'a'\]"):
+            each({"b": Y, "a": X})
 
 
 def test_going_through_a_dictionary_need_not_fix_its_order():
