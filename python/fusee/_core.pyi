@@ -46,6 +46,7 @@ class Tree:
 
 class Formal:
     def fix_key_order(self) -> None: ...
+    def fix_layout(self, label: str) -> None: ...
     def __init__(
         self,
         name: str,

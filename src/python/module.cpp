@@ -45,6 +45,8 @@ void bind_tree(nb::module_& module) {
       .def("__eq__", &Tree::operator==, nb::is_operator());
 
   nb::class_<Formal>(module, "Formal")
+      .def("fix_layout",
+           [](Formal& formal, const nb::str& label) { formal.tree.fix_layout(text_of(label)); })
       .def("fix_key_order", [](Formal& formal) { formal.tree.fix_key_order(); })
       .def("__init__", [](Formal* self, nb::str name, Tree tree, bool by_position, bool by_name,
                           bool in_example, const nb::tuple& fallback) {

@@ -206,8 +206,13 @@ Tree Tree::with_keys_rotated() const {
   return tree;
 }
 
+void Tree::fix_layout(const std::string& label) {
+  if (kind_ == Kind::tensor && label_ == label) is_ordered_ = true;
+  for (Tree& child : children_) child.fix_layout(label);
+}
+
 void Tree::fix_key_order() {
-  is_ordered_ = kind_ == Kind::dict;
+  if (kind_ == Kind::dict) is_ordered_ = true;
   for (Tree& child : children_) child.fix_key_order();
 }
 

@@ -35,6 +35,9 @@ class Tree {
   // From now on, `flatten` refuses a dictionary whose keys come in another order.
   void fix_key_order();
 
+  // From now on, the tensor with this label has to be dense.
+  void fix_layout(const std::string& label);
+
   void collect_leaves(std::vector<const Tree*>& leaves) const;
   Kind kind() const { return kind_; }
   const std::string& label() const { return label_; }

@@ -31,17 +31,34 @@ std::string what_came(const Graph& graph, const SymbolSource& source,
                          : cat(label(graph, source.input), " has shape ", argument.shape());
 }
 
+void mark_dense_leaves(const TreeSpec& tree, std::vector<bool>& marks) {
+  if (tree.kind == TreeSpec::Kind::tensor || tree.kind == TreeSpec::Kind::number) {
+    marks.push_back(tree.ordered);
+  }
+  for (const TreeSpec& child : tree.children) mark_dense_leaves(child, marks);
+}
+
 }  // namespace
 
 Admission::Admission(const Method& method, size_t state_count)
     : method_(method), argument_count_(method.variants[0].graph.inputs().size() - state_count) {
   for (const Variant& variant : method.variants) sources_.push_back(symbol_sources(variant.graph));
+  for (const Parameter& parameter : method.signature.parameters) {
+    mark_dense_leaves(parameter.tree, needs_dense_);
+  }
 }
 
 size_t Admission::admit(std::span<const Tensor> arguments, std::vector<int64_t>& symbols) const {
   if (arguments.size() != argument_count_) {
     throw InputError(cat("The model takes ", argument_count_, " tensors, but ", arguments.size(),
                          " were given."));
+  }
+  for (size_t i = 0; i < std::min(needs_dense_.size(), arguments.size()); ++i) {
+    if (!needs_dense_[i] || arguments[i].is_dense()) continue;
+    throw InputError(cat(label(method_.variants[0].graph, i), " has strides ",
+                         arguments[i].strides(),
+                         ", but what the model does depends on them, and it was compiled for a "
+                         "contiguous tensor."));
   }
   size_t closest = 0;
   Misfit::Stage furthest = Misfit::Stage::dtype;

@@ -33,6 +33,7 @@ class Admission {
 
   const Method& method_;
   size_t argument_count_;
+  std::vector<bool> needs_dense_;  // For each argument, if the signature describes them.
   std::vector<std::vector<SymbolSource>> sources_;  // For each variant.
 };
 

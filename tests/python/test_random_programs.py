@@ -28,7 +28,7 @@ def assert_same_run(model, program, call):
         torch.testing.assert_close(one, other, rtol=0, atol=bound)
 
 
-@pytest.mark.filterwarnings("ignore:The model reshapes an argument")
+@pytest.mark.filterwarnings("ignore:What the model does depends on the strides")
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_random_program_agrees_with_eager_on_every_backend(dynamic):
     # Symbolic sizes take several times as long to capture.

@@ -94,12 +94,25 @@ def test_a_write_through_views_reaches_an_argument_of_any_layout(function, devic
         assert_agrees(ours, theirs)
 
 
-def test_a_write_whose_reach_depends_on_an_arguments_strides_gets_a_warning():
+@pytest.mark.parametrize(
+    "function", [lambda x: x.contiguous().add_(1), lambda x: x.as_strided((2,), (1,))]
+)
+def test_an_arguments_strides_are_checked_where_they_matter(function, tmp_path):
+    model = fusee.compile(function, torch.ones(2, 3))
+    model.save(tmp_path / "model.fusee")
+    x = torch.arange(6.0).view(2, 3)
+    for each in (model, fusee.load(tmp_path / "model.fusee")):
+        assert_agrees(each(x.clone()), function(x.clone()))
+        with pytest.raises(fusee.InputError, match=r"x has strides \(1, 2\)"):
+            each(x.view(3, 2).t())
+
+
+def test_strides_that_matter_and_cannot_be_checked_get_a_warning():
     def function(x):
         return x.contiguous().add_(1)
 
-    with pytest.warns(UserWarning, match=f"reshapes an argument .*{line_of(function, 1)}"):
-        fusee.compile(function, torch.ones(2, 3))
+    with pytest.warns(UserWarning, match=f"strides of x .*{line_of(function, 1)}"):
+        fusee.compile(function, torch.ones(2, 3).t())
 
 
 def test_one_model_fills_a_preallocated_cache_in_prefill_and_in_decode():

@@ -80,6 +80,23 @@ def _fixed_symbols(plan: SizePlan, variants: list[Variant]) -> dict[str, str]:
     }
 
 
+def _fix_layouts(subject: Subject, variants: list[Variant]) -> None:
+    """Holds calls to the example's strides, wherever eager's result depends on those."""
+    example = subject.example
+    layouts = dict(zip(example.labels, example.layouts, strict=True))
+    for variant in variants:
+        for value, line in variant.recording.inputs_whose_strides_matter().items():
+            if layouts[value.name].is_contiguous():
+                for formal in example.formals:
+                    formal.fix_layout(value.name)
+            else:
+                subject.warnings.add(
+                    f"What the model does depends on the strides of {value.name} ({line}). The "
+                    "compiled model always does what eager does for a tensor without gaps in the "
+                    "example's layout. With a contiguous example, it would refuse other strides."
+                )
+
+
 def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=6)  # At the call of `compile`.
 
@@ -101,6 +118,7 @@ def capture(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> C
             if plain.has_free_numbers and depends_on_key_order(plain):
                 for formal in subject.example.formals:
                     formal.fix_key_order()
+    _fix_layouts(subject, variants)
     for message in sorted(subject.warnings):
         _warn(message)
     plan, modules = subject.plan, subject.modules

@@ -138,19 +138,21 @@ class Recording:
                     twins[copy].add(copy)
         return False
 
-    def writes_through_reshaped_input(self) -> str:
-        """The line of a `reshape` or the like whose effect depends on an argument's strides."""
+    def inputs_whose_strides_matter(self) -> dict[Value, str]:
+        """Each with the line of an `as_strided`, or of a `reshape` or the like before a write."""
         calls = list(every_call(self.calls))
         last_write = {x.root: at for at, call in enumerate(calls) for x in call.written()}
-        for at, call in enumerate(calls if last_write else ()):
-            if name_of(call.operator)[0] in _VIEWS_OR_COPIES:
-                source, result = call.arguments["self"].root, call.results[0].root
-                if (
-                    source in self.inputs
-                    and max(last_write.get(x, 0) for x in (source, result)) > at
-                ):
-                    return call.line or "an unknown line"
-        return ""
+        found: dict[Value, str] = {}
+        for at, call in enumerate(calls):
+            name = name_of(call.operator)[0]
+            if name in _VIEWS_OR_COPIES:
+                memories = (call.arguments["self"].root, call.results[0].root)
+                matters = max(last_write.get(x, 0) for x in memories) > at
+            else:
+                matters = name == "as_strided"
+            if matters and call.arguments["self"].root in self.inputs:
+                found.setdefault(call.arguments["self"].root, call.line or "an unknown line")
+        return found
 
     def evaluate(self, wanted: Value, line: str) -> torch.Tensor:
         """The elements of a value that is the same at every call, fixing any size that it uses."""

@@ -55,12 +55,6 @@ def record(subject: Subject, symbols: dict[str, int]) -> Variant:
         # Two runs can be compared at fixed sizes alone: the second would know the first's guards.
         _run(subject, symbols, Sizes(is_probe), fixed=True)
     variant.recording.drop_dead_calls()
-    if line := variant.recording.writes_through_reshaped_input():
-        subject.warnings.add(
-            f"The model reshapes an argument ({line}), and then writes to it or to the result. "
-            "Eager makes a view or a copy there, by the argument's strides. The compiled model "
-            "always does what eager does for a tensor without gaps in the example's layout."
-        )
     try:
         _check_weights(variant.recording, subject.modules)
     except UncapturableError as error:

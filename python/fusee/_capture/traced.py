@@ -24,6 +24,11 @@ class Layout(NamedTuple):
     def of(tensor: torch.Tensor) -> "Layout":
         return Layout(tensor.dtype, tuple(tensor.shape), tensor.stride(), tensor.storage_offset())
 
+    def is_contiguous(self) -> bool:
+        plain = Layout.dense(self.dtype, self.shape).strides
+        steps = zip(self.shape, self.strides, plain, strict=True)
+        return 0 in self.shape or all(size == 1 or step == due for size, step, due in steps)
+
     @staticmethod
     def dense(
         dtype: torch.dtype, shape: tuple[Size, ...], like: "Layout | None" = None

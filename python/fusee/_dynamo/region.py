@@ -124,7 +124,7 @@ class Region:
             body = Body(self.module, self.steps, self.outputs, arguments, args, tagged)
             with warnings.catch_warnings():
                 # Dynamo guards on strides, and `Body` minds the gaps.
-                warnings.filterwarnings("ignore", "The model reshapes an argument")
+                warnings.filterwarnings("ignore", "What the model does depends on the strides")
                 return fusee.compile(
                     body.run,
                     arguments.for_model(args),
