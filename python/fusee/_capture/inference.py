@@ -162,6 +162,10 @@ class Inference:
         # Eager returns the tensor itself, and a fake tensor a copy.
         if operator.__name__ in _DROPOUTS and (not arguments["train"] or arguments["p"] == 0):
             return Result(arguments["input"].layout, "input")
+        # Its kernel for fake tensors takes fixed sizes alone. Lowering checks the sizes.
+        if operator is torch.ops.aten.fill_diagonal_.default:
+            self._run_example(operator, arguments)
+            return Result(arguments["self"].layout, "self")
         view_rule, always_view = view_rules.find(operator, arguments)
         if view_rule and (always_view or not self._sizes.exact_views):
             (example,) = self._run_example(operator, arguments).items

@@ -1,5 +1,6 @@
 """Creation, views, means and casts: each scripted and exported, on every backend."""
 
+import itertools
 import math
 
 import numpy as np
@@ -160,6 +161,22 @@ def test_fill_diagonal(check):
         return torch.randn(8, 3), torch.ones(2, 5).long(), torch.zeros(3, 3, 3).bool(), value
 
     check(function, args(2.5), args(-4.0))
+
+
+def test_fill_diagonal_at_any_size():
+    def function(x, value: float, wrap: bool):
+        return x.fill_diagonal_(value, wrap)
+
+    shapes = (7, 3), (4, 4), (2, 6), (4, 3), (9, 2), (1, 1)
+    model = fusee.compile(torch.jit.script(function), (torch.ones(7, 3), 2.0, True), dynamic=True)
+    for shape, wrap in itertools.product(shapes, (True, False)):
+        x = torch.randn(shape)
+        assert_agrees(model(x.clone(), -3.0, wrap), function(x, -3.0, wrap))
+    model = fusee.compile(function, (torch.ones(3, 3, 3), 2.0, False), dynamic=True)
+    x = torch.randn(4, 4, 4)
+    assert_agrees(model(x.clone(), 5.0, False), function(x, 5.0, False))
+    with pytest.raises(fusee.InputError):
+        model(torch.ones(4, 4, 3), 5.0, False)
 
 
 def test_a_fill_value_that_overflows_is_refused(check, way):
