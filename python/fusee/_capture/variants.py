@@ -100,7 +100,8 @@ def capture_variants(subject: Subject) -> list[Variant]:
             tried.add(path)
             across = _across(variant, at, subject)
             new = (s for s in across if not any(_covers(v, s) for v in variants))
-            for symbols in islice(new, 3 if is_small and guard.in_operator else 1 + is_broadcast):
+            may_fail = guard.in_operator or subject.is_typed
+            for symbols in islice(new, 3 if is_small and may_fail else 1 + is_broadcast):
                 if probes == budget * _MOST_PROBES or len(variants) == budget * _MOST_VARIANTS:
                     return variants
                 probes += 1

@@ -15,7 +15,8 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode
 from fusee import _core
 from fusee._capture.recorder import Recorder
 from fusee._capture.script import numbers, objects
-from fusee._capture.script.dtypes import CODES, COMMON_DTYPES, BitCasts, dtype_of
+from fusee._capture.script.bit_casts import BitCasts
+from fusee._capture.script.dtypes import CODES, COMMON_DTYPES, dtype_of
 from fusee._capture.script.interpreter import Interpreter
 
 _CALLABLES: tuple[Any, ...] = (torch._C.ScriptFunction, torch._C.ScriptMethod)

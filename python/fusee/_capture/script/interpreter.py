@@ -10,7 +10,7 @@ import torch
 from fusee._capture.nested import leaves
 from fusee._capture.recorder import UncapturableError
 from fusee._capture.script import containers, control, numbers, objects, onednn, tensors
-from fusee._capture.script.dtypes import BitCasts
+from fusee._capture.script.bit_casts import BitCasts
 from fusee._capture.script.graph import Block, Name, Node
 from fusee._capture.script.merging import UNSET
 from fusee._capture.script.objects import Mirror, Objects
@@ -51,6 +51,7 @@ class Interpreter:
         self.sizes = self.recorder.recording.sizes
         self._traced_sizes = TracedSizes()
         self._callers_line = self.sizes.current_line()
+        self._callers: list[Node] = []
         self._entangled: dict[int, Any] = {}
         flags = (each for each in leaves(args) if isinstance(each, torch.SymBool))
         self._flags = {symbol for flag in flags for symbol in flag.node.expr.free_symbols}
@@ -130,7 +131,13 @@ class Interpreter:
             return list(items)
         if node.name == "ConstantChunk":
             return list(args[0].chunk(node.attribute("chunks"), node.attribute("dim")))
-        result = self._construct(node, args)
+        is_call = node.name in ("CallFunction", "CallMethod", "fork")
+        self._callers += [node] * is_call
+        try:
+            result = self._construct(node, args)
+        finally:
+            if is_call:
+                self._callers.pop()
         if result is NotImplemented:
             result = self._operate(node, args)
         count = len(node.outputs)
@@ -208,10 +215,10 @@ class Interpreter:
             return self._traced_sizes.wrap(first)
         if name in tensors.READINGS and torch.is_tensor(first):
             return self._read(first, tensors.READINGS[name])
-        if name == "view" and isinstance(args[1], list):
-            dtype = self._casts.target(node, first, args[1], not self.sizes.is_probe)
-            if dtype is not None:
-                return torch.ops.aten.view.dtype(first, dtype)
+        if name == "view" and isinstance(args[1], list) and len(args[1]) == 1:
+            path = (*self._callers, node)
+            if self._casts.is_cast(path, first, args[1][0], not self.sizes.is_probe):
+                return tensors.call(torch.ops.aten.view.dtype, [first, args[1][0]])
         if (text := containers.text_of(name, args)) is not None:
             return text
         if (result := tensors.special_case(name, node.operator, args)) is not NotImplemented:

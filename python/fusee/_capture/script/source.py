@@ -1,6 +1,7 @@
 """What TorchScript remembers of the Python that a node came from, in a saved file too."""
 
 import ast
+import linecache
 import re
 from contextlib import suppress
 from functools import cached_property
@@ -23,6 +24,7 @@ def _expression(text: str) -> ast.expr:
 class Source:
     def __init__(self, text: str) -> None:
         self._text = text.partition("\nSerialized ")[0]
+        self.is_scripted = "<--- HERE" in self._text
 
     @cached_property
     def line(self) -> str:
@@ -32,24 +34,31 @@ class Source:
         lines = [f"{file}:{number}" for file, number in places]
         return next((line for line in lines if not is_library(line)), lines[0] if lines else "")
 
-    def argument(self) -> ast.expr | None:
-        """The last argument of the call that the node stands for, as it was written."""
+    @cached_property
+    def call(self) -> ast.Call | None:
+        """The call that the node stands for, as it was written, without its function."""
         rows = self._text.splitlines()
         for at, row in enumerate(rows):
             if marker := _MARKER.match(row):
                 text = "\n".join([rows[at - 1][marker.end(2) :], *rows[at + 1 :]])
                 for end in re.finditer(r"\)", text):
-                    with suppress(SyntaxError, IndexError):
+                    with suppress(SyntaxError):
                         call = _expression("f" + text[: end.end()])
-                        return call.args[-1] if isinstance(call, ast.Call) else None
+                        return call if isinstance(call, ast.Call) else None
         return None
 
-    def assigned(self, name: str) -> ast.expr | None:
-        """What the few lines before the node last assign to a variable."""
-        before = self._text.partition("<--- HERE")[0]
-        found: list[str] = re.findall(
-            rf"^\s*{re.escape(name)}\s*(?::[^=]+)?=(.+)$", before, re.MULTILINE
-        )
-        with suppress(SyntaxError, IndexError):
-            return _expression(found[-1].strip())
+    @cached_property
+    def function(self) -> ast.FunctionDef | None:
+        """The definition around the node, if its file is here and still has the node's lines."""
+        head, *rows = self._text.splitlines() or [""]
+        if not (place := _SCRIPTED.search(head)):
+            return None
+        lines, number = linecache.getlines(place[1]), int(place[2])
+        shown = [row.strip() for row in rows if not _MARKER.match(row)]
+        start = number - next((at for at, row in enumerate(rows) if _MARKER.match(row)), 0)
+        if shown != [line.strip() for line in lines[start : start + len(shown)]]:
+            return None
+        with suppress(SyntaxError, ValueError, IndexError):
+            found = (x for x in ast.walk(ast.parse("".join(lines))) if type(x) is ast.FunctionDef)
+            return [x for x in found if x.lineno <= number <= (x.end_lineno or 0)][-1]
         return None

@@ -38,8 +38,8 @@ def _parameters(operator: Any) -> list[tuple[str, str, bool]]:
 
 
 def _dtype(code: Any) -> Any:
-    if code is None:
-        return None
+    if code is None or isinstance(code, torch.dtype):
+        return code
     return dtype_of(
         int(numbers.one_of(numbers.to_constant(code), map(CODES.__getitem__, COMMON_DTYPES)))
     )
