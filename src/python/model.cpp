@@ -105,7 +105,8 @@ class Model {
       const nb::handle object = inputs.objects[i];
       const std::string& label = input_leaves_[i]->label();
       if (input_leaves_[i]->kind() == Tree::Kind::number) {
-        inputs.tensors.push_back(from_number(object, input_dtypes_[i], label));
+        const bool floats_alone = input_leaves_[i]->takes_floats_alone();
+        inputs.tensors.push_back(from_number(object, input_dtypes_[i], label, floats_alone));
         continue;
       }
       const bool is_torch = is_torch_tensor(object);

@@ -25,7 +25,7 @@ nb::object as_integer(nb::object number, bool was_array) {
 
 }  // namespace
 
-Tensor from_number(nb::handle value, DType dtype, const std::string& label) {
+Tensor from_number(nb::handle value, DType dtype, const std::string& label, bool floats_alone) {
   nb::object number = nb::borrow(value);
   const bool is_array = is_torch_tensor(value) || is_numpy_array(value) || is_numpy_scalar(value);
   if (is_array && nb::cast<int>(value.attr("ndim")) == 0) number = value.attr("item")();
@@ -34,6 +34,11 @@ Tensor from_number(nb::handle value, DType dtype, const std::string& label) {
   const bool is_bool = PyBool_Check(object);
   if (dtype == boolean && (is_bool || (is_array && PyNumber_Check(object) != 0))) {
     return scalar_tensor(boolean, PyObject_IsTrue(object) == 1);
+  }
+  if (floats_alone && PyLong_Check(object)) {
+    throw InputError(cat(label, " is of type ", class_name(number.type()),
+                         ", which would give results of other types than the float that the ",
+                         "model was compiled for. Pass a float."));
   }
   if (is_floating(dtype) && (PyFloat_Check(object) || PyLong_Check(object))) {
     const double real = PyFloat_AsDouble(object);

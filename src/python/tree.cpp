@@ -26,6 +26,8 @@ bool is_sequence(nb::handle value) {
   return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
 }
 
+nb::object float_class() { return nb::borrow(nb::float_(0.0).type()); }
+
 bool is_symbolic(nb::handle value) {
   return is_instance(value, "torch", "SymInt") || is_instance(value, "torch", "SymFloat") ||
          is_instance(value, "torch", "SymBool");
@@ -150,6 +152,8 @@ Tree Tree::from_spec(const TreeSpec& spec, std::string label) {
   };
   if (spec.kind == Kind::constant) {
     tree.object_ = saved_value(spec.text);
+  } else if (spec.kind == Kind::number && spec.text == "float") {
+    tree.object_ = float_class();
   } else if (spec.kind == Kind::record || (has_entries && !spec.text.empty())) {
     tree.object_ = stand_in("Record");
   } else if (spec.kind == Kind::tuple && !spec.keys.empty()) {
@@ -169,6 +173,7 @@ Tree::Tree(nb::handle value, std::string label, std::vector<nb::object>& leaves,
   };
   if (is_torch_tensor(value) || is_numpy_array(value) || is_symbolic(value)) {
     kind_ = is_symbolic(value) ? Kind::number : Kind::tensor;
+    if (kind_ == Kind::number && nb::hasattr(value, "takes_floats_alone")) object_ = float_class();
     leaves.push_back(nb::borrow(value));
   } else if (is_sequence(value)) {
     kind_ = PyTuple_Check(value.ptr()) ? Kind::tuple : Kind::list;

@@ -40,6 +40,8 @@ class Tree {
 
   void collect_leaves(std::vector<const Tree*>& leaves) const;
   Kind kind() const { return kind_; }
+  // Whether this is a float in whose place an int would give the model's results other types.
+  bool takes_floats_alone() const { return kind_ == Kind::number && object_.is_valid(); }
   const std::string& label() const { return label_; }
   TreeSpec spec() const;
   bool operator==(const Tree& other) const;
@@ -56,7 +58,7 @@ class Tree {
   bool is_ordered_ = false;
   bool is_saved_ = false;  // Whether `object_` is a stand-in.
   std::string label_;
-  nb::object object_;  // A constant, or a container's class if that is not the plain one.
+  nb::object object_;  // A constant, a container's class if not the plain one, or `float`.
   std::vector<nb::object> keys_;
   std::vector<Tree> children_;
 };

@@ -25,6 +25,12 @@ class NumberArgument(torch.SymInt):
         self.value = value
 
 
+class StrictFloat(NumberArgument):
+    """A float argument for which a call may not pass an int."""
+
+    takes_floats_alone = True
+
+
 def _bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
     target = function.forward if isinstance(function, torch.nn.Module) else function
     try:

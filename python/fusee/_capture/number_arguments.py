@@ -10,10 +10,12 @@ from typing import Any
 import torch
 
 from fusee import _core
-from fusee._capture.example import Example, NumberArgument
+from fusee._capture.example import Example, NumberArgument, StrictFloat
 from fusee._capture.handover import Weights, write_trace
 from fusee._capture.recording import Builtin, every_call
 from fusee._capture.run import Subject, Variant, record
+from fusee._capture.sizes import number_dtype
+from fusee._capture.traced import Value
 from fusee._capture.variants import capture_variants
 
 # Each flag doubles the variants, so only a few vary, and only in a model that is quick to capture.
@@ -37,13 +39,15 @@ def _map_numbers(function: Callable[[Any], Any], tree: Any) -> Any:
     return function(tree) if type(tree) in (bool, int) and abs(tree) < 2**63 else tree
 
 
-def _with_inputs(subject: Subject, chosen: Collection[int]) -> Subject:
+def _with_inputs(subject: Subject, chosen: Collection[int], is_strict: bool) -> Subject:
     """The subject in which the numbers at these positions, among all its numbers, are inputs."""
     position = count()
-    args, kwargs = _map_numbers(
-        lambda number: NumberArgument(number) if next(position) in chosen else number,
-        (subject.example.args, subject.example.kwargs),
-    )
+
+    def marked(number: Any) -> Any:
+        kind = StrictFloat if is_strict and type(number) is float else NumberArgument
+        return kind(number) if next(position) in chosen else number
+
+    args, kwargs = _map_numbers(marked, (subject.example.args, subject.example.kwargs))
     example, plan = Example(subject.function, args, kwargs), deepcopy(subject.plan)
     for at, leaf in enumerate(example.leaves):
         if isinstance(leaf, NumberArgument):
@@ -56,6 +60,27 @@ def _with_inputs(subject: Subject, chosen: Collection[int]) -> Subject:
 def _operators(variant: Variant) -> list[Any]:
     operators = (call.operator for call in every_call(variant.recording.calls))
     return [each for each in operators if not isinstance(each, Builtin) and each not in _OPTIONAL]
+
+
+def _types(variant: Variant) -> list[Any]:
+    calls = every_call(variant.recording.calls)
+    values = [*(value for call in calls for value in call.results), *variant.recording.outputs]
+    return [x.layout.dtype if isinstance(x, Value) else number_dtype(x) for x in values]
+
+
+def _tells_ints_from_floats(subject: Subject, frozen: Variant) -> bool:
+    """Whether ints for the floats change a type on the way, as in `torch.full(size, value)`."""
+
+    def whole(number: Any) -> Any:
+        return math.ceil(number) if type(number) is float and abs(number) < 2**53 else number
+
+    given = subject.example.args, subject.example.kwargs
+    example = Example(subject.function, *_map_numbers(whole, given))
+    try:
+        other = record(replace(subject, example=example, warnings=set()), subject.plan.symbols)
+    except _core.Error:
+        return True
+    return other.results != frozen.results or _types(other) != _types(frozen)
 
 
 def _attempt(subject: Subject, frozen: Variant | None) -> tuple[Subject, list[Variant]] | None:
@@ -87,10 +112,13 @@ def capture_with_numbers(subject: Subject) -> tuple[Subject, list[Variant]]:
     # A symbol cannot have such a value, so it gets a stand-in, which Python code might act on.
     candidates = [at for at in candidates if subject.is_typed or math.isfinite(numbers[at])]
     candidates += flags if subject.is_typed else flags[:_MOST_FLAGS] if is_small else []
-    best = _attempt(_with_inputs(subject, candidates), frozen) if candidates else None
+    has_floats = any(type(numbers[at]) is float for at in candidates)
+    # A script converts an int to the float that it declares.
+    is_strict = frozen is not None and has_floats and _tells_ints_from_floats(subject, frozen)
+    best = _attempt(_with_inputs(subject, candidates, is_strict), frozen) if candidates else None
     if best is None and 1 < len(candidates) <= _MOST_TRIALS:
         chosen: list[int] = []
         for at in candidates:
-            if found := _attempt(_with_inputs(subject, [*chosen, at]), frozen):
+            if found := _attempt(_with_inputs(subject, [*chosen, at], is_strict), frozen):
                 best, chosen = found, [*chosen, at]
     return best or (subject, capture_variants(subject))

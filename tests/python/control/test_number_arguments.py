@@ -37,6 +37,19 @@ def test_a_float_may_come_as_any_real_number_or_0d_array():
         model(X, "2")
 
 
+@pytest.mark.parametrize(
+    "function", [lambda x, value: x.long() * value, lambda x, value: x + torch.full([4], value)]
+)
+def test_an_int_is_refused_where_it_would_change_a_type(function, tmp_path):
+    model = compiled_and_checked(function, (X, 0.5), (X, 2.0))
+    model.save(tmp_path / "model.fusee")
+    for each in (model, fusee.load(tmp_path / "model.fusee")):
+        assert torch.equal(each(X, np.float32(3)), function(X, 3.0))
+        for value in (2, True, np.array(2)):
+            with pytest.raises(fusee.InputError, match=r"^value .*Pass a float"):
+                each(X, value)
+
+
 @pytest.mark.parametrize("value", [2.0, True, 2**70, torch.tensor([1, 2])])
 def test_an_int_takes_nothing_else(value):
     with pytest.raises(fusee.InputError, match=r"^n "):
