@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 import torch
-from agreement import assert_agrees
+from agreement import assert_agrees, scripted_and_checked
 from torch import Tensor, nn
 
 import fusee
@@ -106,6 +106,15 @@ def test_every_factory_in_every_dtype(check):
         return [torch.ones(2, 3, dtype=dtype) for dtype in FILLED], value
 
     check(function, args(2.7), args(0.0), args(100.1))
+
+
+def test_a_bool_fill_value_gives_bools():
+    def function(x, flag: bool):
+        literal = torch.full([2], True), torch.full([2], fill_value=False), (x > 0).add(True)
+        integers = torch.full([2], 1), torch.full([2], int(flag)), x.long().fill_(flag)
+        return literal, integers, torch.full(x.size(), flag), (x > 0) + flag, x * flag
+
+    scripted_and_checked(function, (torch.randn(3), True), (torch.randn(3), False))
 
 
 def test_sizes_come_from_another_tensor(check):

@@ -1,5 +1,6 @@
 """A TorchScript graph as plain Python data, read once however often it runs."""
 
+import ast
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
@@ -69,6 +70,30 @@ class Node:
             with torch._C._DisableTorchDispatch():
                 return self.attribute("value").to_dense()
         return self.original.output().toIValue()
+
+    @cached_property
+    def bool_scalars(self) -> dict[int, Name | bool]:
+        """By position, the bools that scripting made into ints: a value, or a literal.
+
+        That would give `torch.full(size, True)` another type than in eager.
+        """
+        if self.operator is None or "Tensor" not in str(self.operator._schema).rpartition(">")[2]:
+            return {}
+        found: dict[int, Name | bool] = {}
+        pairs = zip(self.operator._schema.arguments, self.original.inputs(), strict=False)
+        for at, (parameter, value) in enumerate(pairs):
+            if parameter.type.kind() != "NumberType" or value.type().kind() != "IntType":
+                continue
+            maker = value.node()
+            if maker.kind() == "aten::Int" and maker.input().type().kind() == "BoolType":
+                # A conversion that was written out has a place of its own in the source.
+                if maker.sourceRange() == self.original.sourceRange():
+                    found[at] = maker.input().unique()
+            elif maker.kind() == "prim::Constant" and value.toIValue() in (0, 1):
+                written = self.source.argument(at, parameter.name)
+                if isinstance(written, ast.Constant) and isinstance(written.value, bool):
+                    found[at] = written.value
+        return found
 
     @property
     def result_type(self) -> Any:

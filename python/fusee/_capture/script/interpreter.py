@@ -69,7 +69,10 @@ class Interpreter:
                 results = [self._constant(node)]
             else:
                 self.locate(node)
-                results = self._execute(node, [variables[x] for x in node.inputs], variables)
+                args = [variables[x] for x in node.inputs]
+                for at, flag in node.bool_scalars.items():
+                    args[at] = flag if isinstance(flag, bool) else variables[flag]
+                results = self._execute(node, args, variables)
             variables.update(zip(node.outputs, results, strict=True))
         return [variables[name] for name in block.outputs]
 

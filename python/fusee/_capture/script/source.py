@@ -47,6 +47,18 @@ class Source:
                         return call if isinstance(call, ast.Call) else None
         return None
 
+    def argument(self, position: int, name: str) -> ast.expr | None:
+        """What a call of `torch.name(...)`, or of a tensor's method, has for a parameter."""
+        rows = self._text.splitlines()
+        marked = ((rows[at - 1], _MARKER.match(row)) for at, row in enumerate(rows))
+        callee = next((row[x.start(2) : x.end(2)] for row, x in marked if x), "")
+        if self.call is None or any(type(each) is ast.Starred for each in self.call.args):
+            return None
+        position -= re.fullmatch(r"torch\.\w+", callee) is None
+        named = [each.value for each in self.call.keywords if each.arg == name]
+        positional = self.call.args[position:] if position >= 0 else []
+        return next(iter(named + positional), None)
+
     @cached_property
     def function(self) -> ast.FunctionDef | None:
         """The definition around the node, if its file is here and still has the node's lines."""
