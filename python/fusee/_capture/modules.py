@@ -119,7 +119,7 @@ class Modules:
                 raise _core.Error(f"{name} has no weights yet. Call the model once, then compile.")
             self._paths[module] = path
             if warn and module.training:
-                self.in_training.append(path or type(module).__name__)
+                self.in_training.append(path or module._get_name())
             self._save(path, vars(module), _DEPTH)
 
     def _save(self, path: str, item: Any, depth: int) -> None:

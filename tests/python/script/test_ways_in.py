@@ -107,3 +107,8 @@ def test_bad_files_are_refused(tmp_path):
         path.write_bytes(content)
         with pytest.raises(fusee.FormatError, match=message):
             fusee.compile(path)
+
+
+def test_the_warning_of_training_mode_names_the_scripted_class():
+    with pytest.warns(UserWarning, match="^ReLU is in training mode"):
+        fusee.compile(torch.jit.script(torch.nn.ReLU()), torch.ones(2))

@@ -35,6 +35,9 @@ class Mirror(nn.Module):
         # The numbers that the module assigns to. Each is kept in a tensor, and so becomes state.
         self._fusee_counters: frozenset[str] = frozenset()
 
+    def _get_name(self) -> str:
+        return str(self._fusee_compiled._type().name())
+
     def forward(self) -> None:
         """Calling a mirror only announces it to capture."""
 
