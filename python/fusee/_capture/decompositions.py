@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from fusee._capture import fused_layers, strided
+from fusee._capture import composites, fused_layers, strided
 from fusee._capture.nested import map_leaves
 
 Decomposition = Callable[..., Any]
@@ -70,3 +70,9 @@ def candidates(operator: Any) -> Iterator[Decomposition]:
     if pure := out_of_place(operator):
         yield lambda self, *args, **kwargs: self.copy_(pure(self, *args, **kwargs))
     yield from dict.fromkeys(table[operator] for table in _tables() if operator in table)
+    if operator in composites.DECOMPOSITIONS:
+        yield composites.DECOMPOSITIONS[operator]
+    # Copies would hide a view or a write.
+    is_pure = all(each.alias_info is None for each in operator._schema.arguments)
+    if is_pure and operator._can_decompose():
+        yield partial(composites.at_fixed_sizes, partial(_composite, operator))

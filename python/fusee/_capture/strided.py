@@ -77,7 +77,7 @@ def _resize(x: torch.Tensor, size: Any, memory_format: Any = None) -> Any:
     return x.as_strided(size, strides)
 
 
-DECOMPOSITIONS = {
+DECOMPOSITIONS: dict[Any, Any] = {
     aten.as_strided_scatter.default: _strided_scatter,
     aten.resize.default: _resize,
     aten.resize_as.default: lambda x, other, **options: _resize(x, other.shape, **options),

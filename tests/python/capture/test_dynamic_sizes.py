@@ -205,3 +205,19 @@ def test_hints_and_collections_are_dynamic_shapes_values_too():
 def test_a_dynamic_shapes_value_that_does_not_fit_is_refused(dynamic, message):
     with pytest.raises(fusee.InputError, match=message):
         fusee.compile(pair, (randn(2, 4), {"y": randn(3, 4)}), dynamic=dynamic)
+
+
+def test_composites_that_pytorch_defines_for_fixed_sizes():
+    def function(x):
+        order = x.argsort(1)
+        taken = x.take_along_dim(order, 1), x.take_along_dim(order[:1], -1), x.take_along_dim(order)
+        return taken, x.take_along_dim(order * 3 - 7, 1), torch.kron(x, x[0])
+
+    compiled_and_checked(function, (torch.randn(4, 3),), (torch.randn(2, 5),), dynamic=True)
+
+
+def test_an_operator_without_a_dynamic_form_fixes_its_own_sizes():
+    calls = (torch.randn(4, 3),), (torch.randn(2, 3),)
+    model = compiled_and_checked(lambda x: torch.vander(x.sum(0)), *calls, dynamic=True)
+    with pytest.raises(fusee.InputError, match="Dimension 1 is fixed"):
+        model(torch.randn(4, 5))
