@@ -160,8 +160,7 @@ std::string Admission::explain_shape(size_t variant, const Misfit& misfit, const
     return cat(came, ", but its dimension ", misfit.axis, " must be ", in_users_terms(graph, size),
                ", which is ", size.evaluate(symbols), '.');
   }
-  const std::string text =
-      cat(came, ", but the model was compiled for ", expected_shape(shape), '.');
+  std::string text = cat(came, ", but the model was compiled for ", expected_shape(shape), '.');
   if (!method_.dynamic) return text + "\nCompile with dynamic=True to accept other sizes.";
   for (const FixedSize& fixed : method_.fixed_sizes) {
     if (std::cmp_equal(fixed.input, misfit.index) && fixed.axis == misfit.axis) {

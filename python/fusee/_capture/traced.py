@@ -110,3 +110,7 @@ class Traced(torch.Tensor):
 
     def data_ptr(self) -> int:
         raise DataDependenceError("it takes the address of a tensor's elements")
+
+
+def share_memory(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return bool(torch._C._is_alias_of(a, b))  # type: ignore[attr-defined]

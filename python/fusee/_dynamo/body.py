@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode
 from fusee import _core
 from fusee._capture.recorder import Recorder, UncapturableError
 from fusee._capture.sizes import hint
+from fusee._capture.traced import share_memory
 from fusee._dynamo import nodes
 from fusee._dynamo.arguments import Arguments
 
@@ -153,9 +154,7 @@ class Body:
         ]
         targets = nodes.tensors_in([self._args[at] for at in written])
         frozen = self._arguments.frozen
-        if hit := [
-            i for i in frozen if any(torch._C._is_alias_of(self._args[i], x) for x in targets)
-        ]:
+        if hit := [i for i in frozen if any(share_memory(self._args[i], x) for x in targets)]:
             raise WritesWeightsError(hit)
         return written
 

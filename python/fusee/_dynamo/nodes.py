@@ -12,6 +12,7 @@ from torch.fx.node import map_arg
 from fusee._capture import origin
 from fusee._capture.nested import leaves
 from fusee._capture.sizes import SYMBOLIC
+from fusee._capture.traced import share_memory
 
 
 def run(module: GraphModule, node: Node, values: Mapping[Node, Any]) -> Any:
@@ -41,7 +42,7 @@ def touched(node: Node) -> list[torch.Tensor]:
 def is_view(node: Node) -> bool:
     """Whether Dynamo found a result to share an argument's memory."""
     read = tensors_in([example(each) for each in node.all_input_nodes])
-    return any(torch._C._is_alias_of(x, y) for x in tensors_in(example(node)) for y in read)
+    return any(share_memory(x, y) for x in tensors_in(example(node)) for y in read)
 
 
 def varies(number: Any) -> bool:

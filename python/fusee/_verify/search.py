@@ -16,6 +16,7 @@ from fusee._capture.example import Example
 from fusee._capture.files import load_program
 from fusee._capture.modules import Modules, reachable_modules
 from fusee._capture.selection import select
+from fusee._capture.traced import share_memory
 from fusee._compile import compile
 from fusee._verify.difference import difference
 from fusee._verify.tape import Tape
@@ -74,8 +75,9 @@ def _run_eager(
                     k: x.clone() if torch.is_tensor(x) else x for k, x in call.found.items()
                 }
                 calls.append(call)
-                shares = torch._C._is_alias_of
-                state = [x for x, _ in tape.overwritten if not any(shares(x, y) for y in inputs)]
+                state = [
+                    x for x, _ in tape.overwritten if not any(share_memory(x, y) for y in inputs)
+                ]
                 if not state and not modules.changes():
                     break
         finally:
