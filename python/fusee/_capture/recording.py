@@ -1,6 +1,6 @@
 """What one run of a model did: its ATen calls, and the tensors that they read and wrote."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -154,8 +154,13 @@ class Recording:
                 found.setdefault(call.arguments["self"].root, call.line or "an unknown line")
         return found
 
-    def evaluate(self, wanted: Value, line: str) -> torch.Tensor:
-        """The elements of a value that is the same at every call, fixing any size that it uses."""
+    def evaluate(
+        self, wanted: Value, line: str, settle: Callable[[Any], Any] | None = None
+    ) -> torch.Tensor:
+        """The elements of a value that is the same at every call, fixing any size that it uses.
+
+        `settle`, if given, is asked for the value of each such size instead.
+        """
         written = self.written()
         needed, steps = {wanted}, []
         for at, call in reversed(list(enumerate(self.calls))):
@@ -181,7 +186,7 @@ class Recording:
         def concrete(leaf: Any) -> Any:
             if isinstance(leaf, Value):
                 return known[leaf]
-            return self.sizes.fix(leaf) if isinstance(leaf, SYMBOLIC) else leaf
+            return (settle or self.sizes.fix)(leaf) if isinstance(leaf, SYMBOLIC) else leaf
 
         for call in reversed(steps):
             given = {name: map_leaves(concrete, each) for name, each in call.arguments.items()}

@@ -1,4 +1,4 @@
-"""Where the table refuses an operator's arguments, PyTorch's decomposition may still take them."""
+"""Captures that fail are tried again in a plainer way."""
 
 import re
 from collections.abc import Callable
@@ -11,6 +11,16 @@ from fusee._capture.recording import name_of
 _Result = TypeVar("_Result")
 _REFUSAL = re.compile(r"^  aten\.(\w+)\.?(\w*): ", re.MULTILINE)
 _refused: ContextVar[frozenset[tuple[str, str]]] = ContextVar("refused", default=frozenset())
+# Whether sizes have been left to the call so far, or None where they may not be.
+_left_open: ContextVar[bool | None] = ContextVar("left_open", default=None)
+
+
+def leaves_size_open() -> bool:
+    """Whether a size such as `int(sqrt(n))` may be left to each call, instead of fixing `n`."""
+    if _left_open.get() is None:
+        return False
+    _left_open.set(True)
+    return True
 
 
 def was_refused(operator: Any) -> bool:
@@ -18,7 +28,23 @@ def was_refused(operator: Any) -> bool:
 
 
 def run(capture_and_lower: Callable[[], _Result]) -> _Result:
-    """Only lowering shows what is refused, so the model is then captured once more."""
+    """Later code may need the value of a size that was left open, which is then fixed after all."""
+    token = _left_open.set(False)
+    try:
+        return _decomposing(capture_and_lower)
+    except _core.Error:
+        if not _left_open.get():
+            raise
+    finally:
+        _left_open.reset(token)
+    return _decomposing(capture_and_lower)
+
+
+def _decomposing(capture_and_lower: Callable[[], _Result]) -> _Result:
+    """Where the table refuses an operator's arguments, PyTorch's decomposition may take them.
+
+    Only lowering shows what is refused, so the model is then captured once more.
+    """
     try:
         return capture_and_lower()
     except _core.UnsupportedError as first:

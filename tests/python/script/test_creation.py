@@ -226,6 +226,29 @@ def test_view_with_sizes_from_numbers_and_elements():
             model(x, sizes, rows, columns)
 
 
+def test_sizes_that_are_computed_through_floats_vary():
+    def function(x, share: float):
+        side = int(math.sqrt(x.size(1)))
+        square = x.view(x.size(0), side, side)
+        return square.mean(1), x[:, : int(x.size(1) * share)], torch.ones(int(share * 4) + 1)
+
+    scripted_and_checked(
+        function, (torch.randn(2, 4), 0.5), (torch.randn(3, 25), 0.3), dynamic=True
+    )
+
+
+def test_a_computed_size_whose_value_is_needed_is_fixed():
+    def function(x):
+        side = int(math.sqrt(x.size(1)))
+        return torch.vander(x.view(-1, side)[0])
+
+    def broadcast(x):
+        return torch.ones(int(math.sqrt(x.size(1)))) + x.flatten()
+
+    scripted_and_checked(function, (torch.randn(2, 4),), dynamic=True)
+    scripted_and_checked(broadcast, (torch.randn(2, 3),), dynamic=True)
+
+
 def test_view_as_a_dtype_is_a_bit_cast(check):
     def function(x, like):
         narrow = torch.int16

@@ -7,6 +7,7 @@ result, so that nothing is fixed at its value in the example.
 import math
 import operator
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode
 from fusee._capture.recorder import Recorder
 from fusee._capture.recording import Builtin
 from fusee._capture.sizes import SYMBOLIC, hint
-from fusee._capture.traced import Layout, Traced, Value
+from fusee._capture.traced import DataDependenceError, Layout, Traced, Value
 
 _DTYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
 _KINDS = {torch.SymBool: bool, torch.SymInt: int, torch.SymFloat: float}
@@ -95,6 +96,27 @@ def to_argument(number: Any) -> Any:
         return number
     # Unlike `item`, this never fixes the sizes or the state that the number comes from.
     return recorder().number_of(recorder().value_of(number.tensor))
+
+
+def is_varying_size(number: Any) -> bool:
+    """Whether `to_constant` would fix a dynamic size or an argument, and need not.
+
+    PyTorch assumes that a size which only a call knows is neither 0 nor 1, so the example's has
+    to be neither.
+    """
+    if not isinstance(number, Number):
+        return False
+    symbols = set()
+
+    def peek(size: Any) -> Any:
+        symbols.update(size.node.expr.free_symbols)
+        return hint(size)
+
+    recording, value = recorder().recording, recorder().value_of(number.tensor)
+    with suppress(DataDependenceError), torch._C._DisableTorchDispatch():
+        example = recording.evaluate(value, recording.sizes.current_line(), peek).item()
+        return bool(symbols) and example > 1
+    return False
 
 
 def to_constant(number: Any) -> Any:

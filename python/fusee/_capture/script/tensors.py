@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from fusee._capture import second_try
 from fusee._capture.nested import leaves, map_leaves
 from fusee._capture.script import numbers
 from fusee._capture.script.containers import (
@@ -20,6 +21,7 @@ from fusee._capture.script.containers import (
 from fusee._capture.script.dtypes import CODES, COMMON_DTYPES, Code, dtype_of
 
 aten = torch.ops.aten
+_SIZES = ("size", "shape", "sizes", "start", "end", "length", "repeats")
 _CPU = torch.device("cpu")
 
 
@@ -54,6 +56,8 @@ def _argument(name: str, kind: str, value: Any, first: Any) -> Any:
     if numbers.is_plain(value):
         return value
     is_fixed = kind.removeprefix("List[") in ("int", "float", "bool")
+    if is_fixed and name in _SIZES and numbers.is_varying_size(value):
+        is_fixed = not second_try.leaves_size_open()
     value = numbers.to_constant(value) if is_fixed else numbers.to_argument(value)
     if kind.endswith("bool"):
         return bool(value)
