@@ -93,7 +93,7 @@ Value affine_grid(const Call& call) {
   const auto column = [&](int index) { return reshape(slice(theta, 2, index, 1), aligned); };
   Value grid = column(axes);
   for (int axis = axes; axis-- > 0;) {
-    const Size size = sizes[axis + 2];
+    const Size& size = sizes[axis + 2];
     const Value i = convert(iota(call.graph(), size), theta.dtype());
     const Size span = call["align_corners"].flag() ? max(size - 1, 1) : size;
     Shape along(axes + 1 - axis, 1);
