@@ -37,13 +37,12 @@ TreeSpec read_tree(const Json& json, int depth = 0) {
   const auto* kind =
       std::ranges::find(kinds, json.at("kind").get<std::string>(), &Spelling::second);
   if (kind == std::end(kinds)) throw Error("a value is of an unknown kind");
-  TreeSpec tree{.kind = kind->first};
+  TreeSpec tree{.kind = kind->first, .ordered = json.value("ordered", false)};
   tree.text = json.value(tree.kind == Kind::constant ? "value" : "class", "");
   if (tree.kind == Kind::tensor || tree.kind == Kind::number || tree.kind == Kind::constant) {
     return tree;
   }
   std::set<std::pair<bool, std::string>> seen;
-  tree.ordered = json.value("ordered", false);
   for (const Json& key : optional_list(json, "keys")) {
     if (key.is_object()) tree.literal_keys.push_back(static_cast<int>(tree.keys.size()));
     tree.keys.push_back((key.is_object() ? key.at("value") : key).get<std::string>());
