@@ -29,7 +29,6 @@ struct Product {
   const float* b;
   int64_t inner;
   const Panel* kept;
-  float scale = 1;  // Of the sum. Scaling the queries instead would round each of them.
 };
 
 template <int rows>
@@ -52,11 +51,6 @@ FUSEE_INLINE void multiply_rows(const Product& p, int64_t first) {
   }
   float* out = p.out + first * kPanel;
   const Panel* kept = p.kept;
-  if (p.scale != 1) {
-    const Vec scale = broadcast(p.scale);
-    FUSEE_UNROLL
-    for (int i = 0; i < rows; ++i) left[i] = left[i] * scale, right[i] = right[i] * scale;
-  }
   FUSEE_UNROLL
   for (int i = 0; i < rows; ++i) {
     if (kept != nullptr) {
@@ -235,9 +229,10 @@ void panels(const AttentionHead& h, float* scratch) {
   Running running[kAttentionPanels];
   for (int64_t p = 0; p < count; ++p) {
     running[p] = {splat(-kLargest), splat(0), false};
-    for_each_column(
-        h.q + p * kPanel * h.q_step, h.q_step, h.queries - p * kPanel, h.depth,
-        [to = queries_of(p)](int64_t d, int lane, Vec q) { store(to + d * kPanel + lane, q); });
+    for_each_column(h.q + p * kPanel * h.q_step, h.q_step, h.queries - p * kPanel, h.depth,
+                    [to = queries_of(p), scale = broadcast(h.scale)](int64_t d, int lane, Vec q) {
+                      store(to + d * kPanel + lane, q * scale);
+                    });
   }
   for (int64_t key = 0; key < h.keys; key += kAttentionKeys) {
     for (int64_t p = 0; p < count; ++p) {
@@ -249,9 +244,8 @@ void panels(const AttentionHead& h, float* scratch) {
                               : h.added_mask != nullptr ? Allowed::some
                                                         : Allowed::all;
       if (allowed == Allowed::none) continue;
-      multiply(
-          {scores, h.k + key * h.k_step, h.k_step, 1, queries_of(p), h.depth, nullptr, h.scale},
-          s.keys);
+      multiply({scores, h.k + key * h.k_step, h.k_step, 1, queries_of(p), h.depth, nullptr},
+               s.keys);
       if (allowed == Allowed::some) add_mask(h, s, scores, spare);
       if (h.causal) hide_later_keys(h, s, scores);
       const Panel kept = weigh(scores, s.keys, running[p]);
