@@ -1,5 +1,6 @@
 """Takes a model from what the user passed to what the compiler needs."""
 
+import inspect
 import os
 import threading
 import warnings
@@ -98,7 +99,11 @@ def _fix_layouts(subject: Subject, variants: list[Variant]) -> None:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=6)  # At the call of `compile`.
+    """Warns at the call of `compile`, however many of Fusee's frames lie between."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "fusee":
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, stacklevel=level)
 
 
 def capture(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> Captured:
