@@ -10,6 +10,7 @@
 
 #include "core/checked.h"
 #include "core/descriptor.h"
+#include "core/extent.h"
 #include "core/memory.h"
 #include "core/text.h"
 #include "fusee/error.h"
@@ -31,19 +32,6 @@ struct Mapping {
   size_t size() const { return status.st_size; }
   void operator()(void* /*start*/) const { munmap(start, size()); }
 };
-
-// From a tensor's lowest address to its highest.
-std::span<const std::byte> extent(const Tensor& tensor) {
-  if (tensor.numel() == 0) return {};
-  int64_t low = 0;
-  int64_t high = 1;
-  for (size_t axis = 0; axis < tensor.rank(); ++axis) {
-    const int64_t reach = (tensor.shape()[axis] - 1) * tensor.strides()[axis];
-    (reach < 0 ? low : high) += reach;
-  }
-  const int64_t size = element_size(tensor.dtype());
-  return {tensor.data<std::byte>() + low * size, static_cast<size_t>((high - low) * size)};
-}
 
 }  // namespace
 

@@ -1,25 +1,11 @@
 #include "core/strides.h"
 
-#include <utility>
+#include <functional>
 
 #include "core/checked.h"
+#include "core/extent.h"
 
 namespace fusee::detail {
-namespace {
-
-// The first byte of a tensor that has elements, and the byte after its last.
-std::pair<uintptr_t, uintptr_t> extent(const Tensor& tensor) {
-  const int64_t size = element_size(tensor.dtype());
-  auto first = reinterpret_cast<uintptr_t>(tensor.data());
-  uintptr_t last = first + size;
-  for (size_t axis = 0; axis < tensor.rank(); ++axis) {
-    const int64_t reach = (tensor.shape()[axis] - 1) * tensor.strides()[axis] * size;
-    (reach < 0 ? first : last) += reach;
-  }
-  return {first, last};
-}
-
-}  // namespace
 
 Dims dense_strides(const Dims& shape) {
   Dims strides = shape;
@@ -94,9 +80,10 @@ void merge_axes(Dims& shape, std::span<Dims> strides) {
 
 bool may_overlap(const Tensor& a, const Tensor& b) {
   if (a.numel() == 0 || b.numel() == 0) return false;
-  const auto [a_first, a_last] = extent(a);
-  const auto [b_first, b_last] = extent(b);
-  return a_first < b_last && b_first < a_last;
+  const auto x = extent(a);
+  const auto y = extent(b);
+  const std::less<> before;
+  return before(x.data(), y.data() + y.size()) && before(y.data(), x.data() + x.size());
 }
 
 }  // namespace fusee::detail
