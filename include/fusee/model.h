@@ -13,6 +13,8 @@ class Session;
 struct Options {
   std::string device = "cpu";  ///< One of `devices()`.
   int threads = 0;             ///< 0 for the physical cores that the process may use.
+  /// "exact", or for smaller weights "bfloat16", "float16", "int8" or "int4".
+  std::string precision = "exact";
 };
 
 /// An input or an output of a model.

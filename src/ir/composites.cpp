@@ -66,7 +66,31 @@ Value blend(int axis, Value x, Value indices, Value weights) {
   return squeeze(reduce(kept, Reduction::sum, {axis}), {axis});
 }
 
+// The sums are spelled out because their order decides the step's last bit, and so the rounding.
+Value round_blocks(const op::RoundBlocks& op, Value x) {
+  const int last = x.rank() - 1;
+  const Size length = x.size(last), blocks = floor_div(length + 31, 32);
+  Shape after(x.rank(), 0);
+  after[last] = blocks * 32 - length;
+  const Value padded = emit(op::Pad{Shape(x.rank(), 0), after}, {x, scalar_like(x, 0)});
+  const Size rows = product(std::span<const Size>(x.shape()).first(last));
+  const Value quads = reshape(padded, {rows * blocks, 8, 2, 2});
+  const auto pairs = [](Value all) { return slice(all, 3, 0, 1) + slice(all, 3, 1, 1); };
+  const auto largest = [](Value all) { return reduce(all, Reduction::max, {1, 2, 3}); };
+  const Value magnitudes = apply(Fn::abs, quads), terms = pairs(magnitudes);
+  Value totals = slice(terms, 1, 0, 1);
+  for (int quad = 1; quad < 8; ++quad) totals = totals + slice(terms, 1, quad, 1);
+  const Value peak = largest(apply(Fn::max, magnitudes, apply(Fn::abs, pairs(quads))));
+  const Value step =
+      apply(Fn::max, apply(Fn::max, peak / 127, largest(totals) / op.total), 0x1p-100);
+  const Value rounded = apply(Fn::round, quads * (1 / step)) * step;
+  return slice(reshape(rounded, padded.shape()), last, 0, length);
+}
+
 Value expand(const Op& op, std::span<const Value> operands) {
+  if (const auto* which = std::get_if<op::RoundBlocks>(&op)) {
+    return round_blocks(*which, operands[0]);
+  }
   if (const auto* which = std::get_if<op::Softmax>(&op)) {
     const Value x = widen(operands[0]);
     return softmax(x, peak(x, which->axis), which->axis);
@@ -84,7 +108,8 @@ Value expand(const Op& op, std::span<const Value> operands) {
 
 bool is_composite(const Op& op) {
   return std::holds_alternative<op::Softmax>(op) || std::holds_alternative<op::Norm>(op) ||
-         std::holds_alternative<op::Attention>(op) || std::holds_alternative<op::Blend>(op);
+         std::holds_alternative<op::Attention>(op) || std::holds_alternative<op::Blend>(op) ||
+         std::holds_alternative<op::RoundBlocks>(op);
 }
 
 Value expand_composite(const Op& op, std::span<const Value> operands) {

@@ -345,6 +345,17 @@ struct Blend {
   void fields(auto&& f) { f("axis", axis); }
 };
 
+// (x), of float32: each block of 32 along the last axis, which is padded with zeros, rounded to
+// whole multiples of a step of its own. Before rounding, no element and no sum of a pair (0 and 1,
+// 2 and 3...) exceeds 127 steps, and the magnitudes of every other pair add up to at most `total`
+// steps. A product with 8-bit weights can then be summed in narrow integers. A block with an
+// element that is not finite becomes NaN.
+struct RoundBlocks {
+  static constexpr std::string_view name = "round_blocks";
+  int64_t total = 0;
+  void fields(auto&& f) { f("total", total); }
+};
+
 // ---- Control. The runtime performs these itself and gives backends what lies between them. They
 // are never dropped, merged or moved. Blocks are runs of nodes, and read the values before them:
 //
@@ -416,7 +427,7 @@ using AnyOp =
                  op::Scan, op::LogScan, op::Search, op::Argsort, op::Matmul, op::Conv, op::Pool,
                  op::Fft, op::Linalg, op::Softmax, op::Norm, op::Attention, op::Blend, op::Count,
                  op::Repeat, op::Random, op::Seed, op::Assert, op::Bind, op::If, op::Else, op::Loop,
-                 op::While, op::End, op::Receive>;
+                 op::While, op::End, op::Receive, op::RoundBlocks>;
 
 // Copying so large a variant takes seconds to compile, so it is compiled once, in ops.cpp.
 struct Op : AnyOp {

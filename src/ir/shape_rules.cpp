@@ -311,6 +311,12 @@ class Rules {
     return only();
   }
 
+  Type operator()(const op::RoundBlocks& op) {
+    demand(only().dtype == f32 && only().rank() > 0, "it takes float32 with an axis");
+    demand(op.total > 0, "the total must be positive");
+    return only();
+  }
+
   Type operator()(const op::Norm&) {
     count(3);
     one_dtype(0, 3);
