@@ -48,7 +48,10 @@ void expect_accurate(StridedGraph& g, Value y, double ulps, double slack = 0) {
 
 TEST(CpuElementwise, FloatFunctionsAreAccurateOverTheWholeRange) {
   std::vector<double> values = special_values();
-  for (double v = 1e-44; v < 3e38; v *= 1.07) values.insert(values.end(), {v, -v});
+  for (int i = 0; i < 2807; ++i) {  // up to 3e38
+    const double v = 1e-44 * std::pow(1.07, i);
+    values.insert(values.end(), {v, -v});
+  }
   for (int i = -6000; i < 6000; ++i) values.push_back(i * 0.00173);
   for (int i = 1; i < 6000; i += 7) values.push_back(i * std::acos(0.0));
   for (Fn fn : {Fn::exp, Fn::expm1, Fn::log, Fn::log1p, Fn::log2, Fn::log10, Fn::sin, Fn::cos,
@@ -71,7 +74,7 @@ TEST(CpuElementwise, FloatFunctionsAreAccurateOverTheWholeRange) {
 
 TEST(CpuElementwise, PowersAreAccurate) {
   std::vector<double> bases = special_values(), exponents = special_values();
-  for (double v = 1e-30; v < 1e30; v *= 1.9) bases.push_back(v);
+  for (int i = -108; i < 108; ++i) bases.push_back(std::pow(1.9, i));
   for (int i = -30; i < 30; ++i) exponents.push_back(i * 0.31);
   StridedGraph g;
   const Value x = g.input(vector_of(f32, bases));
