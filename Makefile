@@ -1,4 +1,5 @@
 # Each target sets up what it needs in the virtual environment. `make help` lists them.
+SHELL := bash
 PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build
@@ -45,6 +46,12 @@ test-python: $(STAMPS)/group-test build ## run the Python tests; ARGS goes to py
 test-large: $(STAMPS)/group-test build ## save and load past 4 GiB; needs 10 GB of memory
 	$(BIN)/python -m pytest -m large tests/python/file $(ARGS)
 
+.PHONY: test-emulated
+PROCESSORS ?= nehalem haswell aarch64
+test-emulated: configure-tests ## run the C++ tests under qemu-user, on older x86 and on Arm
+	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
+	scripts/test_emulated.sh $(BUILD) $(PROCESSORS)
+
 bench: $(STAMPS)/group-bench build ## time Fusee beside its peers; try ARGS=--help
 	$(BIN)/python -m bench $(ARGS)
 
@@ -71,9 +78,9 @@ lint: $(STAMPS)/group-lint ## check the formatting, and run ruff and mypy
 	$(BIN)/mypy
 
 tidy: $(STAMPS)/group-lint configure-tests ## run clang-tidy, which takes minutes
-	$(BIN)/run-clang-tidy.py -p $(BUILD) -j $(JOBS) -quiet -hide-progress \
+	@set -o pipefail; $(BIN)/run-clang-tidy.py -p $(BUILD) -j $(JOBS) -quiet -hide-progress \
 	  -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-ignored-optimization-argument \
-	  '^$(CURDIR)/(src|tests)/'
+	  '^$(CURDIR)/(src|tests)/' 2>&1 | sed '/Processing file/d; /^$$/d'
 
 format: $(STAMPS)/group-lint ## format the sources
 	@$(BIN)/clang-format -i $(CXX_FILES)

@@ -3,8 +3,10 @@
 
 namespace fusee::detail::cpu {
 
+// Narrowest first.
 enum class Isa {
   baseline,
+  neon,
   avx2,
   avx512,
   // The AVX-512 kernels on portable intrinsics, so that any machine can test them. It exists in
@@ -30,6 +32,8 @@ const Family& kernels([[maybe_unused]] Isa isa) {
 #ifdef __x86_64__
   if (isa == Isa::avx2) return kernel_table<Family, Isa::avx2>();
   if (isa == Isa::avx512) return kernel_table<Family, Isa::avx512>();
+#elif defined(__aarch64__)
+  if (isa == Isa::neon) return kernel_table<Family, Isa::neon>();
 #endif
 #ifdef FUSEE_EMULATE_AVX512
   if (isa == Isa::avx512_emulated) return kernel_table<Family, Isa::avx512_emulated>();

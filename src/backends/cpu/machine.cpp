@@ -11,7 +11,7 @@
 namespace fusee::detail::cpu {
 namespace {
 
-constexpr Isa kNativeIsas[] = {Isa::baseline, Isa::avx2, Isa::avx512};
+constexpr Isa kNativeIsas[] = {Isa::baseline, Isa::neon, Isa::avx2, Isa::avx512};
 
 Isa isa_cap() {
   const char* text = std::getenv("FUSEE_ISA");
@@ -19,7 +19,8 @@ Isa isa_cap() {
   for (Isa isa : kNativeIsas) {
     if (std::string_view(text) == name(isa)) return isa;
   }
-  throw Error(std::string("FUSEE_ISA is '") + text + "', but must be baseline, avx2 or avx512.");
+  throw Error(std::string("FUSEE_ISA is '") + text +
+              "', but must be baseline, neon, avx2 or avx512.");
 }
 
 CacheSizes query_cache_sizes() {
@@ -37,7 +38,7 @@ CacheSizes query_cache_sizes() {
 }  // namespace
 
 const char* name(Isa isa) {
-  constexpr const char* kNames[] = {"baseline", "avx2", "avx512", "avx512_emulated"};
+  constexpr const char* kNames[] = {"baseline", "neon", "avx2", "avx512", "avx512_emulated"};
   return kNames[static_cast<int>(isa)];
 }
 
@@ -53,6 +54,8 @@ bool is_usable(Isa isa) {
 #ifdef FUSEE_EMULATE_AVX512
   if (isa == Isa::avx512_emulated) return avx2;
 #endif
+#elif defined(__aarch64__)
+  if (isa == Isa::neon) return true;
 #endif
   return isa == Isa::baseline;
 }
@@ -68,7 +71,7 @@ Isa best_isa() {
 
 std::vector<Isa> usable_isas() {
   std::vector<Isa> isas;
-  for (Isa isa : {Isa::baseline, Isa::avx2, Isa::avx512, Isa::avx512_emulated}) {
+  for (Isa isa : {Isa::baseline, Isa::neon, Isa::avx2, Isa::avx512, Isa::avx512_emulated}) {
     if (is_usable(isa)) isas.push_back(isa);
   }
   return isas;

@@ -28,5 +28,8 @@ if(cpu_kernels)
       target_include_directories(fusee_avx512_emulated SYSTEM PRIVATE ${SIMDE_INCLUDE_DIR})
       target_compile_definitions(fusee PUBLIC FUSEE_EMULATE_AVX512)
     endif()
+  elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    # GCC's first scheduling pass hoists loads until a full register tile spills.
+    fusee_add_kernels(neon neon.h $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
   endif()
 endif()

@@ -30,13 +30,6 @@ std::vector<double> parts(const Tensor& tensor) {
 
 }  // namespace
 
-std::vector<cpu::Isa> usable_isas() {
-  using enum cpu::Isa;
-  std::vector<cpu::Isa> isas = {baseline, avx2, avx512, avx512_emulated};
-  std::erase_if(isas, [](cpu::Isa isa) { return !cpu::is_usable(isa); });
-  return isas;
-}
-
 Tensor random_tensor(DType dtype, const Dims& shape, std::mt19937& random) {
   Tensor tensor = Tensor::empty(dtype, shape);
   std::normal_distribution<float> normal;

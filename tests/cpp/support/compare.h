@@ -6,13 +6,12 @@
 
 #include <random>
 
-#include "backends/cpu/isa.h"
+#include "backends/cpu/machine.h"
 #include "ir/builder.h"
 
 namespace fusee::detail::testing {
 
-// The instruction sets that this build can run here.
-std::vector<cpu::Isa> usable_isas();
+using cpu::usable_isas;
 
 // Floats are normally distributed, and integers lie from -9 to 9 before they wrap.
 Tensor random_tensor(DType dtype, const Dims& shape, std::mt19937& random);
