@@ -33,6 +33,10 @@ constexpr auto spin_within_region = 2ms;
 // A spinning thread may be keeping the one that it waits for off the core.
 constexpr auto yield_interval = 50us;
 
+// A worker that loses its core in the middle of a tile stops the whole call for a time slice. So it
+// offers the core between steps, before a slice ends, and the others do its share meanwhile.
+constexpr auto longest_turn = 400us;
+
 // Processors fetch cache lines in pairs.
 constexpr size_t apart = 2 * cache_line;
 
@@ -176,10 +180,15 @@ class Workers {
     Workers& workers = *self->workers;
     const auto index = static_cast<int>(self - workers.threads_.data());
     inside_tile = true;
+    auto turn_began = Clock::now();
     for (uint32_t seen = 0;;) {
       workers.await_step(index, seen);
       seen = self->step_number.load(std::memory_order_acquire);
       workers.take_part(index, self->share.threads());
+      if (Clock::now() - turn_began > longest_turn) {
+        std::this_thread::yield();
+        turn_began = Clock::now();
+      }
     }
   }
 
