@@ -52,8 +52,11 @@ test-emulated: configure-tests ## run the C++ tests under qemu-user, on older x8
 	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
 	scripts/test_emulated.sh $(BUILD) $(PROCESSORS)
 
-bench: $(STAMPS)/group-bench build ## time Fusee beside its peers; try ARGS=--help
-	$(BIN)/python -m bench $(ARGS)
+BENCH_PROGRAMS = $(subst /,.,$(basename $(wildcard $(addprefix bench/, \
+                 lengths.py gemm.py sharing.py precision generation trees delegate))))
+bench: $(STAMPS)/group-bench build ## run every benchmark, or with ARGS the main one; try ARGS=--help
+	@status=0; for program in bench $(if $(ARGS),,$(BENCH_PROGRAMS)); do \
+	  $(BIN)/python -m $$program $(ARGS) || status=1; echo; done; exit $$status
 
 bench-operators: $(STAMPS)/group-demo build ## time single operators beside eager
 	$(BIN)/python -m bench.operators $(ARGS)

@@ -6,10 +6,10 @@ import json
 import sys
 from pathlib import Path
 
-from bench import machine, race, report, start_up
+from bench import catalogue, machine, race, report, start_up, summary
 from bench.case import Case
 from bench.runtimes import RUNTIMES, Exporting
-from bench.worker import WorkerError
+from bench.worker import WorkerError, import_pytorch_once
 
 FULL = race.Schedule(rounds=12, seconds=0.5)
 QUICK = race.Schedule(rounds=5, seconds=0.2)
@@ -29,32 +29,40 @@ def parse_arguments() -> argparse.Namespace:
         epilog="Compiled models are kept in $FUSEE_BENCH_CACHE, by default .cache/bench.",
     )
     add = parser.add_argument
-    add("-w", "--workloads", nargs="+", metavar="NAME", help="default: all of bench/workloads.py")
+    models = [name for group in catalogue.GROUPS for name in (group, *catalogue.models(group))]
+    add(
+        "-w",
+        "--workloads",
+        nargs="+",
+        choices=models,
+        default=catalogue.GROUPS,
+        metavar="NAME",
+        help=f"models, or groups of them: {', '.join(models)}",
+    )
     add("-r", "--runtimes", nargs="+", choices=RUNTIMES, metavar="NAME", help=", ".join(RUNTIMES))
     add("-b", "--batch", nargs="+", type=positive, default=[1], metavar="N", help="default: 1")
     add("-t", "--threads", nargs="+", type=positive, metavar="N", help="default: physical cores")
     add("--quick", action="store_true", help="short rounds, and only the peers that load at once")
     add("--start-up", action="store_true", help="time only new processes, to their first result")
     add("--rounds", type=positive, metavar="N", help=f"default: {FULL.rounds}")
+    add("--seconds", type=float, metavar="S", help=f"of a round; default: {FULL.seconds}")
+    add("--avx2", action="store_true", help="cap the runtimes to AVX2")
+    add("--compile-only", action="store_true", help="fill the cache, and time first results")
     add("--cold", action="store_true", help="compile the peers again, and time that")
     add("--json", type=Path, metavar="FILE", help="also write every figure to this file")
     return parser.parse_args()
 
 
-def all_workloads() -> list[str]:
-    # Imported late: it brings in PyTorch, which a quick run need not wait for.
-    from bench.workloads import WORKLOADS
-
-    return list(WORKLOADS)
-
-
 def main() -> int:
     options = parse_arguments()
+    if options.avx2:
+        machine.cap_to_avx2()
+    import_pytorch_once()
     runtimes = [RUNTIMES[name] for name in dict.fromkeys(options.runtimes or RUNTIMES)]
     if options.quick and not options.runtimes:
         runtimes = [runtime for runtime in runtimes if isinstance(runtime, Exporting)]
     preset = QUICK if options.quick else FULL
-    schedule = race.Schedule(options.rounds or preset.rounds, preset.seconds)
+    schedule = race.Schedule(options.rounds or preset.rounds, options.seconds or preset.seconds)
     thread_counts = options.threads or [machine.physical_cores()]
     peaks = {threads: machine.measure_peak(threads) for threads in thread_counts}
     setting = report.Setting(machine.processor_name(), peaks, schedule, runtimes)
@@ -62,24 +70,29 @@ def main() -> int:
 
     races = []
     starts = []
-    workloads = options.workloads or all_workloads()
-    for case in itertools.starmap(Case, itertools.product(workloads, options.batch, thread_counts)):
+    names = itertools.chain.from_iterable(
+        catalogue.models(name) if name in catalogue.GROUPS else [name] for name in options.workloads
+    )
+    for case in itertools.starmap(Case, itertools.product(names, options.batch, thread_counts)):
         try:
-            if not options.start_up:
+            if options.start_up:
+                starts.append(start_up.run(case, runtimes, options.rounds or START_UP_ROUNDS))
+                print(report.start_up_table(starts[-1]), end="\n\n", flush=True)
+            elif options.compile_only:
+                races.append(race.compile_all(case, runtimes, cold=options.cold))
+            else:
                 races.append(race.run(case, runtimes, schedule, cold=options.cold))
                 print(report.table(races[-1], peaks[case.threads]), end="\n\n", flush=True)
-            if options.start_up or not options.quick:
-                rounds = options.rounds or START_UP_ROUNDS
-                starts.append(start_up.run(case, runtimes, rounds, fresh=options.start_up))
-                print(report.start_up_table(starts[-1]), end="\n\n", flush=True)
         except WorkerError as error:
             sys.exit(f"{case.workload}: {error}")
         if options.json:
             figures = report.as_json(setting, races, starts)
             options.json.write_text(json.dumps(figures, indent=2) + "\n")
-    if len(races) > 1:
-        print(report.summary(races))
-    failed = any(result.failure for done in races for result in done.results)
+    if options.compile_only:
+        print(summary.first_results(races))
+    elif races:
+        print(summary.speed(races), summary.first_results(races), summary.memory(races), sep="\n\n")
+    failed = any(result.is_fault for done in races for result in done.results)
     return int(failed or any(result.failure for done in starts for result in done.results))
 
 

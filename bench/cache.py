@@ -10,8 +10,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from bench import catalogue
 from bench.case import Case
-from bench.machine import processor_name
+from bench.machine import is_capped, processor_name
 
 Record = dict[str, Any]
 
@@ -37,8 +38,8 @@ def entry(case: Case, name: str, packages: Iterable[str] = (), settings: str = "
     key = [
         versions(["torch", "transformers", *packages]),
         settings,
-        processor_name(),
-        (_SOURCE / "workloads.py").read_text(),
+        processor_name() + (", capped to AVX2" if is_capped() else ""),
+        *catalogue.sources(case.workload),
     ]
     digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:12]
     return root() / f"{case.workload}-b{case.batch}-t{case.threads}" / f"{name}-{digest}"

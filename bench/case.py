@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from bench import catalogue
 
 if TYPE_CHECKING:
     from bench.workloads import Workload
@@ -28,12 +31,10 @@ class Case:
         # Imported late, so that a runtime that can serve without PyTorch is measured without it.
         import torch
 
-        from bench import workloads
-
-        if self.workload not in workloads.WORKLOADS:
-            raise ValueError(f"no such workload; there are {', '.join(workloads.WORKLOADS)}")
         torch.set_num_threads(self.threads)
-        return workloads.build(self.workload, self.batch)
+        group = importlib.import_module(f"bench.{catalogue.group_of(self.workload)}")
+        workload: Workload = group.build(self.workload, self.batch)
+        return workload
 
 
 @dataclass(frozen=True)

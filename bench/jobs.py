@@ -4,14 +4,16 @@ import ctypes
 import gc
 import statistics
 import time
+import traceback
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from bench.cache import Record
 from bench.case import Case, Reference, count_flops
 from bench.memory import peak_memory
 from bench.runtimes import Call, Runtime
+from bench.worker import headline
 
 
 def record_reference(case: Case, folder: Path) -> Iterator[Record]:
@@ -28,12 +30,20 @@ def serve(
     workload = case.build() if cold else None
     _reset_peak_memory()
     start = time.perf_counter()
-    if workload:
-        call = runtime.compile(workload, folder, case.threads)
-    else:
-        call = runtime.load(case, reference.inputs, folder)
-    with runtime.mode():
-        output = call()
+    with ExitStack() as stack:
+        try:
+            if workload:
+                call = runtime.compile(workload, folder, case.threads)
+            else:
+                call = runtime.load(case, reference.inputs, folder)
+            stack.enter_context(runtime.mode())
+            output = call()
+        except Exception as problem:
+            if not cold or runtime.under_test or isinstance(problem, ImportError | OSError):
+                raise
+            traceback.print_exc()
+            yield {"refusal": headline(problem)}
+            return
         first = {"first_result_s": time.perf_counter() - start, "compile_peak_mb": peak_memory()}
         reference.check(output)
         if workload:
@@ -41,14 +51,16 @@ def serve(
         del workload
         _reset_peak_memory()
         gc.disable()
-        _wait_until_idle()
+        wait_until_idle()
         yield first
         while True:
             # The pause has put the threads to sleep, and the others have had the caches.
-            _time_calls(call, seconds / 5)
-            times, output = _time_calls(call, seconds)
+            times, output = _time_calls(call, seconds / 5)
+            # Neither shows in a call that is longer than the round.
+            if times[0] < seconds:
+                times, output = _time_calls(call, seconds)
             error = reference.check(output)
-            _wait_until_idle()
+            wait_until_idle()
             yield {"median_s": statistics.median(times), "error": error, "peak_mb": peak_memory()}
 
 
@@ -65,7 +77,7 @@ def _time_calls(call: Call, seconds: float) -> tuple[list[float], object]:
             return times, output
 
 
-def _wait_until_idle() -> None:
+def wait_until_idle() -> None:
     """Waits for this process's spinning threads to sleep, or they would slow the next runtime."""
     window = 0.02
     for _ in range(250):

@@ -5,8 +5,18 @@ import platform
 import re
 import subprocess
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+# ONNX Runtime has no such setting: its kernels follow the processor alone.
+AVX2_CAP = {
+    "FUSEE_ISA": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
 
 
 @dataclass(frozen=True)
@@ -41,14 +51,41 @@ def physical_cores() -> int:
     return cores if quota == "max" else max(1, min(cores, int(quota) // int(period)))
 
 
-def measure_peak(threads: int) -> Peak:
-    """Builds fma_peak.cpp for this processor and runs it, on at most one thread for each core."""
-    native = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+def cap_to_avx2() -> None:
+    """Caps the runtimes in the processes that are started from now on."""
+    if "avx2" not in _flags():
+        raise SystemExit("This processor has no AVX2.")
+    os.environ.update(AVX2_CAP)
+
+
+def is_capped() -> bool:
+    """Whether the processor has wider vectors than the runtimes may use."""
+    return "avx512f" in _flags() and AVX2_CAP.items() <= os.environ.items()
+
+
+def _flags() -> list[str]:
+    return Path("/proc/cpuinfo").read_text().split()
+
+
+@contextmanager
+def peak_meter() -> Iterator[Callable[[int], Peak]]:
+    """Builds fma_peak.cpp. The meter runs it on so many threads, at most one for each core."""
+    native = ["-march=native"] if platform.machine() == "x86_64" else ["-mcpu=native"]
+    flags = ["-std=c++20", "-O2", "-ffp-contract=fast", "-pthread"]
+    flags += ["-mavx2", "-mfma"] if is_capped() else native
     source = Path(__file__).with_name("fma_peak.cpp")
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "fma_peak")
-        flags = ["-std=c++20", "-O2", native, "-ffp-contract=fast", "-pthread"]
         subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", program], check=True)
-        cpus = map(str, _one_cpu_of_each_core()[:threads])
-        gflops, bits = subprocess.check_output([program, *cpus]).split()
-    return Peak(float(gflops), int(bits))
+
+        def measure(threads: int) -> Peak:
+            cpus = map(str, _one_cpu_of_each_core()[:threads])
+            gflops, bits = subprocess.check_output([program, *cpus]).split()
+            return Peak(float(gflops), int(bits))
+
+        yield measure
+
+
+def measure_peak(threads: int) -> Peak:
+    with peak_meter() as measure:
+        return measure(threads)

@@ -2,15 +2,19 @@
 
 import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bench import cache, jobs
 from bench.case import Case
-from bench.runtimes import Fusee, Runtime
+from bench.runtimes import Exporting, Fusee, Runtime
 from bench.worker import Worker, WorkerError
+
+# A peer whose best of so many rounds is so many times the fastest peer's time takes no more turns.
+ROUNDS_FOR_ALL = 2
+OUTPACED = 1.25
 
 
 @dataclass(frozen=True)
@@ -23,13 +27,20 @@ class Schedule:
 class Result:
     runtime: str
     failure: str | None = None
+    # Whether the failure is that of a peer that cannot convert the model.
+    refused: bool = False
     round_medians_s: list[float] = field(default_factory=list)
     error: float = 0.0
     first_result_s: float = 0.0
     compile_peak_mb: float = 0.0
     # Whether the two figures above were recorded by the earlier run that filled the cache.
     recorded_earlier: bool = False
+    loading_peak_mb: float = 0.0
     serving_peak_mb: float = 0.0
+
+    @property
+    def is_fault(self) -> bool:
+        return bool(self.failure) and not self.refused
 
     @property
     def median_s(self) -> float:
@@ -57,6 +68,7 @@ class Race:
     @property
     def fastest_peer(self) -> Result | None:
         peers = [r for r in self.results if r is not self.fusee and not r.failure]
+        peers = [peer for peer in peers if peer.round_medians_s]
         return min(peers, key=lambda result: result.median_s, default=None)
 
 
@@ -70,7 +82,8 @@ def prepare_reference(case: Case) -> tuple[Path, int]:
     folder = cache.entry(case, "reference")
 
     def record() -> cache.Record:
-        with Worker(folder.with_suffix(".log"), jobs.record_reference, case, folder) as job:
+        log = folder.with_suffix(".log")
+        with Worker(log, jobs.record_reference, case, folder, pytorch=True) as job:
             return dict(job.step())
 
     return folder, cache.fill(folder, record)["flops"]
@@ -90,44 +103,74 @@ def prepare(case: Case, runtime: Runtime, reference: Path, *, again: bool) -> ca
         print(f"{case.workload}: compiling for {runtime.name}", file=sys.stderr)
         recorded_earlier = False
         args = (runtime, case, folder, reference, True, 0)
-        with Worker(folder.with_suffix(".log"), jobs.serve, *args) as compiler:
+        with Worker(folder.with_suffix(".log"), jobs.serve, *args, pytorch=True) as compiler:
             return dict(compiler.step())
 
     record = cache.fill(folder, compile_into_cache, again=again)
     return record | {"recorded_earlier": recorded_earlier}
 
 
-def run(case: Case, runtimes: Sequence[Runtime], schedule: Schedule, *, cold: bool = False) -> Race:
-    """A runtime that fails gets a result that says why; the others go on."""
+def compile_all(case: Case, runtimes: Sequence[Runtime], *, cold: bool = False) -> Race:
+    """A race with no rounds yet. Runtimes compile one at a time, as each compilation is timed."""
     reference, flops = prepare_reference(case)
-    stack = ExitStack()
+    results = [Result(runtime.name) for runtime in runtimes]
+    for runtime, result in zip(runtimes, results, strict=True):
+        if not runtime.cached:
+            continue
+        try:
+            record = prepare(case, runtime, reference, again=cold or runtime.under_test)
+        except WorkerError as error:
+            result.failure = str(error)
+            continue
+        if "refusal" in record:
+            result.failure, result.refused = record["refusal"], True
+        else:
+            result.first_result_s = record["first_result_s"]
+            result.compile_peak_mb = record["compile_peak_mb"]
+            result.recorded_earlier = record["recorded_earlier"]
+    return Race(case, flops, results)
 
-    def start(runtime: Runtime, result: Result) -> Worker:
-        again = cold or runtime.under_test
-        recorded = prepare(case, runtime, reference, again=again) if runtime.cached else {}
-        folder = folder_of(case, runtime)
-        args = (runtime, case, folder, reference, not runtime.cached, schedule.seconds)
-        worker = stack.enter_context(Worker(folder.with_suffix(".log"), jobs.serve, *args))
-        figures = worker.step() | recorded
-        result.first_result_s = figures["first_result_s"]
-        result.compile_peak_mb = figures["compile_peak_mb"]
-        result.recorded_earlier = figures.get("recorded_earlier", False)
-        return worker
 
-    results = {runtime.name: Result(runtime.name) for runtime in runtimes}
+def run(
+    case: Case,
+    runtimes: Sequence[Runtime],
+    schedule: Schedule,
+    *,
+    cold: bool = False,
+    job: Callable[..., Iterator[cache.Record]] = jobs.serve,
+) -> Race:
+    """A runtime that fails gets a result that says why; the others go on."""
+    race = compile_all(case, runtimes, cold=cold)
+    reference, _ = prepare_reference(case)
+    results = {result.runtime: result for result in race.results}
     workers = {}
-    with stack:
-        # One at a time, so that none is compiling while another's compilation is timed.
+    with ExitStack() as stack:
         for runtime in runtimes:
+            if results[runtime.name].failure:
+                continue
+            folder = folder_of(case, runtime)
+            args = (runtime, case, folder, reference, False, schedule.seconds)
+            log = folder.with_suffix(".serving.log")
+            worker = Worker(log, job, *args, pytorch=not isinstance(runtime, Exporting))
+            workers[runtime.name] = stack.enter_context(worker)
+            worker.begin()
+        for name, worker in workers.items():
             try:
-                workers[runtime.name] = start(runtime, results[runtime.name])
+                results[name].loading_peak_mb = worker.step()["compile_peak_mb"]
             except WorkerError as error:
-                results[runtime.name].failure = str(error)
+                results[name].failure = str(error)
         for round_number in range(schedule.rounds):
             for name in turn_order(list(workers), round_number):
-                if not results[name].failure:
+                if not results[name].failure and not is_outpaced(race, results[name]):
                     _take_turn(workers[name], results[name])
-    return Race(case, flops, list(results.values()))
+    return race
+
+
+def is_outpaced(race: Race, result: Result) -> bool:
+    fastest = race.fastest_peer
+    if not fastest or result is race.fusee or len(result.round_medians_s) < ROUNDS_FOR_ALL:
+        return False
+    return min(result.round_medians_s) > OUTPACED * fastest.median_s
 
 
 def _take_turn(worker: Worker, result: Result) -> None:

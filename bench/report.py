@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from bench import cache
-from bench.machine import Peak
+from bench.machine import Peak, is_capped
 from bench.race import Race, Result, Schedule
 from bench.runtimes import Runtime
 from bench.start_up import Start, Starts
@@ -31,6 +31,10 @@ def share_of_peak(race: Race, result: Result, peak: Peak) -> float:
     return race.flops / result.median_s / (peak.gflops * 1e9)
 
 
+def outcome(result: Result) -> str:
+    return "cannot convert it" if result.refused else "failed"
+
+
 def duration(seconds: float) -> str:
     scale, unit = (1e6, "us") if seconds < 1e-3 else (1e3, "ms") if seconds < 1 else (1, "s")
     value = seconds * scale
@@ -43,6 +47,8 @@ def header(setting: Setting) -> str:
         f"- FMA peak, threads={threads}: {peak.gflops:.0f} GFLOP/s ({peak.vector_bits}-bit vectors)"
         for threads, peak in setting.peaks.items()
     ]
+    if is_capped():
+        lines.append("- Capped to AVX2, but for ONNX Runtime, which has no such setting")
     lines.append(f"- {setting.schedule.rounds} rounds of {setting.schedule.seconds} s")
     for runtime in setting.runtimes:
         versions = ", ".join(f"{name} {number}" for name, number in _versions(runtime).items())
@@ -56,12 +62,12 @@ def table(race: Race, peak: Peak) -> str:
     columns = ["runtime", "median", "spread", "speed vs fastest peer", "of FMA peak", "error"]
     columns += ["first result (cold)", "peak MB compiling", "peak MB serving"]
     rows = [_cells(race, result, peak) for result in race.results]
-    lines = [f"{title}: {race.flops / 1e9:.3g} GFLOP", "", *_markdown(columns, rows)]
+    lines = [f"{title}: {race.flops / 1e9:.3g} GFLOP", "", *markdown(columns, rows)]
     if any(result.recorded_earlier and not result.failure for result in race.results):
         lines += ["", r"\* Recorded when the cache was filled; `--cold` measures it again."]
     for result in race.results:
         if result.failure:
-            lines += ["", f"{result.runtime} failed: {result.failure}"]
+            lines += ["", f"{result.runtime} {outcome(result)}: {result.failure}"]
     return "\n".join(lines)
 
 
@@ -82,37 +88,19 @@ def start_up_table(starts: Starts) -> str:
     columns = ["runtime", "start to first result", "time vs fastest peer"]
     columns += ["peak MB", "of weights and arena"]
     lines = [f"### {case.workload}, batch={case.batch}, threads={case.threads}: start-up", ""]
-    lines += _markdown(columns, list(map(cells, starts.results)))
+    lines += markdown(columns, list(map(cells, starts.results)))
     for start in starts.results:
         if start.failure:
             lines += ["", f"{start.name} failed: {start.failure}"]
     return "\n".join(lines)
 
 
-def summary(races: list[Race]) -> str:
-    """One row for each case, with Fusee against the fastest peer."""
-    rows = []
-    for race in races:
-        ours, peer = race.fusee, race.fastest_peer
-        rows.append(
-            [
-                race.case.workload,
-                str(race.case.batch),
-                str(race.case.threads),
-                "" if not ours else "failed" if ours.failure else duration(ours.median_s),
-                f"{duration(peer.median_s)} ({peer.runtime})" if peer else "",
-                _ratio(race, ours) if ours else "",
-                ", ".join(result.runtime for result in race.results if result.failure),
-            ]
-        )
-    columns = ["workload", "batch", "threads", "fusee", "fastest peer", "speed", "failed"]
-    return "\n".join(["### Summary", "", *_markdown(columns, rows)])
-
-
 def as_json(setting: Setting, races: list[Race], starts: Sequence[Starts] = ()) -> dict[str, Any]:
     def figures(race: Race, result: Result) -> dict[str, Any]:
         if result.failure:
-            return {"runtime": result.runtime, "failure": result.failure}
+            return {"runtime": result.runtime, "failure": result.failure, "refused": result.refused}
+        if not result.round_medians_s:
+            return asdict(result)
         return asdict(result) | {
             "median_s": result.median_s,
             "spread": result.spread,
@@ -122,6 +110,7 @@ def as_json(setting: Setting, races: list[Race], starts: Sequence[Starts] = ()) 
 
     return {
         "processor": setting.processor,
+        "capped_to_avx2": is_capped(),
         "peaks": [{"threads": threads} | asdict(peak) for threads, peak in setting.peaks.items()],
         "schedule": asdict(setting.schedule),
         "runtimes": {
@@ -150,7 +139,7 @@ def _ratio(race: Race, result: Result) -> str:
 
 def _cells(race: Race, result: Result, peak: Peak) -> list[str]:
     if result.failure:
-        return [result.runtime, "failed"]
+        return [result.runtime, outcome(result)]
     mark = r" \*" if result.recorded_earlier else ""
     return [
         result.runtime,
@@ -159,13 +148,13 @@ def _cells(race: Race, result: Result, peak: Peak) -> list[str]:
         _ratio(race, result),
         f"{share_of_peak(race, result, peak):.0%}",
         f"{result.error:.0e}",
-        duration(result.first_result_s) + mark,
-        f"{result.compile_peak_mb:.0f}{mark}",
+        duration(result.first_result_s) + mark if result.first_result_s else "",
+        f"{result.compile_peak_mb:.0f}{mark}" if result.compile_peak_mb else "",
         f"{result.serving_peak_mb:.0f}",
     ]
 
 
-def _markdown(columns: list[str], rows: list[list[str]]) -> list[str]:
+def markdown(columns: list[str], rows: list[list[str]]) -> list[str]:
     """Padded, so that it also reads well in a terminal."""
     rows = [row + [""] * (len(columns) - len(row)) for row in rows]
     widths = [max(map(len, cells)) for cells in zip(columns, *rows, strict=True)]

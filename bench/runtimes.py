@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -67,6 +67,11 @@ class Inductor(Eager):
     cached = True
 
     def compile(self, workload: Workload, folder: Path, threads: int) -> Call:
+        module, inputs = workload
+        model = self.wrap(module, folder, dynamic=False)
+        return lambda: model(*inputs)
+
+    def wrap(self, module: Callable[..., Any], folder: Path, dynamic: bool) -> Callable[..., Any]:
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)
         import torch
         from torch._inductor import config
@@ -78,9 +83,7 @@ class Inductor(Eager):
         # Dynamo reads `freezing` too, and does not see the options given to torch.compile.
         config.freezing = True
         config.cpp_wrapper = True
-        module, inputs = workload
-        model = torch.compile(module, dynamic=False)
-        return lambda: model(*inputs)
+        return torch.compile(module, dynamic=dynamic)
 
 
 class Exporting(Runtime):
@@ -150,12 +153,13 @@ class OnnxRuntime(ExportingPeer):
     settings = "torch.export exporter, all graph optimisations"
     packages = ("onnxruntime", "onnx", "onnxscript")
 
-    def export(self, workload: Workload, folder: Path) -> None:
+    def export(self, workload: Workload, folder: Path, **options: Any) -> None:
         import torch
 
-        torch.onnx.export(*workload, folder / "model.onnx", dynamo=True, external_data=False)
+        path = folder / "model.onnx"
+        torch.onnx.export(*workload, path, dynamo=True, external_data=False, **options)
 
-    def open(self, inputs: list[Array], folder: Path, threads: int, cache: Path | None) -> Call:
+    def session(self, folder: Path, threads: int, cache: Path | None = None) -> Any:
         import onnxruntime as ort
 
         options = ort.SessionOptions()
@@ -171,7 +175,10 @@ class OnnxRuntime(ExportingPeer):
             options.optimized_model_filepath = str(cache / "model.onnx")
             key = "session.optimized_model_external_initializers_file_name"
             options.add_session_config_entry(key, "weights")
-        session = ort.InferenceSession(path, options, ["CPUExecutionProvider"])
+        return ort.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+    def open(self, inputs: list[Array], folder: Path, threads: int, cache: Path | None) -> Call:
+        session = self.session(folder, threads, cache)
         # Buffers bound once save a third of the smallest model's time.
         binding = session.io_binding()
         for port, array in zip(session.get_inputs(), inputs, strict=True):
@@ -193,12 +200,11 @@ class OnnxRuntimeTransformers(OnnxRuntime):
     name = "onnxruntime-transformers"
     settings = "opset 23 (fused attention), transformers optimiser, all graph optimisations"
 
-    def export(self, workload: Workload, folder: Path) -> None:
-        import torch
+    def export(self, workload: Workload, folder: Path, **options: Any) -> None:
         from onnxruntime.transformers.optimizer import optimize_model
 
         path = str(folder / "model.onnx")
-        torch.onnx.export(*workload, path, dynamo=True, external_data=False, opset_version=23)
+        super().export(workload, folder, opset_version=23, **options)
         optimize_model(path).save_model_to_file(path)
 
 
@@ -215,7 +221,7 @@ class OpenVino(ExportingPeer):
         model.reshape({index: list(tensor.shape) for index, tensor in enumerate(inputs)})
         ov.save_model(model, folder / "model.xml", compress_to_fp16=False)
 
-    def open(self, inputs: list[Array], folder: Path, threads: int, cache: Path | None) -> Call:
+    def request(self, folder: Path, threads: int, cache: Path | None = None) -> Any:
         import openvino as ov
 
         config = {
@@ -227,7 +233,12 @@ class OpenVino(ExportingPeer):
         if cache:
             config["CACHE_DIR"] = str(cache)
         model = ov.Core().compile_model(folder / "model.xml", "CPU", config)
-        request = model.create_infer_request()
+        return model.create_infer_request()
+
+    def open(self, inputs: list[Array], folder: Path, threads: int, cache: Path | None) -> Call:
+        import openvino as ov
+
+        request = self.request(folder, threads, cache)
         # Buffers bound once save two thirds of the smallest model's time.
         for index, array in enumerate(inputs):
             request.set_input_tensor(index, ov.Tensor(array, shared_memory=True))

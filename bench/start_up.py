@@ -55,7 +55,9 @@ def run(case: Case, runtimes: Sequence[Runtime], rounds: int, *, fresh: bool = T
                 continue
             folder, failure = race.folder_of(case, runtime), None
             try:
-                race.prepare(case, runtime, reference, again=fresh and runtime.under_test)
+                record = race.prepare(case, runtime, reference, again=fresh and runtime.under_test)
+                if "refusal" in record:
+                    continue
             except WorkerError as error:
                 failure = str(error)
             for own_cache in ["", f"{scratch}/{runtime.name}"][: 1 + runtime.has_cache]:

@@ -1,14 +1,15 @@
 import json
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from bench import report
+from bench import chart, report, summary
 from bench.case import Case, Reference, count_flops
 from bench.machine import Peak
-from bench.race import Race, Result, Schedule, turn_order
+from bench.race import Race, Result, Schedule, is_outpaced, turn_order
 
 PEAK = Peak(gflops=100.0, vector_bits=256)
 
@@ -47,14 +48,53 @@ def test_every_runtime_gets_to_go_first():
     assert orders == ["abc", "bca", "cab", "abc"]
 
 
+def test_only_a_peer_that_is_far_behind_in_every_round_stops_taking_turns():
+    results = [
+        timed("fusee", 9.0, 9.0),
+        timed("fastest", 1.0, 1.0),
+        timed("disturbed", 5.0, 1.1),
+        timed("untried", 5.0),
+        timed("slow", 2.0, 1.5),
+    ]
+    race = make_race(*results)
+    assert [each.runtime for each in results if is_outpaced(race, each)] == ["slow"]
+
+
+def test_summaries_set_fusee_against_the_best_peer_of_each_measure():
+    def race_with(time):
+        return make_race(
+            timed("fusee", time, first_result_s=2.0, loading_peak_mb=90, serving_peak_mb=60),
+            timed("openvino", 1.0, first_result_s=5.0, loading_peak_mb=50, serving_peak_mb=200),
+            timed("inductor", 3.0, first_result_s=40.0, loading_peak_mb=100, serving_peak_mb=80),
+        )
+
+    def last_row(table):
+        return [cell.strip() for cell in table.splitlines()[-1].split("|")[4:] if cell.strip()]
+
+    races = [race_with(1.0), race_with(0.25)]
+    assert last_row(summary.speed(races)) == ["2.00x"]
+    assert last_row(summary.first_results(races)) == ["2.00 s", "40.0 s", "20.0x", "5.00 s", "2.5x"]
+    assert last_row(summary.memory(races)) == ["90", "100 (inductor)", "0.90x"]
+
+
+def test_the_chart_has_a_bar_for_each_case_with_a_ratio():
+    races = [make_race(timed("fusee", time), timed("<peer>", 3.0)) for time in (1.0, 2.0)]
+    races.append(make_race(Result("fusee", failure="wrong"), timed("peer", 3.0)))
+    figures = report.as_json(report.Setting("", {2: PEAK}, Schedule(1, 0.1), []), races)
+    svg = ElementTree.fromstring(chart.draw(list(chart.bars(figures)), "a & b"))
+    _background, first, second = svg.findall("{*}rect")
+    assert float(first.get("width")) == pytest.approx(2 * float(second.get("width")))
+    assert {"3.00x", "1.50x", "<peer>"} <= {text.text for text in svg.findall("{*}text")}
+
+
 def test_every_report_names_a_failed_peer():
     race = make_race(timed("fusee", 0.02), Result("broken", failure="no such operator"))
     assert "broken failed: no such operator" in report.table(race, PEAK)
-    assert "broken" in report.summary([race])
+    assert "broken" in summary.speed([race])
     setting = report.Setting("processor", {2: PEAK}, Schedule(1, 0.1), [])
     results = json.loads(json.dumps(report.as_json(setting, [race])))["cases"][0]["results"]
     assert results[0]["median_s"] == 0.02
-    assert results[1] == {"runtime": "broken", "failure": "no such operator"}
+    assert results[1] == {"runtime": "broken", "failure": "no such operator", "refused": False}
 
 
 @pytest.mark.parametrize("earlier", [False, True])

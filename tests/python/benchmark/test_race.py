@@ -3,7 +3,7 @@ import torch
 from benchmark.fake_runtimes import OUTPUT, Correct, Crashing, EmptyCase, Raising, RightOnlyOnce
 
 import fusee
-from bench import cache, race, report, start_up
+from bench import cache, catalogue, race, report, start_up, summary
 from bench.case import Case, Reference
 from bench.runtimes import Fusee
 
@@ -28,10 +28,25 @@ def test_failing_runtimes_are_reported_and_the_others_go_on(case):
     done = race.run(case, [Raising(), Crashing(), RightOnlyOnce(), Correct()], SCHEDULE)
     raising, crashing, wrong, correct = done.results
     assert "NotImplementedError: no such operator" in raising.failure
+    assert [result.is_fault for result in done.results] == [False, True, True, False]
+    assert "raising cannot convert it" in summary.speed([done])
     assert "ended with status 3" in crashing.failure
     assert "differs from eager" in wrong.failure
     assert correct.failure is None
     assert len(correct.round_medians_s) == SCHEDULE.rounds
+
+
+def test_a_model_that_fusee_cannot_convert_fails_the_run(case):
+    runtime = Raising()
+    runtime.under_test = True
+    assert race.compile_all(case, [runtime]).results[0].is_fault
+
+
+def test_the_catalogue_lists_every_model():
+    from bench import architectures, workloads
+
+    assert set(catalogue.models("workloads")) == workloads.WORKLOADS.keys()
+    assert set(catalogue.models("architectures")) == architectures.ARCHITECTURES.keys()
 
 
 def test_first_result_stays_the_cold_figure_until_measured_again(case):
@@ -73,6 +88,8 @@ def test_cache_entries_depend_on_all_that_shapes_them(monkeypatch):
         cache.entry(Case("minilm", batch=1, threads=1), "peer"),
         cache.entry(case, "peer", settings="other"),
     ]
+    monkeypatch.setattr(cache, "is_capped", lambda: True)
+    entries.append(cache.entry(case, "peer"))
     monkeypatch.setattr(cache, "processor_name", lambda: "another processor")
     entries.append(cache.entry(case, "peer"))
     monkeypatch.setattr(cache.metadata, "version", lambda package: "99")
