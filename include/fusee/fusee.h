@@ -4,4 +4,5 @@
 
 #include "fusee/model.h"      // IWYU pragma: export
 #include "fusee/operators.h"  // IWYU pragma: export
+#include "fusee/paths.h"      // IWYU pragma: export
 #include "fusee/values.h"     // IWYU pragma: export

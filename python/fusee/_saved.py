@@ -73,3 +73,12 @@ def tuple_class(name: str, fields: list[str]) -> type:
     made = namedtuple("Result", fields, rename=True)  # type: ignore[misc]
     made.__name__ = name.replace("\0", "")
     return made
+
+
+def tree_class(name: str) -> type:
+    """The class of a tree in a file. Any but the general ones follows the kind of its arrays."""
+    from fusee import tree
+    from fusee.tree import common, numpy
+
+    general = {kind.__name__: kind for kind in (tree.TreeValue, tree.FastTreeValue, common.Object)}
+    return general.get(name.rpartition(".")[2], numpy.ndarray)

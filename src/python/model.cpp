@@ -22,6 +22,7 @@ struct Inputs {
   std::vector<nb::object> objects;
   std::vector<Tensor> tensors;
   bool all_numpy = false;
+  trees::PackedArguments packed;
 };
 
 class Model {
@@ -36,7 +37,7 @@ class Model {
     is_written_.resize(input_leaves_.size());
     for (const Variant& variant : session_->program().methods.front().variants) {
       for (const size_t input : variant.writes) {
-        if (input < is_written_.size()) is_written_[input] = true;
+        if (input < is_written_.size()) is_written_[input] = writes_ = true;
       }
     }
   }
@@ -52,15 +53,18 @@ class Model {
     }
     std::vector<nb::object>& results = inputs.objects;
     results.resize(outputs.size());
+    trees::PackedResults packed(inputs.all_numpy, outputs.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (output_leaves_[i]->kind() == Tree::Kind::number) {
         results[i] = to_numpy(std::move(outputs[i])).attr("item")();
+      } else if (output_leaves_[i]->may_be_packed() && packed.add(outputs[i])) {
+        results[i].reset();
       } else {
         results[i] = (inputs.all_numpy ? to_numpy : to_torch)(std::move(outputs[i]));
       }
     }
     nb::object* next = results.data();
-    return interface_->results.unflatten(next);
+    return interface_->results.unflatten(next, &packed);
   }
 
   std::string profile(const Actuals& actuals) const {
@@ -100,9 +104,16 @@ class Model {
     Inputs inputs{.all_numpy = takes_tensors_ || interface_->prefers_numpy};
     inputs.objects.reserve(std::max(input_leaves_.size(), output_leaves_.size()));
     inputs.tensors.reserve(input_leaves_.size());
-    flatten_arguments(interface_->formals, actuals, inputs.objects);
+    // A packed leaf never changes, so a model that writes gets torch tensors.
+    flatten_arguments(interface_->formals, actuals, inputs.objects,
+                      writes_ ? nullptr : &inputs.packed);
     for (size_t i = 0; i < input_leaves_.size(); ++i) {
       const nb::handle object = inputs.objects[i];
+      if (!object.is_valid()) {
+        inputs.all_numpy = false;
+        inputs.tensors.push_back(inputs.packed.take());
+        continue;
+      }
       const std::string& label = input_leaves_[i]->label();
       if (input_leaves_[i]->kind() == Tree::Kind::number) {
         const bool floats_alone = input_leaves_[i]->takes_floats_alone();
@@ -132,6 +143,7 @@ class Model {
   std::vector<const Tree*> output_leaves_;
   std::vector<DType> input_dtypes_;
   std::vector<bool> is_written_;
+  bool writes_ = false;
   bool takes_tensors_ = false;
   mutable bool is_seeded_ = false;  // Read and written under the GIL.
 };

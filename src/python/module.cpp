@@ -10,6 +10,7 @@
 #include "python/flat_calls.h"
 #include "python/model.h"
 #include "python/trace.h"
+#include "python/trees/bind.h"
 
 namespace fusee::detail::python {
 namespace {
@@ -80,6 +81,7 @@ NB_MODULE(_core, module) {
   // A model kept in a global is no leak, though it outlives nanobind's check.
   nb::set_leak_warnings(false);
   bind_errors(module);
+  trees::bind_trees(module);
   bind_tree(module);
   bind_trace(module);
   bind_model(module);

@@ -27,7 +27,7 @@ size_t find_by_name(std::span<const Formal> formals, PyObject* name) {
 }  // namespace
 
 void flatten_arguments(std::span<const Formal> formals, const Actuals& actuals,
-                       std::vector<nb::object>& leaves) {
+                       std::vector<nb::object>& leaves, trees::PackedArguments* packed) {
   const size_t count = actuals.positional;
   if (count > formals.size() || (count > 0 && !formals[count - 1].by_position)) {
     refuse(formals, cat("Too many arguments: ", count, " came by position."));
@@ -47,7 +47,7 @@ void flatten_arguments(std::span<const Formal> formals, const Actuals& actuals,
     const Formal& formal = formals[i];
     PyObject* value = i < count ? actuals.values[i] : named.empty() ? nullptr : named[i];
     if (value != nullptr) {
-      formal.tree.flatten(value, leaves);
+      formal.tree.flatten(value, leaves, packed);
     } else if (formal.in_example) {
       const bool has_value = formal.fallback.is_valid() && !formal.fallback.is_none();
       if (!formal.fallback.is_valid() ||

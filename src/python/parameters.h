@@ -23,6 +23,6 @@ struct Actuals {
 
 // Matches arguments to parameters as Python does, and appends their leaves in parameter order.
 void flatten_arguments(std::span<const Formal> formals, const Actuals& actuals,
-                       std::vector<nb::object>& leaves);
+                       std::vector<nb::object>& leaves, trees::PackedArguments* packed);
 
 }  // namespace fusee::detail::python

@@ -6,7 +6,6 @@
 #include "core/strides.h"
 #include "core/text.h"
 #include "fusee/error.h"
-#include "python/dlpack.h"
 
 namespace fusee::detail::python {
 namespace {
@@ -70,18 +69,14 @@ constexpr auto element_codes = std::to_array<ElementCode>({
 }
 
 Tensor describe(const dlpack::View& view, nb::handle object, const std::string& label) {
-  const auto* element = std::ranges::find_if(element_codes, [&](const ElementCode& each) {
-    return each.code == view.code && each.bits == view.bits;
-  });
-  if (element == element_codes.end() || view.lanes != 1 || view.device_type != dlpack::cpu) {
-    refuse(object, label);
-  }
+  const std::optional<DType> dtype = host_dtype(view);
+  if (!dtype) refuse(object, label);
   if (static_cast<size_t>(view.rank) > max_rank) {
     throw InputError(cat(label, " has ", view.rank, " dimensions; the most is ", max_rank, '.'));
   }
   const Dims shape(std::span<const int64_t>(view.shape, view.rank));
   if (view.data == nullptr && shape.product() != 0) refuse(object, label);
-  return {element->dtype, shape,
+  return {*dtype, shape,
           view.strides != nullptr ? Dims(std::span<const int64_t>(view.strides, view.rank))
                                   : dense_strides(shape),
           static_cast<std::byte*>(view.data) + view.byte_offset};
@@ -155,6 +150,21 @@ Tensor from_torch(nb::handle object, const std::string& label) {
     tensor = borrow(torch, resolved, label).clone();
   }
   return tensor;
+}
+
+bool view_torch(nb::handle object, dlpack::View& view) {
+  const dlpack::Exchange* exchange = find_torch()->exchange;
+  if (exchange != nullptr && exchange->view_from_python(object.ptr(), &view) == 0) return true;
+  PyErr_Clear();
+  return false;
+}
+
+std::optional<DType> host_dtype(const dlpack::View& view) {
+  if (view.lanes != 1 || view.device_type != dlpack::cpu) return std::nullopt;
+  for (const ElementCode& element : element_codes) {
+    if (element.code == view.code && element.bits == view.bits) return element.dtype;
+  }
+  return std::nullopt;
 }
 
 nb::object to_torch(Tensor tensor) {

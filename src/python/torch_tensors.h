@@ -3,6 +3,7 @@
 // PyTorch's tensors, reached through DLPack so that nothing links libtorch.
 
 #include "fusee/tensor.h"
+#include "python/dlpack.h"
 #include "python/objects.h"
 
 namespace fusee::detail::python {
@@ -15,5 +16,11 @@ bool is_torch_tensor(nb::handle object);
 Tensor from_torch(nb::handle object, const std::string& label);
 
 nb::object to_torch(Tensor tensor);
+
+// Whether PyTorch can describe the tensor, lazy negation aside, without copying or allocating.
+bool view_torch(nb::handle object, dlpack::View& view);
+
+// Nothing if the elements are on another device, or of a type that Fusee lacks.
+std::optional<DType> host_dtype(const dlpack::View& view);
 
 }  // namespace fusee::detail::python

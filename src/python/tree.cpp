@@ -7,11 +7,15 @@
 #include "python/numpy_arrays.h"
 #include "python/saved_text.h"
 #include "python/torch_tensors.h"
+#include "python/trees/tree_value.h"
 
 namespace fusee::detail::python {
 namespace {
 
 constexpr int deepest = 64;
+
+// What the name of a tree tensor's class starts with in a file.
+constexpr std::string_view tree_package = "fusee.tree.";
 
 bool is_instance(nb::handle value, const char* module, const char* name) {
   const nb::handle found = imported(module);
@@ -19,7 +23,8 @@ bool is_instance(nb::handle value, const char* module, const char* name) {
 }
 
 bool is_mapping(nb::handle value) {
-  return PyDict_Check(value.ptr()) || is_instance(value, "collections.abc", "Mapping");
+  return PyDict_Check(value.ptr()) || trees::TreeValue::from(value) != nullptr ||
+         is_instance(value, "collections.abc", "Mapping");
 }
 
 bool is_sequence(nb::handle value) {
@@ -154,6 +159,10 @@ Tree Tree::from_spec(const TreeSpec& spec, std::string label) {
     tree.object_ = saved_value(spec.text);
   } else if (spec.kind == Kind::number && spec.text == "float") {
     tree.object_ = float_class();
+  } else if (spec.kind == Kind::dict && spec.text.starts_with(tree_package) &&
+             spec.literal_keys.empty()) {
+    tree.object_ = stand_in("tree_class")(nb::str(spec.text.data(), spec.text.size()));
+    tree.become_tree_tensor();
   } else if (spec.kind == Kind::record || (has_entries && !spec.text.empty())) {
     tree.object_ = stand_in("Record");
   } else if (spec.kind == Kind::tuple && !spec.keys.empty()) {
@@ -193,6 +202,7 @@ Tree::Tree(nb::handle value, std::string label, std::vector<nb::object>& leaves,
       add(nb::object(entries[key]),
           kind_ == Kind::dict ? cat('[', repr_of(key), ']') : cat('.', printable(text_of(key))));
     }
+    if (trees::TreeValue::from(value) != nullptr) become_tree_tensor();
   } else if (hides_tensors(value)) {
     throw UnsupportedError(cat(label_, " is a ", class_name(value.type()), " that holds tensors. ",
                                "Keep them in a tuple, a list, a dictionary or a dataclass."));
@@ -207,6 +217,7 @@ Tree Tree::with_keys_rotated() const {
   if (kind_ == Kind::dict && !keys_.empty()) {
     std::ranges::rotate(tree.keys_, tree.keys_.begin() + 1);
     std::ranges::rotate(tree.children_, tree.children_.begin() + 1);
+    if (node_keys_) tree.become_tree_tensor();
   }
   return tree;
 }
@@ -221,7 +232,8 @@ void Tree::fix_key_order() {
   for (Tree& child : children_) child.fix_key_order();
 }
 
-void Tree::flatten(nb::handle value, std::vector<nb::object>& leaves) const {
+void Tree::flatten(nb::handle value, std::vector<nb::object>& leaves,
+                   trees::PackedArguments* packed) const {
   const auto refuse = [&](const std::string& expected) {
     throw InputError(
         cat(label_, " is ", brief(value), ", but the model was compiled for ", expected));
@@ -244,23 +256,25 @@ void Tree::flatten(nb::handle value, std::vector<nb::object>& leaves) const {
                                children_.size(), '.'));
         }
         if (i == children_.size()) return;
-        children_[i].flatten(nb::borrow(PySequence_Fast_GET_ITEM(value.ptr(), i)), leaves);
+        children_[i].flatten(nb::borrow(PySequence_Fast_GET_ITEM(value.ptr(), i)), leaves, packed);
       }
     case Kind::dict:
       if (!is_mapping(value)) return refuse("a dictionary.");
-      return flatten_entries(value, leaves);
+      if (packed != nullptr && flatten_node(value, leaves, *packed)) return;
+      return flatten_entries(value, leaves, packed);
     case Kind::record:
       if (is_saved_) {
-        if (is_mapping(value)) return flatten_entries(value, leaves);
+        if (is_mapping(value)) return flatten_entries(value, leaves, packed);
         if (!is_record(value)) return refuse("an object with attributes, or a dictionary of them.");
       } else if (!value.type().is(object_)) {
         return refuse(cat("a ", class_name(object_), '.'));
       }
-      return flatten_entries(attributes_of(value), leaves);
+      return flatten_entries(attributes_of(value), leaves, packed);
   }
 }
 
-void Tree::flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves) const {
+void Tree::flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves,
+                           trees::PackedArguments* packed) const {
   bool fits = nb::len(mapping) == keys_.size();
   for (size_t i = 0; fits && i < keys_.size(); ++i) {
     nb::object key = keys_[i];
@@ -270,7 +284,7 @@ void Tree::flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves) 
       key = key_named(mapping, key);
       fits = key.is_valid();
     }
-    if (fits) children_[i].flatten(own(PyObject_GetItem(mapping.ptr(), key.ptr())), leaves);
+    if (fits) children_[i].flatten(own(PyObject_GetItem(mapping.ptr(), key.ptr())), leaves, packed);
   }
   if (fits && !is_ordered_) return;
   PyErr_Clear();
@@ -285,7 +299,7 @@ void Tree::flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves) 
                        reprs(mapping), ", but the model was compiled for ", reprs(expected), '.'));
 }
 
-nb::object Tree::unflatten(nb::object*& next) const {
+nb::object Tree::unflatten(nb::object*& next, trees::PackedResults* packed) const {
   switch (kind_) {
     case Kind::tensor:
     case Kind::number:
@@ -294,27 +308,27 @@ nb::object Tree::unflatten(nb::object*& next) const {
       return object_;
     case Kind::tuple:
     case Kind::list:
-      return build_sequence(next);
+      return build_sequence(next, packed);
     default:
-      return build_mapping(next);
+      return node_keys_ ? build_tree_tensor(next, packed) : build_mapping(next, packed);
   }
 }
 
-nb::object Tree::build_sequence(nb::object*& next) const {
+nb::object Tree::build_sequence(nb::object*& next, trees::PackedResults* packed) const {
   const auto count = static_cast<Py_ssize_t>(children_.size());
   nb::object items = own(kind_ == Kind::tuple ? PyTuple_New(count) : PyList_New(count));
   for (Py_ssize_t i = 0; i < count; ++i) {
-    PySequence_Fast_ITEMS(items.ptr())[i] = children_[i].unflatten(next).release().ptr();
+    PySequence_Fast_ITEMS(items.ptr())[i] = children_[i].unflatten(next, packed).release().ptr();
   }
   if (!object_.is_valid()) return items;
   return nb::hasattr(object_, "_make") ? object_.attr("_make")(items) : object_(items);
 }
 
-nb::object Tree::build_mapping(nb::object*& next) const {
+nb::object Tree::build_mapping(nb::object*& next, trees::PackedResults* packed) const {
   if (kind_ == Kind::record && !is_saved_) {
     nb::object record = object_.attr("__new__")(object_);
     for (size_t i = 0; i < keys_.size(); ++i) {
-      const nb::object child = children_[i].unflatten(next);
+      const nb::object child = children_[i].unflatten(next, packed);
       if (nb::hasattr(record, "__dict__")) {
         record.attr("__dict__")[keys_[i]] = child;
       } else if (PyObject_GenericSetAttr(record.ptr(), keys_[i].ptr(), child.ptr()) != 0) {
@@ -329,7 +343,8 @@ nb::object Tree::build_mapping(nb::object*& next) const {
   if (has_fields) {
     for (nb::handle name : object_.attr("__dataclass_fields__")) entries[name] = nb::none();
   }
-  for (size_t i = 0; i < keys_.size(); ++i) entries[keys_[i]] = children_[i].unflatten(next);
+  for (size_t i = 0; i < keys_.size(); ++i)
+    entries[keys_[i]] = children_[i].unflatten(next, packed);
   if (!object_.is_valid()) return entries;
   return has_fields ? object_(**entries) : object_(entries);
 }
@@ -343,6 +358,7 @@ TreeSpec Tree::spec() const {
   TreeSpec spec{.kind = kind_, .ordered = is_ordered_};
   if (object_.is_valid()) {
     spec.text = kind_ == Kind::constant ? saved_text(object_) : class_name(object_);
+    if (node_keys_) spec.text.insert(0, tree_package);
     if (kind_ == Kind::tuple) spec.keys = field_names(object_, children_.size());
   }
   for (const nb::object& key : keys_) {

@@ -5,6 +5,7 @@
 
 #include "core/tree_spec.h"
 #include "python/objects.h"
+#include "python/trees/model_leaves.h"
 
 namespace fusee::detail::python {
 
@@ -23,11 +24,13 @@ class Tree {
   static Tree from_spec(const TreeSpec& spec, std::string label);
 
   // Appends what `value` has in the place of each leaf. Throws `InputError` if it is nested
-  // otherwise, or if a constant differs.
-  void flatten(nb::handle value, std::vector<nb::object>& leaves) const;
+  // otherwise, or if a constant differs. With `packed`, a tree tensor's packed leaves go there, and
+  // an invalid object is appended for each.
+  void flatten(nb::handle value, std::vector<nb::object>& leaves,
+               trees::PackedArguments* packed = nullptr) const;
 
-  // Moves leaves out from `next` on, and advances it.
-  nb::object unflatten(nb::object*& next) const;
+  // Moves leaves out from `next` on, and advances it. An invalid one is the next of `packed`.
+  nb::object unflatten(nb::object*& next, trees::PackedResults* packed = nullptr) const;
 
   // The same tree, with the first entry of each dictionary moved to its end.
   Tree with_keys_rotated() const;
@@ -42,6 +45,8 @@ class Tree {
   Kind kind() const { return kind_; }
   // Whether this is a float in whose place an int would give the model's results other types.
   bool takes_floats_alone() const { return kind_ == Kind::number && object_.is_valid(); }
+  // Whether this is a tensor whose parent is a tree tensor.
+  bool may_be_packed() const { return may_be_packed_; }
   const std::string& label() const { return label_; }
   TreeSpec spec() const;
   bool operator==(const Tree& other) const;
@@ -50,13 +55,20 @@ class Tree {
   Tree(nb::handle value, std::string label, std::vector<nb::object>& leaves, int depth);
   Tree() = default;
 
-  void flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves) const;
-  nb::object build_sequence(nb::object*& next) const;
-  nb::object build_mapping(nb::object*& next) const;
+  void become_tree_tensor();
+  bool flatten_node(nb::handle tree, std::vector<nb::object>& leaves,
+                    trees::PackedArguments& packed) const;
+  void flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves,
+                       trees::PackedArguments* packed) const;
+  nb::object build_sequence(nb::object*& next, trees::PackedResults* packed) const;
+  nb::object build_mapping(nb::object*& next, trees::PackedResults* packed) const;
+  nb::object build_tree_tensor(nb::object*& next, trees::PackedResults* packed) const;
 
   Kind kind_ = Kind::constant;
   bool is_ordered_ = false;
   bool is_saved_ = false;  // Whether `object_` is a stand-in.
+  bool may_be_packed_ = false;
+  trees::SharedKeys node_keys_;  // Those of a tree tensor; null for anything else.
   std::string label_;
   nb::object object_;  // A constant, a container's class if not the plain one, or `float`.
   std::vector<nb::object> keys_;

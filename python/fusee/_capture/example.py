@@ -67,7 +67,7 @@ def _layout_of(leaf: Any, label: str) -> Layout:
 
 class Example:
     def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any) -> None:
-        if isinstance(args, (torch.Tensor, np.ndarray)):
+        if isinstance(args, (torch.Tensor, np.ndarray, _core.TreeBase)):
             args = (args,)
         if not isinstance(args, (tuple, list)):
             advice = " Pass it as kwargs." if isinstance(args, Mapping) else ""

@@ -10,6 +10,8 @@ from fusee import _core
 def _by_key(result: Any) -> Mapping[Any, Any] | None:
     if isinstance(result, Mapping):
         return result
+    if isinstance(result, _core.TreeBase):
+        return {key: result[key] for key in result}
     if isinstance(result, tuple) and (names := getattr(result, "__match_args__", None)):
         return dict(zip(names, result, strict=True))
     if isinstance(result, (tuple, list)):
@@ -41,5 +43,7 @@ def select(result: Any, outputs: Any) -> Any:
         )
     if isinstance(result, Mapping) or dataclasses.is_dataclass(result):
         return kept
+    if isinstance(result, _core.TreeBase):
+        return _core.as_tree(type(result), _core.TreeStorage(kept))
     items = [entries[key] for key in chosen]
     return items if isinstance(result, list) else tuple(items)

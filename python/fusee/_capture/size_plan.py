@@ -79,6 +79,9 @@ def _leaf_specs(value: Any, spec: Any, path: str) -> Iterator[Any]:
         yield spec
         return
     count = len(_core.Tree.of(value, path)[1])
+    value, spec = (
+        {k: x[k] for k in x} if isinstance(x, _core.TreeBase) else x for x in (value, spec)
+    )
     if spec is None or type(value) in (int, float):  # A number varies wherever it can.
         yield from [None] * count
     elif isinstance(value, Mapping) and isinstance(spec, Mapping):

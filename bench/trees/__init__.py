@@ -1,0 +1,1 @@
+"""Times tree tensors beside DI-treetensor, TensorDict and optree."""

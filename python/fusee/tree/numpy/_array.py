@@ -1,0 +1,138 @@
+"""The tree of NumPy arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from fusee import _core
+from fusee._core import map_leaves
+from fusee.tree._functional import flatten_values
+from fusee.tree._general import named
+from fusee.tree._matching import STRICT
+from fusee.tree._structure import rise
+from fusee.tree._treelize import Function
+from fusee.tree._value import TreeValue
+from fusee.tree.common._arrays import NESTED, ArrayMethods, ArrayTree
+from fusee.tree.common._classes import Object, auto_tree, clsmeta, with_trees
+from fusee.tree.common._wrappers import get_tree_proxy
+
+_ClassProxy, _InstanceProxy = get_tree_proxy(np.ndarray)
+
+
+class _Meta(ArrayMethods, clsmeta(np.asarray, allow_dict=True)):  # type: ignore[misc]
+    @property
+    def np(cls) -> Any:  # noqa: N805
+        return _ClassProxy(cls)
+
+
+def _whole(name: str, combine: Function) -> Function:
+    """Reduces the whole tree, or each leaf if an axis is given."""
+
+    def reduce(a: Any, *args: Any, **kwargs: Any) -> Any:
+        result = map_leaves(ndarray, getattr(np, name), (a, *args), kwargs, STRICT)
+        has_axis = (args[0] if args else kwargs.get("axis")) is not None
+        is_whole = isinstance(result, TreeValue) and not has_axis
+        return combine(flatten_values(result)) if is_whole else result
+
+    return named(name, "", reduce)
+
+
+def _leafwise(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    node = map_leaves(None, function, args, kwargs, NESTED)
+    if not isinstance(node, _core.TreeStorage):
+        return node
+    return auto_tree(rise(TreeValue(node)), [(np.ndarray, ndarray)])
+
+
+class ndarray(ArrayTree, metaclass=_Meta):  # noqa: N801
+    """A tree of arrays, which has the methods, attributes and operators of an array."""
+
+    __slots__ = ()
+    _leaf_type = np.ndarray
+
+    @staticmethod
+    def _lift(name: str) -> Function:
+        return lambda *args, **kwargs: rise(map_leaves(ndarray, name, args, kwargs, NESTED))
+
+    @classmethod
+    def _class_for(cls, are_numpy: bool) -> type[TreeValue]:
+        if are_numpy:
+            return cls
+        from fusee.tree.torch import Tensor
+
+        return Tensor
+
+    all = _whole("all", all)
+    any = _whole("any", any)
+    sum = _whole("sum", sum)
+
+    @property
+    def size(self) -> int:
+        """The number of elements in all leaves."""
+        return sum(leaf.size for leaf in flatten_values(self))
+
+    @property
+    def nbytes(self) -> int:
+        return sum(leaf.nbytes for leaf in flatten_values(self))
+
+    def tolist(self) -> Any:
+        return map_leaves(Object, "tolist", (self,), None, STRICT)
+
+    def tensor(self, *args: Any, **kwargs: Any) -> Any:
+        """A tree of torch tensors that share the arrays' memory. Arguments go to `Tensor.to`."""
+        import torch
+
+        tensors = ndarray._class_for(False)
+        tree = map_leaves(tensors, lambda x: torch.from_numpy(np.asarray(x)), (self,), None, STRICT)
+        return type(tree).to(tree, *args, **kwargs) if args or kwargs else tree
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        if not all(isinstance(out, TreeValue) for out in kwargs.get("out", ())):
+            return NotImplemented
+        return rise(map_leaves(type(self), getattr(ufunc, method), args, kwargs, NESTED))
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        name = func.__name__
+        if name in FUNCTIONS and func is getattr(np, name):
+            return FUNCTIONS[name](*args, **kwargs)
+        return _leafwise(func, args, kwargs)
+
+    @property
+    def np(self) -> Any:
+        """The methods of an array, each leaf by leaf, whatever keys the tree has."""
+        return _InstanceProxy(type(self).np, self)
+
+
+def function_named(name: str) -> Function:
+    original = getattr(np, name)
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return _leafwise(original, args, kwargs)
+
+    function.__doc__ = original.__doc__
+    return named(name, "", function)
+
+
+def _taking_dicts(function: Function) -> Function:
+    def converting(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = with_trees(args, kwargs)
+        return function(*(_core.as_tree(ndarray, value) for value in args), **kwargs)
+
+    converting.__doc__ = function.__doc__
+    return named(function.__name__, "", converting)
+
+
+def _giving_arrays(name: str) -> Function:
+    def function(*args: Any, **kwargs: Any) -> Any:
+        result = map_leaves(ndarray, getattr(np, name), args, kwargs, NESTED)
+        return rise(result) if name == "split" else result
+
+    function.__doc__ = getattr(np, name).__doc__
+    return named(name, "", function)
+
+
+_OWN = ("array", "equal", "array_equal", "stack", "concatenate", "split", "zeros", "ones")
+FUNCTIONS = {
+    function.__name__: _taking_dicts(function)
+    for function in (_whole("all", all), _whole("any", any), *map(_giving_arrays, _OWN))
+}
