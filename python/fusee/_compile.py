@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from fusee import _core
-from fusee._options import device_name, thread_count
+from fusee._options import device_name, precision_name, thread_count
 
 
 def compile(
@@ -30,7 +30,8 @@ def compile(
         dynamic: `False` for the example's sizes alone, `True` for every size that the model lets
             vary, or a `dynamic_shapes` value as `torch.export.export` takes it.
         device: `"cpu"` (the default), or `"reference"` for the slow, plain kernels.
-        precision: `"exact"`, the model's own types.
+        precision: `"exact"`, the model's own types, or for smaller weights `"bfloat16"`,
+            `"float16"`, `"int8"` or `"int4"`. Arguments and results keep their types.
         outputs: The key or position of the one result to keep, or a list of them. The other
             results are never computed.
         threads: By default, the physical cores that the process may use.
@@ -43,8 +44,7 @@ def compile(
         InputError: The example or an option does not fit the model.
         Error: The model's own code fails on the example.
     """
-    if precision != "exact":
-        raise _core.UnsupportedError(f"There is no precision {precision!r}; there is 'exact'.")
+    precision = precision_name(precision)
     threads, device = thread_count(threads), device_name(device)
     if find_spec("torch") is None:
         raise _core.Error("Compiling needs PyTorch: pip install 'fusee[torch]'.")
@@ -54,7 +54,14 @@ def compile(
     def attempt() -> _core.Model:
         it = capture(module, args, {} if kwargs is None else kwargs, dynamic, outputs)
         return _core.compile(
-            it.formals, it.results, it.traces, it.dynamic, it.fixed_sizes, device, threads
+            it.formals,
+            it.results,
+            it.traces,
+            it.dynamic,
+            it.fixed_sizes,
+            device,
+            threads,
+            precision,
         )
 
     return second_try.run(attempt)

@@ -4,17 +4,22 @@ import os
 from typing import Any
 
 from fusee import _core
-from fusee._options import device_name, thread_count
+from fusee._options import device_name, precision_name, thread_count
 
 
 def load(
-    path: str | os.PathLike[str], *, device: Any = None, threads: int | None = None
+    path: str | os.PathLike[str],
+    *,
+    device: Any = None,
+    precision: str = "exact",
+    threads: int | None = None,
 ) -> _core.Model:
     """Opens a file that `Model.save` wrote.
 
     Args:
         path: The `.fusee` file.
         device: `"cpu"` (the default), or `"reference"` for the slow, plain kernels.
+        precision: `"exact"` for the weights as they were saved, or as for `compile`.
         threads: By default, the physical cores that the process may use.
 
     Returns:
@@ -26,4 +31,4 @@ def load(
         FormatError: The file is empty, truncated, altered, foreign or of a newer version.
         Error: The file cannot be read.
     """
-    return _core.load(path, device_name(device), thread_count(threads))
+    return _core.load(path, device_name(device), thread_count(threads), precision_name(precision))

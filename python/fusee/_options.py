@@ -11,6 +11,13 @@ def device_name(device: object) -> str:
     return name
 
 
+def precision_name(precision: object) -> str:
+    """A dtype of PyTorch's stands for its name."""
+    name = str(precision).removeprefix("torch.")
+    _core.check_precision(name)
+    return name
+
+
 def thread_count(threads: int | None) -> int:
     """Zero stands for the default."""
     if threads is not None and (type(threads) is not int or not 1 <= threads <= _MOST_THREADS):

@@ -130,11 +130,12 @@ Model compile(const Graph& graph, const Options& options) {
   }
   check_named_sizes(builder);
   return Handles::model(open_session(program_of(builder.graph, builder.output_names),
-                                     options.device, options.threads));
+                                     options.device, options.threads, options.precision));
 }
 
 Model load(const std::filesystem::path& path, const Options& options) {
-  return Handles::model(detail::load_session(path, options.device, options.threads));
+  return Handles::model(
+      detail::load_session(path, options.device, options.threads, options.precision));
 }
 
 Tensor converted(const Tensor& tensor, DType dtype) {

@@ -5,6 +5,7 @@
 #include "format/file.h"
 #include "fusee/error.h"
 #include "ir/verifier.h"
+#include "precision/precision.h"
 #include "runtime/thread_pool.h"
 
 namespace fusee::detail {
@@ -32,16 +33,20 @@ std::unique_ptr<Backend> make_backend(std::string_view device) {
       cat("There is no device ", quote(device), ". The devices are ", join(known, " and "), '.'));
 }
 
-std::unique_ptr<Session> open_session(Program program, std::string_view device, int threads) {
+std::unique_ptr<Session> open_session(Program program, std::string_view device, int threads,
+                                      std::string_view precision) {
   verify(program);
+  program = with_precision(std::move(program), precision_named(precision), threads);
   return std::make_unique<Session>(std::move(program), *make_backend(device), threads);
 }
 
-std::unique_ptr<Session> load_session(const std::string& path, std::string_view device,
-                                      int threads) {
+std::unique_ptr<Session> load_session(const std::string& path, std::string_view device, int threads,
+                                      std::string_view precision) {
   const std::unique_ptr<Backend> backend = make_backend(device);
-  return std::make_unique<Session>(format::load(path, threads == 0 ? default_threads() : threads),
-                                   *backend, threads);
+  const Precision chosen = precision_named(precision);
+  Program program = format::load(path, threads == 0 ? default_threads() : threads);
+  return std::make_unique<Session>(with_precision(std::move(program), chosen, threads), *backend,
+                                   threads);
 }
 
 }  // namespace fusee::detail

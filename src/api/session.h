@@ -11,10 +11,11 @@ std::vector<std::string> device_names();
 std::unique_ptr<Backend> make_backend(std::string_view device);
 
 // Verifies and compiles a program. `threads` is 0 for the default.
-std::unique_ptr<Session> open_session(Program program, std::string_view device, int threads);
+std::unique_ptr<Session> open_session(Program program, std::string_view device, int threads,
+                                      std::string_view precision = "exact");
 
 // As `open_session`, for the program in a `.fusee` file.
-std::unique_ptr<Session> load_session(const std::string& path, std::string_view device,
-                                      int threads);
+std::unique_ptr<Session> load_session(const std::string& path, std::string_view device, int threads,
+                                      std::string_view precision = "exact");
 
 }  // namespace fusee::detail

@@ -23,12 +23,13 @@ Formal formal_of(const Parameter& parameter) {
   return formal;
 }
 
-nb::object load(nb::handle path, const std::string& device, int threads) {
+nb::object load(nb::handle path, const std::string& device, int threads,
+                const std::string& precision) {
   const std::string name = path_of(path);
   std::unique_ptr<Session> session;
   {
     const nb::gil_scoped_release unlocked;
-    session = load_session(name, device, threads);
+    session = load_session(name, device, threads, precision);
   }
   const Method& method = session->program().methods.front();
   Interface interface{.results = Tree::from_spec(method.signature.results, "the result"),
@@ -52,7 +53,8 @@ std::string path_of(nb::handle path) {
 }
 
 void bind_files(nb::module_& module) {
-  module.def("load", load, nb::arg("path").none(), nb::arg("device"), nb::arg("threads"));
+  module.def("load", load, nb::arg("path").none(), nb::arg("device"), nb::arg("threads"),
+             nb::arg("precision"));
 }
 
 }  // namespace fusee::detail::python

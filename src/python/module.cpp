@@ -5,6 +5,7 @@
 #include "api/session.h"
 #include "aten/trace.h"
 #include "fusee/error.h"
+#include "precision/precision.h"
 #include "python/errors.h"
 #include "python/files.h"
 #include "python/flat_calls.h"
@@ -59,7 +60,7 @@ void bind_tree(nb::module_& module) {
 nb::object compile(std::vector<Formal> formals, Tree results,
                    const std::vector<aten::Trace>& traces, bool dynamic,
                    const std::vector<std::tuple<int, int, std::string>>& fixed_sizes,
-                   const std::string& device, int threads) {
+                   const std::string& device, int threads, const std::string& precision) {
   auto interface = std::make_shared<const Interface>(std::move(formals), std::move(results));
   Method method{.signature = interface->signature(), .dynamic = dynamic};
   for (const auto& [input, axis, source] : fixed_sizes) {
@@ -68,7 +69,7 @@ nb::object compile(std::vector<Formal> formals, Tree results,
   std::unique_ptr<Session> session;
   {
     const nb::gil_scoped_release unlocked;
-    session = open_session(aten::lower(std::move(method), traces), device, threads);
+    session = open_session(aten::lower(std::move(method), traces), device, threads, precision);
   }
   return make_model(std::move(interface), std::move(session));
 }
@@ -88,5 +89,7 @@ NB_MODULE(_core, module) {
   bind_files(module);
   bind_flat_calls(module);
   module.def("check_device", [](const std::string& name) { fusee::detail::make_backend(name); });
+  module.def("check_precision",
+             [](const std::string& name) { fusee::detail::precision_named(name); });
   module.def("compile", compile);
 }

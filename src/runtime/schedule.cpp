@@ -50,6 +50,20 @@ void evict_sources(const Graph& graph, ValueId constant) {
   }
 }
 
+// A step may read past its operand and do that node's work itself, as integer products do.
+void drop_unread(const Graph& graph, std::vector<Schedule::Entry>& entries) {
+  std::vector<bool> read(graph.size());
+  const auto mark = [&](ValueId value) {
+    while (graph[value].is_view()) value = graph[value].inputs[0];
+    read[value] = true;
+  };
+  std::ranges::for_each(graph.outputs(), mark);
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+    if (read[entry->group.result()]) std::ranges::for_each(entry->step.reads, mark);
+  }
+  std::erase_if(entries, [&](const Schedule::Entry& entry) { return !read[entry.group.result()]; });
+}
+
 }  // namespace
 
 Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
@@ -89,6 +103,7 @@ Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
     entries.push_back({std::move(group), std::move(*step)});
   }
   std::ranges::for_each(graph.outputs(), keep_if_constant);
+  drop_unread(graph, entries);
 }
 
 }  // namespace fusee::detail

@@ -78,6 +78,10 @@ def compile_command(
         list[str] | None,
         typer.Option("--keep", metavar="KEY", help="Keep only this result. May be repeated."),
     ] = None,
+    precision: Annotated[
+        str,
+        typer.Option("--precision", metavar="NAME", help="bfloat16, float16, int8 or int4."),
+    ] = "exact",
     as_json: Json = False,
 ) -> None:
     """Compile a model, for example inputs, to a .fusee file."""
@@ -85,7 +89,9 @@ def compile_command(
     output = output or Path(f"{origin.stem if origin.is_file() else origin.name}.fusee")
     _check_output(output, Path(source))
     with _progress(f"Compiling {source}"):
-        model = sources.compile_source(source, example or [], dynamic=dynamic, keep=keep or [])
+        model = sources.compile_source(
+            source, example or [], dynamic=dynamic, keep=keep or [], precision=precision
+        )
     with _progress(f"Writing {output}"):
         model.save(output)
     _print_description(output, model, as_json)

@@ -12,15 +12,16 @@ import numpy as np
 import fusee
 from fusee._cli import inputs
 from fusee._core import Error, InputError
+from fusee._options import precision_name
 
 _FILE_SUFFIXES = (".pt2", ".pt", ".pth", ".ts", ".fusee")
 _EXAMPLE_LENGTH = 16
 
 
 def compile_source(
-    source: str, words: Sequence[str], *, dynamic: bool, keep: Sequence[str]
+    source: str, words: Sequence[str], *, dynamic: bool, keep: Sequence[str], precision: str
 ) -> fusee.Model:
-    path = Path(source)
+    path, precision = Path(source), precision_name(precision)
     if not path.exists() and (path.suffix in _FILE_SUFFIXES or source.startswith((".", "/"))):
         raise InputError(f"There is no file or folder {source}.")
     if find_spec("torch") is None:
@@ -32,7 +33,9 @@ def compile_source(
     if not path.is_file() and not words:
         kwargs, dynamic = _usual_example(module, source), True
     outputs = [int(key) if key.isdecimal() else key for key in keep] or None
-    return fusee.compile(module, args, kwargs, dynamic=dynamic, outputs=outputs)
+    return fusee.compile(
+        module, args, kwargs, dynamic=dynamic, outputs=outputs, precision=precision
+    )
 
 
 def _saved(path: Path, has_sizes: bool) -> Any:

@@ -1,5 +1,6 @@
 #include "backends/cpu/backend.h"
 
+#include "backends/cpu/narrow/narrow_step.h"
 #include "backends/cpu/steps.h"
 #include "runtime/host_executable.h"
 
@@ -14,6 +15,7 @@ std::optional<Step> select_step(const Context& context, const Group& group) {
     return elementwise_step(context, group);
   }
   if (!anchors(graph, first)) return single_step(context, first);
+  if (std::optional<Step> step = narrow_step(context, group)) return step;
   if (graph[first].is<op::Matmul>()) return matmul_step(context, group);
   return is_depthwise(graph, first) ? depthwise_step(context, group) : conv_step(context, group);
 }

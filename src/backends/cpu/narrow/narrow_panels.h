@@ -1,0 +1,20 @@
+// Small weights in the order in which the kernels read them.
+#pragma once
+
+#include "backends/cpu/dense/packed_weights.h"
+#include "backends/cpu/narrow/small_weight.h"
+#include "backends/cpu/steps.h"
+
+namespace fusee::detail::cpu {
+
+struct NarrowPanels {
+  WeightFormat format;
+  PackedWeights panels;       // Each of its matrices is a panel.
+  std::vector<float> scales;  // One for each column of whole panels.
+};
+
+// The depth runs over taps, then channels. For integers each tap's are padded to whole blocks.
+NarrowPanels pack_narrow(const Context& context, const SmallWeight& weight, int64_t channels,
+                         int64_t taps);
+
+}  // namespace fusee::detail::cpu

@@ -1,0 +1,186 @@
+#include "precision/precision.h"
+
+#include <set>
+
+#include "fusee/error.h"
+#include "passes/passes.h"
+#include "passes/rewriter.h"
+#include "precision/codes.h"
+#include "runtime/constants.h"
+#include "runtime/thread_pool.h"
+
+namespace fusee::detail {
+namespace {
+
+constexpr std::string_view names[] = {"exact", "bfloat16", "float16", "int8", "int4"};
+
+// The `total` of `round_blocks`. At the first, sixteen products with bytes add up to less than
+// 2^15. The second limits nothing.
+constexpr int64_t int8_total = 247;
+constexpr int64_t int4_total = 16 * 127;
+
+// Smaller tables save little, and tend to hold positions, which every token adds.
+constexpr int64_t smallest_table = int64_t{1} << 20;
+// Narrower ones tend to hold rotations or biases.
+constexpr int64_t narrowest_int4_table = 256;
+// Fewer would be mostly padding in a block.
+constexpr int64_t fewest_channels = 32;
+
+bool is_integer(Precision precision) { return precision >= Precision::int8; }
+
+// A node's weight, with the transposes and the widening that it is read through taken off.
+struct Weight {
+  ValueId value;
+  bool transposed = false;  // Whether its rows run along its second axis.
+};
+
+// Whether a constant comes from large floats. Large integers mean that it is quantised already.
+bool comes_from_parameters(const Graph& graph, ValueId value) {
+  bool found = false;
+  for (ValueId source : ancestors(graph, value)) {
+    const auto* held = graph[source].as<op::Constant>();
+    if (held == nullptr || 2 * held->value.numel() <= largest_folded_constant) continue;
+    if (!is_floating(held->value.dtype())) return false;
+    found = true;
+  }
+  return found;
+}
+
+std::optional<Weight> weight_of(const Graph& graph, const Constants& constants, const Node& node) {
+  const auto* take = node.as<op::Take>();
+  const bool is_table = take != nullptr && take->axis == 0;
+  if ((!is_table && !node.is<op::Matmul>() && !node.is<op::Conv>()) ||
+      compute_dtype(node.type.dtype) != f32 ||
+      std::ranges::all_of(node.inputs, [&](ValueId input) { return constants.known(input); })) {
+    return std::nullopt;
+  }
+  Weight weight{node.inputs[is_table ? 0 : 1], node.is<op::Matmul>()};
+  const Type& type = graph[weight.value].type;
+  if (!constants.known(weight.value) || (!node.is<op::Conv>() && type.rank() != 2) ||
+      *product(type.shape).constant() <=
+          (is_table ? smallest_table - 1 : largest_folded_constant)) {
+    return std::nullopt;
+  }
+  for (;; weight.value = graph[weight.value].inputs[0]) {
+    const Node& next = graph[weight.value];
+    if (next.is<op::Transpose>() && type.rank() == 2) {
+      weight.transposed ^= next.as<op::Transpose>()->order[0] == 1;
+    } else if (!next.is<op::Convert>() || next.type.dtype != f32 ||
+               compute_dtype(graph[next.inputs[0]].type.dtype) != f32) {
+      break;
+    }
+  }
+  return comes_from_parameters(graph, weight.value) ? std::optional(weight) : std::nullopt;
+}
+
+// The same for one weight in all of a program's graphs.
+const void* identity(Constants& constants, const Weight& weight) {
+  return constants.derive<char>(weight.value, "identity", [] { return '\0'; }).get();
+}
+
+class Shrinker {
+ public:
+  Shrinker(Precision precision, int threads) : precision_(precision), threads_(threads) {}
+
+  // No later layer evens out the error of a last product, such as a language model's head.
+  void find_last_products(const Graph& graph) {
+    Constants constants(graph, shared_);
+    std::vector<bool> feeds_product(graph.size());
+    for (ValueId value = graph.size(); value-- > 0;) {
+      const Node& node = graph[value];
+      const std::optional<Weight> weight =
+          node.is<op::Matmul>() ? weight_of(graph, constants, node) : std::nullopt;
+      if (weight && !feeds_product[value]) last_.insert(identity(constants, *weight));
+      if (!weight && !feeds_product[value] && !is_control(node.op)) continue;
+      for (ValueId operand : node.inputs) feeds_product[operand] = true;
+    }
+  }
+
+  Graph rewrite(const Graph& graph) {
+    Constants constants(graph, shared_);
+    return Rewriter::run(
+        graph,
+        [&](Rewriter& out, const Node& node,
+            std::span<const Value> operands) -> std::optional<Value> {
+          const std::optional<Weight> weight = weight_of(graph, constants, node);
+          if (!weight) return std::nullopt;
+          const Precision precision = choose(graph, constants, node, *weight);
+          if (precision == Precision::exact) return std::nullopt;
+          const auto codes = constants.derive<std::optional<Codes>>(
+              weight->value, cat(static_cast<int>(precision), ' ', int{weight->transposed}),
+              [&](const Tensor& x) {
+                return encode(weight->transposed ? transposed(x) : x, precision, threads_);
+              });
+          if (!*codes) return std::nullopt;
+          return convert(rebuild(out.graph(), node, operands, **codes, precision), node.type.dtype);
+        });
+  }
+
+ private:
+  static Tensor transposed(const Tensor& x) {
+    return {x.dtype(),
+            {x.shape()[1], x.shape()[0]},
+            {x.strides()[1], x.strides()[0]},
+            x.data(),
+            x.owner()};
+  }
+
+  Precision choose(const Graph& graph, Constants& constants, const Node& node,
+                   const Weight& weight) const {
+    const Type& type = graph[weight.value].type;
+    if (!is_integer(precision_)) return type.dtype == f32 ? precision_ : Precision::exact;
+    const int64_t channels = *type.shape[weight.transposed ? 0 : 1].constant();
+    const auto* conv = node.as<op::Conv>();
+    if (channels < fewest_channels ||
+        (conv != nullptr && (conv->groups != 1 || conv->sliding.stride.size() > 3))) {
+      return Precision::exact;
+    }
+    const bool needs_bytes = conv != nullptr || channels % int4_group != 0 ||
+                             (node.is<op::Take>() && channels < narrowest_int4_table) ||
+                             last_.contains(identity(constants, weight));
+    return needs_bytes ? Precision::int8 : precision_;
+  }
+
+  static Value rebuild(Graph& graph, const Node& node, std::span<const Value> operands,
+                       const Codes& codes, Precision precision) {
+    if (node.is<op::Take>()) {
+      return decode(graph, codes, [&](Value all) { return emit(node.op, {all, operands[1]}); });
+    }
+    const Value weight = decode(graph, codes, std::identity());
+    Value x = widen(operands[0]);
+    if (is_integer(precision)) {
+      x = emit(op::RoundBlocks{precision == Precision::int8 ? int8_total : int4_total}, {x});
+    }
+    return emit(node.op, {x, node.is<op::Matmul>() ? swap_axes(weight, 0, 1) : weight});
+  }
+
+  Precision precision_;
+  int threads_;
+  SharedConstants shared_;
+  std::set<const void*> last_;
+};
+
+}  // namespace
+
+Precision precision_named(std::string_view name) {
+  const auto* found = std::ranges::find(names, name);
+  if (found == std::end(names)) {
+    throw UnsupportedError(
+        cat("There is no precision ", quote(name), ". The precisions are ", join(names), '.'));
+  }
+  return static_cast<Precision>(found - std::begin(names));
+}
+
+Program with_precision(Program program, Precision precision, int threads) {
+  if (precision == Precision::exact) return program;
+  Shrinker shrinker(precision, threads < 1 || threads > most_threads ? default_threads() : threads);
+  for (const Method& method : program.methods) {
+    for (const Variant& variant : method.variants) shrinker.find_last_products(variant.graph);
+  }
+  for (Method& method : program.methods) {
+    for (Variant& variant : method.variants) variant.graph = shrinker.rewrite(variant.graph);
+  }
+  return program;
+}
+
+}  // namespace fusee::detail

@@ -1,0 +1,17 @@
+#pragma once
+
+// Smaller weights, as a rewrite of the program, so that a saved file holds them.
+
+#include "ir/program.h"
+
+namespace fusee::detail {
+
+enum class Precision : uint8_t { exact, bfloat16, float16, int8, int4 };
+
+// Throws an `UnsupportedError` that lists the names if this is none of them.
+Precision precision_named(std::string_view name);
+
+// The signature and every value's dtype stay as they are. `threads` is 0 for the default.
+Program with_precision(Program program, Precision precision, int threads);
+
+}  // namespace fusee::detail
