@@ -76,4 +76,8 @@ Model compile(const Graph& graph, const Options& options = {});
 /// Opens a `.fusee` file, whether C++ or Python wrote it. Throws `FormatError` for a bad one.
 Model load(const std::filesystem::path& path, const Options& options = {});
 
+/// As `load`, for a file's bytes. They must stay as they are for as long as the model or a fork
+/// of it lives, because large weights are not copied.
+Model load_in_place(std::span<const std::byte> bytes, const Options& options = {});
+
 }  // namespace fusee

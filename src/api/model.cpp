@@ -138,6 +138,12 @@ Model load(const std::filesystem::path& path, const Options& options) {
       detail::load_session(path, options.device, options.threads, options.precision));
 }
 
+Model load_in_place(std::span<const std::byte> bytes, const Options& options) {
+  const std::shared_ptr<void> borrowed(const_cast<std::byte*>(bytes.data()), [](void*) {});
+  return Handles::model(
+      open_session(detail::format::from_bytes(bytes, borrowed), options.device, options.threads));
+}
+
 Tensor converted(const Tensor& tensor, DType dtype) {
   detail::check_description(tensor, "The tensor");
   return detail::eval::converted(tensor, dtype);
