@@ -16,9 +16,10 @@ from fusee._capture.handover import Weights, write_trace
 from fusee._capture.key_order import depends_on_key_order
 from fusee._capture.modules import Modules, reachable_modules
 from fusee._capture.number_arguments import capture_with_numbers
-from fusee._capture.run import Subject, Variant
+from fusee._capture.run import Subject, Variant, record
 from fusee._capture.script.entry import ScriptedModel, Scripts, is_script
 from fusee._capture.size_plan import SizePlan, plan_sizes
+from fusee._capture.variants import capture_variants
 
 # Capture sets some flags that are the whole process's.
 _ONE_AT_A_TIME = threading.RLock()
@@ -104,6 +105,16 @@ def _warn(message: str) -> None:
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "fusee":
         level, frame = level + 1, frame.f_back
     warnings.warn(message, stacklevel=level)
+
+
+def rehearse(subject: Subject) -> None:
+    """Raises what compiling would, and also if a size or number that was to vary cannot."""
+    with _ONE_AT_A_TIME:
+        variant = record(subject, subject.plan.symbols)
+        may_fix = bool(variant.recording.sizes.fixed_at)
+        if may_fix and _fixed_symbols(subject.plan, capture_variants(subject)):
+            raise _core.UnsupportedError("Fusee takes it only at fixed sizes.")
+    _core.check_lowering([write_trace(variant.recording, Weights(subject.modules.name_of))])
 
 
 def capture(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> Captured:

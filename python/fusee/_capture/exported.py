@@ -2,7 +2,6 @@
 
 import inspect
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,8 +13,8 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from fusee import _core
 from fusee._capture import higher_order, origin
-from fusee._capture.example import Example, NumberArgument
-from fusee._capture.expressions import Expr, to_text
+from fusee._capture.declared_sizes import DeclaredSizes
+from fusee._capture.example import Example
 from fusee._capture.recorder import Recorder, UncapturableError
 from fusee._capture.size_plan import SizePlan
 
@@ -34,7 +33,9 @@ class _Locals(dict[str, Any]):
         return {**self, **{int(key): item for key, item in numbered.items() if key.isdigit()}}
 
 
-class _Interpreter(torch.fx.Interpreter):
+class Interpreter(torch.fx.Interpreter):
+    """Runs an exported graph under the recorder, and tells it where each node came from."""
+
     def __init__(self, module: torch.fx.GraphModule, recorder: Recorder) -> None:
         super().__init__(module)
         self.extra_traceback = False
@@ -49,15 +50,15 @@ class _Interpreter(torch.fx.Interpreter):
 
     def _as_function(self, item: Any) -> Any:
         is_graph = isinstance(item, torch.fx.GraphModule)
-        return _Interpreter(item, self._recorder).run if is_graph else item
+        return Interpreter(item, self._recorder).run if is_graph else item
 
     def call_function(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         name = target.__name__.partition(".")[0]
         if name == "wrap_with_set_grad_enabled":
-            return _Interpreter(args[1], self._recorder).run(*args[2:])
+            return Interpreter(args[1], self._recorder).run(*args[2:])
         if name == "wrap_with_autocast":
             with torch.autocast(*args[:4]):
-                return _Interpreter(args[4], self._recorder).run(*args[5:])
+                return Interpreter(args[4], self._recorder).run(*args[5:])
         if isinstance(target, torch._ops.HigherOrderOperator):
             given = [self._as_function(each) for each in args]
             return higher_order.record(self._recorder, target, given, kwargs)
@@ -88,34 +89,8 @@ class Replay:
 
     def example(self) -> tuple[Example, SizePlan]:
         """The program's own inputs, with the sizes that it declares."""
-        plan = SizePlan()
-        names: dict[Expr, str] = {}
-        shapes: dict[int, list[str]] = {}
-        numbers: dict[int, str] = {}
-        leaves = list(self._inputs)
-        for at, fake in enumerate(leaves):
-            if not isinstance(fake, (torch.Tensor, torch.SymInt)):
-                continue
-            shape: Any = [fake] if isinstance(fake, torch.SymInt) else fake.shape
-            for node in (size.node for size in shape if not isinstance(size, int)):
-                for symbol in sorted(node.expr.free_symbols - names.keys(), key=str):
-                    names[symbol] = plan.new_symbol(int(node.shape_env.size_hint(symbol)))
-            if isinstance(fake, torch.SymInt):
-                leaves[at] = NumberArgument(_at_example(shape)[0])
-                shapes[id(leaves[at])] = []
-                numbers[id(leaves[at])] = to_text(fake.node.expr, names)
-                continue
-            sizes, strides = _at_example(fake.shape), _at_example(fake.stride())
-            leaves[at] = torch.empty_strided(sizes, strides, dtype=fake.dtype, device="meta")
-            shapes[id(leaves[at])] = [
-                str(size) if isinstance(size, int) else to_text(size.node.expr, names)
-                for size in fake.shape
-            ]
-        for expr, bounds in self._program.range_constraints.items():
-            if expr.free_symbols <= names.keys():
-                plan.add_range(to_text(expr, names), bounds.lower, bounds.upper, f"{_SOURCE} range")
-
-        args, kwargs = pytree.tree_unflatten(leaves, self._program.call_spec.in_spec)
+        sizes = DeclaredSizes(self._inputs, self._program.range_constraints)
+        args, kwargs = pytree.tree_unflatten(sizes.leaves, self._program.call_spec.in_spec)
         declared = getattr(self._program.module_call_graph[0].signature, "forward_arg_names", None)
         positional = (declared or [f"args_{at}" for at in range(len(args))])[: len(args)]
         self.__signature__ = inspect.Signature(
@@ -123,11 +98,7 @@ class Replay:
             + [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in kwargs]
         )
         example = Example(self, args, kwargs)
-        plan.shapes = [shapes[id(leaf)] for leaf in example.leaves]
-        plan.numbers = {
-            at: numbers[id(x)] for at, x in enumerate(example.leaves) if id(x) in numbers
-        }
-        return example, plan
+        return example, sizes.plan_for(example)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         recorder = _get_current_dispatch_mode()
@@ -141,7 +112,7 @@ class Replay:
             self.weights[str(spec.target)] if spec.kind in _WEIGHTS else next(given)
             for spec in self._specs
         ]
-        results = _Interpreter(self._program.graph_module, recorder).run(*inputs)
+        results = Interpreter(self._program.graph_module, recorder).run(*inputs)
         targets = {s.target or s.arg.name: x for s, x in zip(self._specs, inputs, strict=True)}
         outputs = list(zip(self._program.graph_signature.output_specs, results, strict=True))
         # A functional program's results hold the old values of what it now overwrites.
@@ -161,10 +132,3 @@ class Replay:
             with recorder.recording.sizes.required(f"{_SOURCE} guard {code}"):
                 if not eval(code, functions):
                     raise UncapturableError(f"{_SOURCE} guard {code} fails on its own example")
-
-
-def _at_example(sizes: Sequence[Any]) -> list[int]:
-    return [
-        size if isinstance(size, int) else int(size.node.shape_env.size_hint(size.node.expr))
-        for size in sizes
-    ]
