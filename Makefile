@@ -8,7 +8,7 @@ BIN := $(abspath $(VENV))/bin
 STAMPS := $(VENV)/stamps
 TEST_LIBRARIES := $(abspath $(VENV))/test-libraries
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements-dev.txt
-CXX_FOLDERS := include src tests/cpp bench examples
+CXX_FOLDERS := include src plugins tests/cpp bench examples
 CXX_FILES = $(shell find $(wildcard $(CXX_FOLDERS)) -name '*.cpp' -o -name '*.c' -o -name '*.h')
 CONFIGURE = $(BIN)/cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DFUSEE_DEVELOP=ON \
             -DPython_EXECUTABLE=$(BIN)/python -DCMAKE_PREFIX_PATH=$(TEST_LIBRARIES)/usr
@@ -34,13 +34,16 @@ build: $(STAMPS)/editable ## build the library and the Python extension
 	$(CONFIGURE) -DFUSEE_TESTS=OFF
 	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
 
+.PHONY: delegate
+delegate: build $(STAMPS)/delegate ## build and install the ExecuTorch plug-in
+
 test: test-cpp test-python ## run all the tests
 
 test-cpp: configure-tests ## run the C++ tests; ARGS goes to GoogleTest
 	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
 	$(BUILD)/fusee_tests --gtest_brief=1 $(ARGS)
 
-test-python: $(STAMPS)/group-test build ## run the Python tests; ARGS goes to pytest
+test-python: $(STAMPS)/group-test delegate ## run the Python tests; ARGS goes to pytest
 	$(BIN)/python -m pytest $(ARGS)
 
 test-large: $(STAMPS)/group-test build ## save and load past 4 GiB; needs 10 GB of memory
@@ -54,7 +57,7 @@ test-emulated: configure-tests ## run the C++ tests under qemu-user, on older x8
 
 BENCH_PROGRAMS = $(subst /,.,$(basename $(wildcard $(addprefix bench/, \
                  lengths.py gemm.py sharing.py precision generation trees delegate))))
-bench: $(STAMPS)/group-bench build ## run every benchmark, or with ARGS the main one; try ARGS=--help
+bench: $(STAMPS)/group-bench delegate ## run every benchmark, or with ARGS the main one; try ARGS=--help
 	@status=0; for program in bench $(if $(ARGS),,$(BENCH_PROGRAMS)); do \
 	  $(BIN)/python -m $$program $(ARGS) || status=1; echo; done; exit $$status
 
@@ -80,7 +83,8 @@ lint: $(STAMPS)/group-lint ## check the formatting, and run ruff and mypy
 	$(BIN)/ruff check
 	$(BIN)/mypy
 
-tidy: $(STAMPS)/group-lint configure-tests ## run clang-tidy, which takes minutes
+tidy: $(STAMPS)/group-lint delegate configure-tests ## run clang-tidy, which takes minutes
+	$(BIN)/clang-tidy -p $(BUILD)/executorch -quiet plugins/executorch/src/*.cpp
 	@set -o pipefail; $(BIN)/run-clang-tidy.py -p $(BUILD) -j $(JOBS) -quiet -hide-progress \
 	  -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-ignored-optimization-argument \
 	  '^$(CURDIR)/(src|tests)/' 2>&1 | sed '/Processing file/d; /^$$/d'
@@ -100,7 +104,7 @@ install-check: $(STAMPS)/group-demo build ## `cmake --install`, then build and r
 	$(BIN)/python scripts/check_native.py $(BUILD)/installed/lib*/cmake/fusee
 
 clean: ## remove what was built, but not the environment
-	rm -rf $(BUILD) dist python/fusee/*.so
+	rm -rf $(BUILD) dist python/fusee/*.so $(STAMPS)/delegate
 
 configure-tests: $(STAMPS)/editable
 	scripts/get_test_libraries.sh $(TEST_LIBRARIES)
@@ -115,6 +119,11 @@ $(STAMPS)/pip: requirements-dev.txt
 
 $(STAMPS)/group-%: $(STAMPS)/pip pyproject.toml
 	$(PIP_INSTALL) --group $*
+	@touch $@
+
+$(STAMPS)/delegate: $(STAMPS)/group-executorch $(wildcard include/fusee/*) \
+                    $(shell find plugins/executorch -type f ! -name '*.pyc')
+	$(PIP_INSTALL) --no-build-isolation -C build-dir=$(abspath $(BUILD))/executorch ./plugins/executorch
 	@touch $@
 
 # pip installs only the metadata and entry points. The code, with the development build's extension,

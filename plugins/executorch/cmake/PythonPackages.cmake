@@ -1,0 +1,33 @@
+# Links the plug-in to the libraries in the Python packages of Fusee and ExecuTorch.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter)
+
+# An isolated build hides the user's packages: pip's through variables that -E ignores, and uv's by
+# running another interpreter.
+foreach(python "${Python_EXECUTABLE}" "${Python_EXECUTABLE};-E" "$ENV{VIRTUAL_ENV}/bin/python;-E")
+  execute_process(COMMAND ${python} ${CMAKE_CURRENT_LIST_DIR}/locate_fusee.py
+                  OUTPUT_VARIABLE fusee_library OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(fusee_library)
+    break()
+  endif()
+endforeach()
+if(NOT fusee_library)
+  message(FATAL_ERROR "The plug-in needs Fusee in this Python environment. "
+                      "Run `pip install .` in the root of the repository first.")
+endif()
+cmake_path(GET fusee_library PARENT_PATH fusee_folder)
+
+execute_process(COMMAND ${Python_EXECUTABLE} -c
+                "import importlib.metadata as m; print(m.distribution('executorch').locate_file(''))"
+                OUTPUT_VARIABLE site_packages OUTPUT_STRIP_TRAILING_WHITESPACE
+                COMMAND_ERROR_IS_FATAL ANY)
+find_package(executorch CONFIG REQUIRED PATHS ${site_packages}/executorch/share/cmake NO_DEFAULT_PATH)
+# The target would also leave the path of the build's temporary environment in the library.
+set_target_properties(executorch::runtime PROPERTIES INTERFACE_LINK_OPTIONS ""
+                      INTERFACE_LINK_LIBRARIES "")
+
+# A wheel of Fusee has its headers. A development build has only the repository's.
+target_include_directories(fusee_executorch PRIVATE ${fusee_folder}/../include
+                           ${PROJECT_SOURCE_DIR}/../../include)
+target_link_libraries(fusee_executorch PRIVATE ${fusee_library} executorch::runtime)
+set_target_properties(fusee_executorch PROPERTIES INSTALL_RPATH
+                      "$ORIGIN/../../executorch/lib;$ORIGIN/../../fusee/lib;${fusee_folder}")

@@ -1,0 +1,94 @@
+"""Asks Fusee whether it takes a node, by capturing and lowering that node alone."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.node import map_arg
+from torch.utils._python_dispatch import _get_current_dispatch_mode
+
+from fusee import _core
+from fusee._capture import second_try
+from fusee._capture.declared_sizes import DeclaredSizes
+from fusee._capture.driver import rehearse
+from fusee._capture.example import Example
+from fusee._capture.exported import Interpreter
+from fusee._capture.modules import Modules
+from fusee._capture.recorder import Recorder
+from fusee._capture.run import Subject
+from fusee._capture.sizes import SYMBOLIC
+from fusee.executorch import _nodes
+
+_PLACE = re.compile(r" (at (\S+:\d+|an unknown line).*|\((at )?\S+:\d+[^)]*\))")
+
+
+class Support:
+    """Remembers each answer, because a model repeats its layers and ExecuTorch its questions."""
+
+    def __init__(self) -> None:
+        self._reasons: dict[object, str] = {}
+
+    def reason_against(self, node: Node, ranges: Mapping[Any, Any]) -> str:
+        """Why Fusee does not take the node, or nothing if it does."""
+        if _nodes.is_item(node) or _is_about_sizes(node):
+            return ""
+        arguments = map_arg((node.args, node.kwargs), _description)
+        key = node if _nodes.bodies(node) else (_nodes.aten_operator(node.target), repr(arguments))
+        if key not in self._reasons:
+            try:
+                second_try.run(lambda: rehearse(_subject(node, ranges)))
+                self._reasons[key] = ""
+            except _core.Error as error:
+                self._reasons[key] = _reason_in(str(error))
+        return self._reasons[key]
+
+
+def _is_about_sizes(node: Node) -> bool:
+    name = _nodes.operator_name(node)
+    if name.startswith(("aten.sym_size.", "aten.sym_constrain_range", "aten._assert_scalar.")):
+        return True
+    is_pythons = not isinstance(_nodes.aten_operator(node.target), torch._ops.OperatorBase)
+    return is_pythons and not any(map(_nodes.gives_tensors, (node, *node.all_input_nodes)))
+
+
+def _description(node: Node) -> Any:
+    fake = _nodes.example(node)
+    if not isinstance(fake, torch.Tensor):
+        return f"{type(fake).__name__} {fake}"
+    return f"{fake.dtype} {fake.device} {fake.shape} {fake.layout}"
+
+
+def _subject(node: Node, ranges: Mapping[Any, Any]) -> Subject:
+    fetched = [each for each in node.all_input_nodes if each.op == "get_attr"]
+    given = [each for each in node.all_input_nodes if each.op != "get_attr"]
+    fakes = list(map(_nodes.example, given))
+    for fake in fakes:
+        is_tensor = isinstance(fake, torch.Tensor)
+        if is_tensor and (fake.device.type != "cpu" or fake.layout != torch.strided):
+            raise _core.UnsupportedError("A tensor is sparse, or not on the CPU.")
+        if not is_tensor and not isinstance(fake, (*SYMBOLIC, int, float)):
+            raise _core.UnsupportedError(f"It takes a {type(fake).__name__}.")
+    sizes = DeclaredSizes(fakes, ranges)
+
+    def run(*inputs: Any) -> Any:
+        recorder, module = _get_current_dispatch_mode(), node.graph.owning_module
+        assert isinstance(recorder, Recorder)
+        assert module is not None
+        interpreter = Interpreter(module, recorder)
+        interpreter.env = dict(zip(given, inputs, strict=True))
+        interpreter.env.update((each, interpreter.run_node(each)) for each in fetched)
+        return interpreter.run_node(node)
+
+    example = Example(run, tuple(sizes.leaves), {})
+    plan = sizes.plan_for(example)
+    return Subject(run, example, plan, Modules({}, {}), None, has_free_numbers=False)
+
+
+def _reason_in(message: str) -> str:
+    """An error's cause without its place, which differs among the nodes that share the answer."""
+    rows = message.splitlines()
+    listed = [row for row in rows if row.startswith(" ")]
+    reason = _PLACE.sub("", (listed or rows)[0]).strip(" .")
+    return f"Fusee lacks {reason}" if listed else reason

@@ -1,0 +1,80 @@
+"""The blob, and the C++ backend that runs it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from agreement import assert_agrees
+from executorch.exir.backend.compile_spec_schema import CompileSpec
+from torch import nn, randn
+
+import fusee
+from fusee.executorch import FuseePartitioner
+from tests.python.executorch.lowering import Lowered, load
+
+EXAMPLE = Path(__file__).parents[3] / "examples" / "executorch"
+
+
+@pytest.fixture(scope="module")
+def lowered():
+    specs = [CompileSpec("device", b"CPU"), CompileSpec("threads", b"2")]
+    model = nn.Sequential(nn.Linear(200, 100), nn.Tanh(), nn.Linear(100, 3))
+    return Lowered(model, randn(1, 200), partitioner=FuseePartitioner(specs))
+
+
+def blob_of(lowered):
+    return lowered.program.exported_program().graph_module.lowered_module_0.processed_bytes
+
+
+def test_the_blob_is_a_fusee_file(lowered, tmp_path):
+    (tmp_path / "blob.fusee").write_bytes(blob_of(lowered))
+    x = randn(1, 200)
+    (result,) = fusee.load(tmp_path / "blob.fusee")(x)
+    assert_agrees(result, lowered.eager(x).detach())
+
+
+@pytest.mark.parametrize("offset", [0, 7, 30, 400, -1])
+def test_a_damaged_blob_is_an_executorch_error(lowered, offset, capfd):
+    blob, damaged = blob_of(lowered), bytearray(lowered.program.buffer)
+    damaged[damaged.index(blob) + offset % len(blob)] ^= 0x40
+    with pytest.raises(RuntimeError, match=r"0x:?30"):  # DelegateInvalidCompatibility
+        load(bytes(damaged))
+    assert "Fusee: The buffer" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [(b"CPU", b"NPU", 'no device "npu"'), (b"threads", b"thrills", 'no compile spec "thrills"')],
+)
+def test_the_runtime_reads_the_compile_specs(lowered, old, new, message, capfd):
+    with pytest.raises(RuntimeError):
+        load(lowered.program.buffer.replace(old, new, 1))
+    assert message in capfd.readouterr().err
+
+
+def test_a_bad_index_is_an_executorch_error(capfd):
+    lowered = Lowered(nn.Embedding(5, 2), torch.tensor([1, 2]))
+    with pytest.raises(RuntimeError, match=r"0x:?12"):  # InvalidArgument
+        lowered.method.execute([torch.tensor([1, 5])])
+    assert "out of" in capfd.readouterr().err
+    load(lowered.program.buffer).execute([torch.tensor([1, 4])])
+
+
+def test_the_example_runs_a_program_without_python(lowered, tmp_path):
+    def run(*command):
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    cmake = (sys.executable, "-m", "cmake")
+    prefixes = run(sys.executable, "-m", "fusee_executorch").strip()
+    run(*cmake, "-S", EXAMPLE, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefixes}")
+    run(*cmake, "--build", tmp_path)
+    (tmp_path / "model.pte").write_bytes(lowered.program.buffer)
+
+    printed = run(tmp_path / "run_pte", tmp_path / "model.pte").partition(":")[2]
+    result = torch.tensor([[float(word) for word in printed.split()]])
+    assert_agrees(result, lowered.eager(torch.ones(1, 200)).detach())
+    libraries = [row.split()[0] for row in run("ldd", tmp_path / "run_pte").splitlines()]
+    assert "libfusee.so" in libraries
+    assert not any(name.startswith(("libpython", "libtorch")) for name in libraries)
