@@ -21,6 +21,7 @@ OUTPACED = 1.25
 class Schedule:
     rounds: int
     seconds: float
+    drops_outpaced: bool = True
 
 
 @dataclass
@@ -161,7 +162,8 @@ def run(
                 results[name].failure = str(error)
         for round_number in range(schedule.rounds):
             for name in turn_order(list(workers), round_number):
-                if not results[name].failure and not is_outpaced(race, results[name]):
+                is_dropped = schedule.drops_outpaced and is_outpaced(race, results[name])
+                if not results[name].failure and not is_dropped:
                     _take_turn(workers[name], results[name])
     return race
 

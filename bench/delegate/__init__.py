@@ -1,0 +1,1 @@
+"""Times Fusee as an ExecuTorch delegate."""
