@@ -54,8 +54,10 @@ def efficientnet_b0(batch: int) -> Workload:
     config = hf.EfficientNetConfig(
         width_coefficient=1.0, depth_coefficient=1.0, hidden_dim=1280, num_labels=1000
     )
-    model = _with_statistics(hf.EfficientNetForImageClassification(config), 224)
-    return FirstOutput(model), (torch.randn(batch, 3, 224, 224),)
+    model = hf.EfficientNetForImageClassification(config)
+    # The library's own pool has a window of 1280 pixels, which OpenVINO cannot convert.
+    model.efficientnet.pooler = nn.AdaptiveAvgPool2d(1)
+    return FirstOutput(_with_statistics(model, 224)), (torch.randn(batch, 3, 224, 224),)
 
 
 class UNet(nn.Module):
