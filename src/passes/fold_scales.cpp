@@ -35,6 +35,41 @@ Value scaled(Value product, Value scale) {
   return matmul(product.operand(0), weight * scale);
 }
 
+bool is_pointwise(const op::Conv& conv, Value filters) {
+  const auto are = [](const auto& values, int64_t wanted) {
+    return std::ranges::all_of(values, [&](const auto& value) { return value == wanted; });
+  };
+  return conv.groups == 1 && filters.numel() == filters.size(0) * filters.size(1) &&
+         are(conv.sliding.stride, 1) && are(conv.sliding.before, 0) && are(conv.sliding.after, 0);
+}
+
+// Moves a gate on each image's channels, as in squeeze-and-excitation, onto the weights of the
+// pointwise convolution that follows, where those are much smaller than the image.
+std::optional<Value> gate_weights(Rewriter& out, const Node& node,
+                                  std::span<const Value> operands) {
+  const auto* conv = node.as<op::Conv>();
+  if (conv == nullptr || !operands[0].node().is(Fn::mul) || !out.sole_reader(0) ||
+      !out.is_constant(operands[1]) || !is_pointwise(*conv, operands[1])) {
+    return std::nullopt;
+  }
+  const Shape shape = operands[0].shape();
+  const Size pixels = product(std::span(shape).subspan(1, shape.size() - 2));
+  const Size filters = node.type.shape.back(), images = shape[0], channels = shape.back();
+  // Gated weights have to be packed in each call, which costs about what gating them does.
+  if (!always(less(filters * 4, pixels))) return std::nullopt;
+  Shape gate_shape(shape.size(), 1);
+  gate_shape.front() = images;
+  gate_shape.back() = channels;
+  for (const size_t side : {0, 1}) {
+    const Value x = operands[0].operand(side), gate = operands[0].operand(1 - side);
+    if (x.shape() != shape || gate.shape() != gate_shape || out.is_constant(gate)) continue;
+    const Value weights = swap_axes(reshape(operands[1], {filters, channels}), 0, 1);
+    const Value gated = weights * reshape(gate, {images, channels, 1});
+    return reshape(matmul(reshape(x, {images, pixels, channels}), gated), node.type.shape);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Graph fold_scales(const Graph& graph) {
@@ -66,7 +101,7 @@ Graph fold_scales(const Graph& graph) {
     affine.insert_or_assign(result.id, next);
     return result;
   };
-  return Rewriter::run(graph, rule);
+  return sink_reshapes(Rewriter::run(Rewriter::run(graph, rule), gate_weights));
 }
 
 }  // namespace fusee::detail

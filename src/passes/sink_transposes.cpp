@@ -66,10 +66,55 @@ std::optional<Op> before_transpose(const Node& node, const Axes& order) {
   return op;
 }
 
+// A reshape of a transpose as a transpose of a reshape, which is how images become sequences and
+// back. There is one if the reshape regroups only axes that were neighbours before the transpose.
+std::optional<Value> reshape_first(Value transposed, const Shape& shape) {
+  const Value x = transposed.operand(0);
+  const Axes order = transposed.node().as<op::Transpose>()->order;
+  const Shape sizes = x.shape();
+  struct Run {
+    int first;  // Counting only the axes of x that are not 1.
+    int last;
+    Size size;
+    Axes axes;  // Of the result.
+  };
+  std::vector<Run> runs;
+  for (const int axis : order) {
+    if (sizes[axis] == 1) continue;
+    const int at = axis - static_cast<int>(std::count(sizes.begin(), sizes.begin() + axis, 1));
+    if (runs.empty() || runs.back().last + 1 != at) runs.push_back({at, at, 1, {}});
+    runs.back().last = at;
+    runs.back().size = runs.back().size * sizes[axis];
+  }
+  // A transpose that keeps rows whole costs its readers little, wherever it stands.
+  if (runs.empty() || &*std::ranges::max_element(runs, {}, &Run::first) == &runs.back()) {
+    return std::nullopt;
+  }
+  const int rank = static_cast<int>(shape.size());
+  int next = 0;
+  while (next < rank && shape[next] == 1) ++next;
+  Axes lying = axis_range(0, next);
+  for (Run& run : runs) {
+    for (Size covered = 1; covered != run.size; ++next) {
+      if (next == rank) return std::nullopt;
+      covered = covered * shape[next];
+      run.axes.push_back(next);
+    }
+  }
+  while (next < rank) runs.back().axes.push_back(next++);
+  std::ranges::sort(runs, {}, &Run::first);
+  for (const Run& run : runs) lying.insert(lying.end(), run.axes.begin(), run.axes.end());
+  return transpose(reshape(x, permute(shape, lying)), inverse(lying));
+}
+
 std::optional<Value> rule(Rewriter& out, const Node& node, std::span<const Value> operands) {
   if (operands.empty()) return std::nullopt;
   if (const auto* transposed = node.as<op::Transpose>()) {
     return permute(operands[0], transposed->order);
+  }
+  if (node.is<op::Reshape>() && operands[0].node().is<op::Transpose>()) {
+    if (out.is_constant(operands[0]) || operands[0].numel() == 0) return std::nullopt;
+    return reshape_first(operands[0], node.type.shape);
   }
   if (node.is<op::Take>() && operands[1].rank() != 1) return std::nullopt;
   const std::optional<Axes> order = leading_order(out, node, operands);

@@ -84,6 +84,49 @@ constexpr std::string_view conv_block = R"(symbol n
     %k = add(%j, %f)
     return %k)";
 
+TEST(SinkTransposes, CancelsAcrossTheReshapesBetweenImagesAndSequences) {
+  const Graph graph = graph_of(R"(symbol n
+    symbol h
+    %x = input() label="x" type=float32[n, h, 2, 4]
+    %a = transpose(%x) order=[0, 3, 1, 2]
+    %b = reshape(%a) shape=[n, 4, 2 * h]
+    %c = exp(%b)
+    %d = reshape(%c) shape=[n, 2, 2, h, 2]
+    %e = transpose(%d) order=[0, 3, 4, 1, 2]
+    return %e)");
+  EXPECT_EQ(after(sink_transposes, graph), "reshape exp reshape");
+}
+
+TEST(SinkTransposes, KeepsResultsThroughAnyTransposeAndReshape) {
+  const std::vector<Shape> shapes = {{24},         {1, 24, 1},  {6, 4},  {4, 6},
+                                     {2, 12},      {3, 1, 8},   {12, 2}, {1, 8, 3, 1},
+                                     {2, 2, 2, 3}, {2, 3, 2, 2}};
+  Axes order = {0, 1, 2, 3};
+  do {
+    for (const Shape& shape : shapes) {
+      Graph graph;
+      const Value x = transpose(input(graph, "x", {f32, {2, 1, 3, 4}}), order);
+      graph.add_output((-reshape(x, shape)).id);
+      EXPECT_NE(after(sink_transposes, graph).find("neg"), std::string::npos);
+    }
+  } while (std::ranges::next_permutation(order).found);
+}
+
+TEST(FoldScales, GatesWeightsThatAreSmallerThanTheImage) {
+  for (const int side : {2, 6}) {
+    const Graph graph = graph_of(cat(R"(symbol n
+      %x = input() label="x" type=float32[n, )",
+                                     side, R"(, 4, 7]
+      %gate = input() label="gate" type=float32[n, 1, 1, 7]
+      %w = constant() value=float32[3, 7, 1, 1]@0
+      %a = mul(%gate, %x)
+      %b = conv(%a, %w) stride=[1, 1] dilation=[1, 1] before=[0, 0] after=[0, 0] groups=1
+      return %b)"),
+                                 {{3, 7, 1, 1}});
+    EXPECT_EQ(after(fold_scales, graph).find("matmul") != std::string::npos, side == 6);
+  }
+}
+
 TEST(Optimise, KeepsConvolutionsChannelsLastWithOneBias) {
   EXPECT_EQ(after(optimise, graph_of(conv_block, {{2, 2, 3, 3}})),
             "pad transpose conv add conv add transpose");
