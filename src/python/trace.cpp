@@ -6,6 +6,8 @@
 #include <nanobind/stl/vector.h>
 
 #include "aten/trace.h"
+#include "core/memory.h"
+#include "core/strides.h"
 #include "fusee/error.h"
 #include "python/torch_tensors.h"
 
@@ -18,6 +20,16 @@ using namespace aten;
 struct Snapshot {
   Tensor tensor;
 };
+
+// Copying costs less than the first touch of small pages would.
+Tensor resident_copy(const Tensor& source) {
+  std::shared_ptr<void> memory = allocate_resident(source.bytes());
+  void* data = memory.get();
+  Tensor copy(source.dtype(), source.shape(), dense_strides(source.shape()), data,
+              std::move(memory));
+  copy.copy_from(source);
+  return copy;
+}
 
 struct ElementType {
   DType dtype;
@@ -95,7 +107,7 @@ void bind_values(nb::module_& module) {
           nb::arg(), nb::arg().none(), nb::arg());
   nb::class_<Snapshot>(module, "Snapshot")
       .def("__init__", [](Snapshot* self, nb::handle tensor, nb::handle name) {
-        new (self) Snapshot{from_torch(tensor, text_of(name)).clone()};
+        new (self) Snapshot{resident_copy(from_torch(tensor, text_of(name)))};
       });
 }
 
