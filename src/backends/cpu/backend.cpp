@@ -1,6 +1,7 @@
 #include "backends/cpu/backend.h"
 
 #include "backends/cpu/narrow/narrow_step.h"
+#include "backends/cpu/single/thin_conv.h"
 #include "backends/cpu/steps.h"
 #include "runtime/host_executable.h"
 
@@ -17,7 +18,8 @@ std::optional<Step> select_step(const Context& context, const Group& group) {
   if (!anchors(graph, first)) return single_step(context, first);
   if (std::optional<Step> step = narrow_step(context, group)) return step;
   if (graph[first].is<op::Matmul>()) return matmul_step(context, group);
-  return is_depthwise(graph, first) ? depthwise_step(context, group) : conv_step(context, group);
+  if (is_depthwise(graph, first)) return depthwise_step(context, group);
+  return is_thin(context, first) ? thin_conv_step(context, group) : conv_step(context, group);
 }
 
 class CpuBackend final : public Backend {

@@ -1,7 +1,9 @@
+#include "backends/cpu/dense/cache_model.h"
 #include "backends/cpu/dense/epilogue.h"
 #include "backends/cpu/dense/handfuls.h"
 #include "backends/cpu/dense/packed_weights.h"
 #include "backends/cpu/dense/product.h"
+#include "backends/cpu/kernels/row_product.h"
 #include "backends/cpu/steps.h"
 
 namespace fusee::detail::cpu {
@@ -53,6 +55,34 @@ void merge_into_rows(Batch& batch, ProductShape& product) {
     batch.a.pop_back();
     batch.b.pop_back();
   }
+}
+
+// One row times weights that stay in L2. From memory, several panels at once come sooner.
+bool is_cached_row(const ProductShape& shape) {
+  constexpr int64_t kLargestCached = 1 << 18;
+  return shape.matrices == 1 && shape.rows == 1 && shape.a.column == 1 &&
+         shape.depth * shape.columns <= std::min(2 * l2_floats(), kLargestCached);
+}
+
+// Such a product needs no blocks, and is so short that finding a tile's bounds would show.
+decltype(Task::run) cached_row(Isa isa, const TileGrid& grid, int64_t depth, Ref a, const float* b,
+                               Ref c, const PlannedEpilogue& finish) {
+  std::vector<Region> regions(grid.size());
+  for (int64_t tile = 0; tile < grid.size(); ++tile) regions[tile] = grid[tile];
+  return [=, multiply = kernels<RowProductKernels>(isa).multiply,
+          panel_stride = depth * kernels<GemmKernels>(isa).panel_width](const Frame& frame,
+                                                                        int64_t tile, std::byte*) {
+    const Region& region = regions[tile];
+    multiply({.rows = 1,
+              .columns = region.columns,
+              .depth = depth,
+              .a = frame.at<float>(a),
+              .b = b + region.column * depth,
+              .panel_stride = panel_stride,
+              .c = frame.at<float>(c) + region.column,
+              .finish = offset(finish.in_registers(frame), 0, region.column)});
+    finish.run_rest(frame, region);
+  };
 }
 
 struct Matmul {
@@ -119,6 +149,10 @@ void Matmul::operator()(Planner& planner) const {
               region.row += matrix * rows;
               finish.run_rest(frame, region);
             }};
+  if (packed != nullptr && is_cached_row(shape)) {
+    task.run = cached_row(isa, product.grid(), shape.depth, left.ref, packed->matrix(0), result.ref,
+                          finish);
+  }
   planner.emit(in_handfuls(std::move(task), product.grid().handful()));
 }
 

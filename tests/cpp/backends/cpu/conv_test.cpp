@@ -43,6 +43,20 @@ TEST(Conv, TakesAnyWindowPaddingAndGroups) {
   }
 }
 
+TEST(Conv, ReadsLongLinesInPlaceForThinGroups) {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    RandomGraph g(seed);
+    const int64_t groups = seed % 3 + 1, stride = seed % 2 + 1, channels = g.between(2, 9);
+    const int64_t filters = groups * g.between(1, groups == 1 ? 15 : 32);
+    const op::Sliding sliding{{1, stride}, {1, g.between(1, 2)}, {1, seed % 4 / 2}, {0, 2}};
+    const Value x = g.input({2, 4, g.between(50, 90), groups * channels});
+    const Value y = emit(op::Conv{sliding, groups}, {x, g.weight({filters, channels, 3, 3})});
+    EXPECT_TRUE(g.check(apply(Fn::silu, y + g.weight({filters})))) << "seed " << seed;
+    EXPECT_TRUE(uses(g, "thin conv"));
+    EXPECT_TRUE(g.ignores_threads());
+  }
+}
+
 TEST(Conv, ReadsAChannelsFirstImage) {
   for (const Dims& window : {Dims{7, 2, 3}, Dims{4, 4, 0}, Dims{1, 1, 0}, Dims{1, 2, 0}}) {
     RandomGraph g;
@@ -54,7 +68,7 @@ TEST(Conv, ReadsAChannelsFirstImage) {
 
 TEST(Conv, SplitsALongSumWithinATap) {
   RandomGraph g;
-  EXPECT_TRUE(g.check(conv2d(g.input({1, 5, 6, 203}), g.weight({9, 203, 5, 5}), 2, 2, 2)));
+  EXPECT_TRUE(g.check(conv2d(g.input({1, 5, 6, 203}), g.weight({17, 203, 5, 5}), 2, 2, 2)));
   EXPECT_TRUE(g.ignores_threads());
 }
 

@@ -20,6 +20,15 @@ TEST(Matmul, CoversEveryRegisterTileAndTail) {
   }
 }
 
+TEST(Matmul, TakesOneRowTimesWeightsInAndBeyondTheCache) {
+  for (const Dims& size : {Dims{1, 1}, Dims{7, 70}, Dims{66, 129}, Dims{9001, 5}, Dims{515, 530}}) {
+    RandomGraph g;
+    const Value y = matmul(g.input({1, size[0]}), g.weight(size));
+    EXPECT_TRUE(g.check(y + g.weight({size[1]}) + g.input({1, size[1]})));
+    EXPECT_TRUE(g.ignores_threads());
+  }
+}
+
 TEST(Matmul, FinishesALongSumOnlyOnce) {
   for (const bool packed : {true, false}) {
     RandomGraph g;
