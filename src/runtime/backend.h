@@ -32,6 +32,15 @@ class Executable {
   virtual void run(std::span<const Tensor> inputs, Bindings symbols, std::vector<Tensor>& outputs,
                    PlanReport* profile) const = 0;
 
+  // As `run`, where the last outputs are new values for the inputs that `writes` lists, or -1 for
+  // none. One of those may be computed in its input's memory, and is then that input. A failure may
+  // leave such an input half written. `writes` is the same in every call.
+  virtual void run_in_place(std::span<const Tensor> inputs, Bindings symbols,
+                            std::span<const int> /*writes*/, std::vector<Tensor>& outputs,
+                            PlanReport* profile) const {
+    run(inputs, symbols, outputs, profile);
+  }
+
   virtual PlanReport describe(Bindings symbols) const = 0;
 };
 

@@ -91,11 +91,43 @@ void append_report(PlanReport& whole, const PlanReport& part) {
   whole.arena_bytes += part.arena_bytes;
 }
 
+// For each instruction, the `writes` with which it may run in place: where it is all that reads one
+// of the graph's written inputs, runs once, and gives that input's new value.
+std::vector<std::vector<int>> writes_by_segment(const Segments& segments,
+                                                std::span<const int> writes) {
+  if (writes.empty()) return {};
+  const std::vector<Instruction>& instructions = segments.instructions;
+  std::vector<int> reads(segments.slot_count);
+  std::vector<size_t> reader(segments.slot_count);
+  for (size_t at = 0; at < instructions.size(); ++at) {
+    for (int slot : instructions[at].reads) ++reads[slot], reader[slot] = at;
+  }
+  for (int slot : segments.outputs) reads[slot] += 2;
+  std::vector<std::vector<int>> found(instructions.size());
+  const auto values = std::span(segments.outputs).last(writes.size());
+  for (size_t i = 0; i < writes.size(); ++i) {
+    if (reads[writes[i]] != 1) continue;
+    const Instruction& segment = instructions[reader[writes[i]]];
+    const auto made = std::ranges::find(segment.writes, values[i]);
+    if (segment.control >= 0 || segment.depth > 0 || made == segment.writes.end()) continue;
+    std::vector<int>& own = found[reader[writes[i]]];
+    own.resize(segment.writes.size(), -1);
+    own[made - segment.writes.begin()] =
+        static_cast<int>(std::ssize(segment.sizes) +
+                         (std::ranges::find(segment.reads, writes[i]) - segment.reads.begin()));
+  }
+  return found;
+}
+
 // One call on its way through the instructions.
 class Run {
  public:
-  Run(const Flow& flow, std::span<const Tensor> inputs, Bindings symbols, bool profiled)
+  Run(const Flow& flow, std::span<const Tensor> inputs, Bindings symbols,
+      std::span<const int> writes, bool profiled)
       : flow_(flow),
+        inputs_(inputs),
+        writes_(writes),
+        in_place_(writes_by_segment(flow.segments, writes)),
         graph_(flow.graph),
         instructions_(flow.segments.instructions),
         symbols_(symbols.begin(), symbols.end()),
@@ -118,8 +150,11 @@ class Run {
     const size_t first = outputs.size();
     for (int slot : flow_.segments.outputs) outputs.push_back(slots_[slot]);
     slots_.clear();
-    for (Tensor& output : std::span(outputs).subspan(first)) {
-      if (output.owner().use_count() != 1) output = output.clone();
+    const size_t first_write = outputs.size() - writes_.size();
+    for (size_t i = first; i < outputs.size(); ++i) {
+      if (i >= first_write && outputs[i].data() == inputs_[writes_[i - first_write]].data())
+        continue;
+      if (outputs[i].owner().use_count() != 1) outputs[i] = outputs[i].clone();
     }
   }
 
@@ -138,7 +173,9 @@ class Run {
     for (int slot : segment.reads) given_.push_back(slots_[slot]);
     select_symbols(segment, symbols_, own_symbols_);
     PlanReport report;
-    flow_.executables[at]->run(given_, own_symbols_, made_, reports_.empty() ? nullptr : &report);
+    const auto writes = in_place_.empty() ? std::span<const int>() : in_place_[at];
+    flow_.executables[at]->run_in_place(given_, own_symbols_, writes, made_,
+                                        reports_.empty() ? nullptr : &report);
     if (!reports_.empty()) add_round(reports_[at], report);
     for (int slot : segment.releases) slots_[slot] = {};
     for (size_t i = 0; i < made_.size(); ++i) slots_[segment.writes[i]] = std::move(made_[i]);
@@ -266,6 +303,9 @@ class Run {
   }
 
   const Flow& flow_;
+  std::span<const Tensor> inputs_;
+  std::span<const int> writes_;
+  std::vector<std::vector<int>> in_place_;
   const Graph& graph_;
   const std::vector<Instruction>& instructions_;
   std::vector<int64_t> symbols_;
@@ -289,7 +329,12 @@ class FlowExecutable final : public Executable {
 
   void run(std::span<const Tensor> inputs, Bindings symbols, std::vector<Tensor>& outputs,
            PlanReport* profile) const override {
-    Run run(flow_, inputs, symbols, profile != nullptr);
+    run_in_place(inputs, symbols, {}, outputs, profile);
+  }
+
+  void run_in_place(std::span<const Tensor> inputs, Bindings symbols, std::span<const int> writes,
+                    std::vector<Tensor>& outputs, PlanReport* profile) const override {
+    Run run(flow_, inputs, symbols, writes, profile != nullptr);
     run.run(outputs);
     if (profile == nullptr) return;
     *profile = {};

@@ -46,14 +46,23 @@ class HostExecutable final : public Executable {
  public:
   HostExecutable(const Graph& graph, const HostKernels& kernels, int threads,
                  SharedConstants& shared)
-      : schedule_(optimise(graph), kernels, threads, shared), plans_(schedule_) {}
+      : schedule_(optimise(graph), kernels, threads, shared),
+        plans_(schedule_),
+        plans_in_place_(schedule_) {}
 
   void run(std::span<const Tensor> inputs, Bindings symbols, std::vector<Tensor>& outputs,
            PlanReport* profile) const override {
-    const std::shared_ptr<const Plan> plan = plans_.get(symbols);
+    run_in_place(inputs, symbols, {}, outputs, profile);
+  }
+
+  void run_in_place(std::span<const Tensor> inputs, Bindings symbols, std::span<const int> writes,
+                    std::vector<Tensor>& outputs, PlanReport* profile) const override {
+    const std::shared_ptr<const Plan> plan =
+        (writes.empty() ? plans_ : plans_in_place_).get(symbols, writes);
     outputs.reserve(outputs.size() + plan->outputs.size());
     for (const Plan::Output& output : plan->outputs) {
-      outputs.push_back(Tensor::empty(output.dtype, output.shape));
+      outputs.push_back(output.input < 0 ? Tensor::empty(output.dtype, output.shape)
+                                         : inputs[output.input]);
     }
     if (profile != nullptr) *profile = report(*plan, symbols);
 
@@ -116,6 +125,7 @@ class HostExecutable final : public Executable {
 
   Schedule schedule_;
   mutable PlanCache plans_;
+  mutable PlanCache plans_in_place_;
   mutable std::mutex mutex_;
   mutable std::vector<Workspace> idle_;
 };

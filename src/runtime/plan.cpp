@@ -10,10 +10,35 @@ namespace {
 
 using Kind = Plan::Place::Kind;
 
+// The new values that change part of an input which nothing else reads, each with that input.
+std::unordered_map<ValueId, int> updates_in_place(const Graph& graph, std::span<const int> writes) {
+  std::unordered_map<ValueId, int> updates;
+  if (writes.empty()) return updates;
+  std::vector<int> reads(graph.size());
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    for (ValueId operand : graph[value].inputs) ++reads[operand];
+  }
+  for (ValueId output : graph.outputs()) ++reads[output];
+  const auto values = std::span(graph.outputs()).last(writes.size());
+  for (size_t i = 0; i < writes.size(); ++i) {
+    if (writes[i] < 0) continue;
+    const Node& node = graph[values[i]];
+    const ValueId input = graph.inputs()[writes[i]];
+    if ((node.is<op::Scatter>() || node.is<op::UpdateSlice>()) && node.inputs[0] == input &&
+        reads[input] == 1 && std::ranges::count(graph.outputs(), values[i]) == 1) {
+      updates.emplace(values[i], writes[i]);
+    }
+  }
+  return updates;
+}
+
 class PlanBuilder final : public Planner {
  public:
-  PlanBuilder(const Schedule& schedule, Bindings symbols)
-      : schedule_(schedule), symbols_(symbols), positions_(schedule.graph.size(), -1) {
+  PlanBuilder(const Schedule& schedule, Bindings symbols, std::span<const int> writes)
+      : schedule_(schedule),
+        symbols_(symbols),
+        in_place_(updates_in_place(schedule.graph, writes)),
+        positions_(schedule.graph.size(), -1) {
     views_.reserve(schedule.graph.size());
   }
 
@@ -24,7 +49,9 @@ class PlanBuilder final : public Planner {
     }
     for (const Schedule::Entry& entry : schedule_.entries) {
       result_ = entry.group.result();
-      const View view = temporary(graph()[result_].type.dtype, shape(result_));
+      const View view = in_place_.contains(result_)
+                            ? read(graph()[result_].inputs[0])
+                            : temporary(graph()[result_].type.dtype, shape(result_));
       remember(result_, view);
       if (view.numel() > 0) entry.step.plan(*this);
       ++step_;
@@ -72,7 +99,10 @@ class PlanBuilder final : public Planner {
   }
 
   void copy(const View& from, const View& to) override {
-    if (to.numel() > 0) schedule_.copy(*this, from, to);
+    // An update starts by copying what it updates, which in place is there already.
+    const bool is_there = from.ref.buffer == to.ref.buffer && from.ref.offset == to.ref.offset &&
+                          from.strides == to.strides;
+    if (to.numel() > 0 && !is_there) schedule_.copy(*this, from, to);
   }
 
   void emit(Task task) override {
@@ -117,6 +147,10 @@ class PlanBuilder final : public Planner {
     const View view = read(output);
     const Plan::Place place{Kind::output, std::ssize(plan_.outputs)};
     plan_.outputs.push_back({view.dtype, view.shape});
+    if (const auto found = in_place_.find(output); found != in_place_.end()) {
+      plan_.outputs.back().input = found->second;
+      return;
+    }
     int64_t& arena_bytes = lifetimes_[view.ref.buffer].bytes;
     if (arena_bytes > 0 && arena_bytes == view.bytes() && view.is_dense()) {
       arena_bytes = 0;
@@ -128,6 +162,7 @@ class PlanBuilder final : public Planner {
 
   const Schedule& schedule_;
   Bindings symbols_;
+  std::unordered_map<ValueId, int> in_place_;
   Plan plan_;
   std::vector<Lifetime> lifetimes_;  // Of each buffer; one outside the arena has no bytes.
   std::vector<View> views_;
@@ -138,8 +173,8 @@ class PlanBuilder final : public Planner {
 
 }  // namespace
 
-Plan make_plan(const Schedule& schedule, Bindings symbols) {
-  return PlanBuilder(schedule, symbols).build();
+Plan make_plan(const Schedule& schedule, Bindings symbols, std::span<const int> writes) {
+  return PlanBuilder(schedule, symbols, writes).build();
 }
 
 }  // namespace fusee::detail

@@ -17,6 +17,7 @@ struct Plan {
   struct Output {
     DType dtype;
     Dims shape;
+    int input = -1;  // The one in whose memory it is computed, if any.
   };
 
   std::vector<Task> tasks;
@@ -26,6 +27,7 @@ struct Plan {
   int64_t arena_bytes = 0;
 };
 
-Plan make_plan(const Schedule& schedule, Bindings symbols);
+// `writes` is as for `Executable::run_in_place`.
+Plan make_plan(const Schedule& schedule, Bindings symbols, std::span<const int> writes = {});
 
 }  // namespace fusee::detail

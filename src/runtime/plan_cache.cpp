@@ -12,14 +12,14 @@ PlanCache::PlanCache(const Schedule& schedule)
     : schedule_(schedule),
       capacity_(std::clamp<size_t>(most_steps / (schedule.entries.size() + 1), 4, 1024)) {}
 
-std::shared_ptr<const Plan> PlanCache::get(Bindings symbols) {
+std::shared_ptr<const Plan> PlanCache::get(Bindings symbols, std::span<const int> writes) {
   std::unique_lock lock(mutex_);
   if (const auto found = entries_.find(symbols); found != entries_.end()) {
     recent_.splice(recent_.begin(), recent_, found->second);
     return found->second->plan;
   }
   lock.unlock();  // Calls with known sizes need not wait for this one.
-  auto plan = std::make_shared<const Plan>(make_plan(schedule_, symbols));
+  auto plan = std::make_shared<const Plan>(make_plan(schedule_, symbols, writes));
   std::list<Entry> added = {{{symbols.begin(), symbols.end()}, plan}};
   lock.lock();
   if (entries_.emplace(added.front().symbols, added.begin()).second) {

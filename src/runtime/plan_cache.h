@@ -13,7 +13,8 @@ class PlanCache {
  public:
   explicit PlanCache(const Schedule& schedule);
 
-  std::shared_ptr<const Plan> get(Bindings symbols);
+  // `writes` goes to `make_plan`, and must be the same each time.
+  std::shared_ptr<const Plan> get(Bindings symbols, std::span<const int> writes = {});
 
  private:
   struct Entry {

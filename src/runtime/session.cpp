@@ -131,6 +131,26 @@ std::vector<Tensor> Session::run_if(std::span<const Tensor> arguments, const App
   }
 }
 
+std::vector<Tensor> Session::run_in_place(std::span<const Tensor> arguments, int method,
+                                          PlanReport* profile) const {
+  const Compiled::Entry& entry = compiled_->methods.at(method);
+  if (!program().state.empty() || entry.random) {
+    throw UnsupportedError("A model with state or random numbers cannot run in place.");
+  }
+  std::vector<int64_t> symbols;
+  const size_t chosen = entry.admission.admit(arguments, symbols);
+  const std::vector<int>& writes = program().methods[method].variants[chosen].writes;
+  std::vector<Tensor> outputs;
+  entry.variants[chosen]->run_in_place(arguments, symbols, writes, outputs, profile);
+  const size_t results = outputs.size() - writes.size();
+  for (size_t i = 0; i < writes.size(); ++i) {
+    const Tensor& value = outputs[results + i];
+    if (value.data() != arguments[writes[i]].data()) arguments[writes[i]].copy_from(value);
+  }
+  outputs.resize(results);
+  return outputs;
+}
+
 std::vector<Tensor> Session::call(std::span<const Tensor> arguments, int method, uint64_t seed,
                                   PlanReport* profile, const Approval& approve) {
   const Compiled::Entry& entry = compiled_->methods.at(method);

@@ -29,6 +29,12 @@ class Session {
   using Approval = std::function<void(std::span<const Tensor>)>;
   std::vector<Tensor> run_if(std::span<const Tensor> arguments, const Approval& approve);
 
+  // As `run`, for a program without state or random numbers, whose caller owns the arguments: they
+  // are dense, have the method's dtypes and share no memory. An argument of which the method
+  // changes a part is not copied, so a failed call may leave it half written.
+  std::vector<Tensor> run_in_place(std::span<const Tensor> arguments, int method,
+                                   PlanReport* profile = nullptr) const;
+
   bool draws_random_numbers(int method = 0) const;
 
   // Makes the random numbers of the calls that follow repeatable. Until then they are not.
