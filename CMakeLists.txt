@@ -45,7 +45,7 @@ file(GLOB_RECURSE lowering_sources CONFIGURE_DEPENDS src/aten/*.cpp)
 set_source_files_properties(${lowering_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 file(GLOB_RECURSE runtime_sources CONFIGURE_DEPENDS src/core/*.cpp src/eval/*.cpp src/runtime/*.cpp
      src/backends/reference/*.cpp src/api/*.cpp src/format/*.cpp src/ir/*.cpp src/passes/*.cpp
-     src/precision/*.cpp)
+     src/precision/*.cpp src/generate/*.cpp)
 target_sources(fusee PRIVATE ${runtime_sources})
 if(FUSEE_PYTHON) # Only capture makes ATen calls.
   target_sources(fusee PRIVATE ${lowering_sources})

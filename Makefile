@@ -55,6 +55,13 @@ test-emulated: configure-tests ## run the C++ tests under qemu-user, on older x8
 	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
 	scripts/test_emulated.sh $(BUILD) $(PROCESSORS)
 
+.PHONY: test-pretrained bench-generation
+test-pretrained: $(STAMPS)/group-test build ## generate with pretrained models; downloads 1 GB
+	$(BIN)/python -m pytest -m pretrained tests/python/generation $(ARGS)
+
+bench-generation: $(STAMPS)/group-bench build ## time text generation beside its peers
+	$(BIN)/python -m bench.generation $(ARGS)
+
 BENCH_PROGRAMS = $(subst /,.,$(basename $(wildcard $(addprefix bench/, \
                  lengths.py gemm.py sharing.py precision generation trees delegate))))
 bench: $(STAMPS)/group-bench delegate ## run every benchmark, or with ARGS the main one; try ARGS=--help

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import transformers
 
 import fusee
 
@@ -56,7 +57,17 @@ def check_examples(package: Path, scratch: Path) -> None:
     assert run(scratch / "cpp" / "build_graph", from_cpp).split() == ["-1", "0", "3", "4", "6", "8"]
     result = fusee.load(from_cpp)(np.full((1, 3), 2.6, np.float32), like=np.zeros(4, np.int32))
     assert result["y"].tolist() == [[5, 5, 5]]
+    check_generator(scratch / "cpp" / "generate", scratch / "generator.fusee")
     print("The C++ and C examples build and run.")
+
+
+def check_generator(program: Path, file: Path) -> None:
+    sizes = {"vocab_size": 50, "n_embd": 16, "n_layer": 1, "n_head": 2, "initializer_range": 0.3}
+    config = transformers.GPT2Config(**sizes, bos_token_id=0, eos_token_id=0)
+    model = transformers.GPT2LMHeadModel(config).eval()
+    fusee.generation.compile(model, max_length=16).save(file)
+    expected = model.generate(torch.tensor([[3, 4, 5]]), max_new_tokens=8)[0, 3:].tolist()
+    assert list(map(int, run(program, file, 8, 3, 4, 5).split())) == expected
 
 
 if __name__ == "__main__":

@@ -8,3 +8,6 @@ target_link_libraries(build_graph PRIVATE fusee::fusee)
 
 add_executable(run_file run_file.cpp)
 target_link_libraries(run_file PRIVATE fusee::fusee)
+
+add_executable(generate generate.cpp)
+target_link_libraries(generate PRIVATE fusee::fusee)

@@ -1,5 +1,6 @@
 """Fusee compiles a PyTorch model for inference, and runs it with PyTorch's results."""
 
+from fusee import generation
 from fusee._compile import compile
 from fusee._core import Error, FormatError, InputError, Model, UnsupportedError
 from fusee._load import load
@@ -12,6 +13,7 @@ __all__ = [
     "Model",
     "UnsupportedError",
     "compile",
+    "generation",
     "load",
     "verify",
 ]

@@ -9,6 +9,7 @@
 #include "python/errors.h"
 #include "python/files.h"
 #include "python/flat_calls.h"
+#include "python/generator.h"
 #include "python/model.h"
 #include "python/trace.h"
 #include "python/trees/bind.h"
@@ -88,6 +89,7 @@ NB_MODULE(_core, module) {
   bind_model(module);
   bind_files(module);
   bind_flat_calls(module);
+  bind_generator(module);
   module.def("check_device", [](const std::string& name) { fusee::detail::make_backend(name); });
   module.def("check_precision",
              [](const std::string& name) { fusee::detail::precision_named(name); });

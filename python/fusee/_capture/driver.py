@@ -117,7 +117,10 @@ def rehearse(subject: Subject) -> None:
     _core.check_lowering([write_trace(variant.recording, Weights(subject.modules.name_of))])
 
 
-def capture(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> Captured:
+def capture(
+    model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any, weights: Weights | None = None
+) -> Captured:
+    """Captures that are given the same `weights` share one snapshot of each."""
     with _ONE_AT_A_TIME:
         scripts = Scripts()
         subject = _subject(model, args, kwargs, dynamic, outputs, scripts)
@@ -144,7 +147,7 @@ def capture(model: Any, args: Any, kwargs: Any, dynamic: Any, outputs: Any) -> C
             raise _core.InputError(
                 f"dynamic says that {place} varies, but the model fixes it ({fixed[name]})."
             )
-    weights = Weights(modules.name_of)
+    weights = weights or Weights(modules.name_of)
     return Captured(
         formals=subject.example.formals,
         results=variants[0].results,

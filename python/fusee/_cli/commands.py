@@ -15,7 +15,7 @@ from rich.text import Text
 
 import fusee
 from fusee import _core
-from fusee._cli import array_files, figures, inputs, sources
+from fusee._cli import array_files, figures, generate, inputs, sources
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -200,6 +200,9 @@ def profile(
         _print_json(report)
     else:
         print(f"Wrote {trace}. Open it in Perfetto." if trace else table.rstrip())
+
+
+app.command()(generate.generate)
 
 
 def _check_output(output: Path, source: Path) -> None:

@@ -29,7 +29,7 @@ def compile_source(
     positional, named = inputs.parse(words)
     args = tuple(_example(value, f"Input {at + 1}") for at, value in enumerate(positional))
     kwargs = {name: _example(value, name) for name, value in named.items()}
-    module = _saved(path, bool(words) or dynamic) if path.is_file() else _pretrained(source)
+    module = _saved(path, bool(words) or dynamic) if path.is_file() else pretrained(source)
     if not path.is_file() and not words:
         kwargs, dynamic = _usual_example(module, source), True
     outputs = [int(key) if key.isdecimal() else key for key in keep] or None
@@ -66,7 +66,7 @@ def _example(value: inputs.Value, name: str) -> Any:
         raise InputError(f"{name} is {value.dtype.name}, which PyTorch does not have.") from None
 
 
-def _pretrained(source: str) -> Any:
+def pretrained(source: str) -> Any:
     """The class that the checkpoint was saved from. None of the repository's own code runs."""
     import transformers
 

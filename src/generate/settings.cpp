@@ -1,0 +1,232 @@
+#include "generate/settings.h"
+
+#include <cmath>
+#include <utility>
+
+#include "format/json.h"
+
+namespace fusee::detail::generation {
+namespace {
+
+using format::Json;
+
+// Lengths are added to one another, and this keeps them far from overflow.
+constexpr int64_t longest = int64_t{1} << 40;
+
+[[noreturn]] void refuse_value(const Json& json, std::string_view name, std::string_view wanted) {
+  throw InputError(cat(name, " must be ", wanted, ", not ", printable(json.dump()), '.'));
+}
+
+void read(const Json& json, std::string_view name, bool& out) {
+  if (!json.is_boolean()) refuse_value(json, name, "true or false");
+  out = json.get<bool>();
+}
+
+void read(const Json& json, std::string_view name, int64_t& out) {
+  if (!json.is_number_integer() ||
+      (json.is_number_unsigned() && !std::in_range<int64_t>(json.get<uint64_t>()))) {
+    refuse_value(json, name, "an integer");
+  }
+  out = json.get<int64_t>();
+}
+
+void read(const Json& json, std::string_view name, uint64_t& out) {
+  if (!json.is_number_integer()) refuse_value(json, name, "an integer of 64 bits");
+  out = json.get<uint64_t>();
+}
+
+void read(const Json& json, std::string_view name, double& out) {
+  if (!json.is_number()) refuse_value(json, name, "a number");
+  out = json.get<double>();
+}
+
+void read(const Json& json, std::string_view name, std::string& out) {
+  if (!json.is_string()) refuse_value(json, name, "a string");
+  out = json.get<std::string>();
+}
+
+template <class T>
+void read(const Json& json, std::string_view name, std::optional<T>& out) {
+  out.reset();
+  if (!json.is_null()) read(json, name, out.emplace());
+}
+
+// One value stands for a list of it.
+template <class T>
+void read(const Json& json, std::string_view name, std::vector<T>& out) {
+  out.clear();
+  if (!json.is_array()) return read(json, name, out.emplace_back());
+  for (const Json& item : json) read(item, name, out.emplace_back());
+}
+
+template <class T>
+void read(const Json& json, std::string_view name, std::map<std::string, T>& out) {
+  for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) read(item, name, out[key]);
+}
+
+template <auto member>
+void set(const Json& json, std::string_view name, GenerationOptions& options) {
+  static const GenerationOptions off{.top_k = 0};
+  if (json.is_null()) {
+    options.*member = off.*member;
+  } else {
+    read(json, name, options.*member);
+  }
+}
+
+using O = GenerationOptions;
+using Setter = std::pair<std::string_view, void (*)(const Json&, std::string_view, O&)>;
+constexpr Setter setters[] = {{"max_new_tokens", set<&O::max_new_tokens>},
+                              {"max_length", set<&O::max_length>},
+                              {"min_new_tokens", set<&O::min_new_tokens>},
+                              {"min_length", set<&O::min_length>},
+                              {"do_sample", set<&O::do_sample>},
+                              {"temperature", set<&O::temperature>},
+                              {"top_k", set<&O::top_k>},
+                              {"top_p", set<&O::top_p>},
+                              {"min_p", set<&O::min_p>},
+                              {"seed", set<&O::seed>},
+                              {"repetition_penalty", set<&O::repetition_penalty>},
+                              {"no_repeat_ngram_size", set<&O::no_repeat_ngram_size>},
+                              {"bad_words_ids", set<&O::bad_words_ids>},
+                              {"suppress_tokens", set<&O::suppress_tokens>},
+                              {"begin_suppress_tokens", set<&O::begin_suppress_tokens>},
+                              {"forced_bos_token_id", set<&O::forced_bos_token_id>},
+                              {"forced_eos_token_id", set<&O::forced_eos_token_id>},
+                              {"eos_token_id", set<&O::eos_token_id>},
+                              {"pad_token_id", set<&O::pad_token_id>},
+                              {"bos_token_id", set<&O::bos_token_id>},
+                              {"decoder_start_token_id", set<&O::decoder_start_token_id>},
+                              {"language", set<&O::language>},
+                              {"task", set<&O::task>},
+                              {"return_dict_in_generate", set<&O::return_dict_in_generate>},
+                              {"output_logits", set<&O::output_logits>},
+                              {"output_scores", set<&O::output_scores>}};
+
+// Whether transformers would give the same tokens without this setting, which Fusee lacks.
+bool does_nothing(const std::string& name, const Json& value) {
+  static const Json neutral = Json::parse(R"({
+    "num_beams": [1], "num_beam_groups": [1], "num_return_sequences": [1], "typical_p": [1],
+    "epsilon_cutoff": [0], "eta_cutoff": [0], "diversity_penalty": [0], "penalty_alpha": [0],
+    "length_penalty": [1], "early_stopping": [false], "guidance_scale": [1],
+    "encoder_repetition_penalty": [1], "encoder_no_repeat_ngram_size": [0],
+    "remove_invalid_values": [false], "renormalize_logits": [false], "token_healing": [false],
+    "output_attentions": [false], "output_hidden_states": [false], "use_cache": [true, false],
+    "cache_implementation": ["dynamic", "static", "hybrid"], "return_timestamps": [false]})");
+  return value.is_null() ||
+         (neutral.contains(name) && std::ranges::count(format::list(neutral[name]), value) > 0);
+}
+
+void apply_object(const Json& object, GenerationOptions& options) {
+  for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
+    const Setter* setter = std::ranges::find(setters, name, &Setter::first);
+    if (setter != std::end(setters)) {
+      setter->second(value, name, options);
+      continue;
+    }
+    std::erase(options.unimplemented, name);
+    if (!does_nothing(name, value)) options.unimplemented.push_back(name);
+  }
+}
+
+Json parse_object(std::string_view text) {
+  Json json = format::parse_json(text);
+  if (!json.is_object()) throw InputError("The settings are not a JSON object.");
+  return json;
+}
+
+Speech read_speech(const Json& json) {
+  Speech speech;
+  read(json.at("languages"), "languages", speech.languages);
+  read(json.at("tasks"), "tasks", speech.tasks);
+  read(json.at("no_timestamps"), "no_timestamps", speech.no_timestamps);
+  read(json.at("forced"), "forced", speech.forced);
+  return speech;
+}
+
+template <class T>
+void require(bool holds, std::string_view name, std::string_view wanted, T value) {
+  if (!holds) throw InputError(cat(name, " must be ", wanted, ", not ", value, '.'));
+}
+
+void require_count(std::string_view name, std::optional<int64_t> count, int64_t least) {
+  if (!count) return;
+  require(*count >= least, name, cat("at least ", least), *count);
+  require(*count <= longest, name, cat("at most ", longest), *count);
+}
+
+}  // namespace
+
+Settings parse_settings(std::string_view text) {
+  const auto malformed = [](const std::exception& error) {
+    return FormatError(cat("The generator's settings are malformed: ", format::reason(error)));
+  };
+  try {
+    const Json json = parse_object(text);
+    Settings settings;
+    read(json.at("max_length"), "max_length", settings.max_length);
+    read(json.at("positions"), "positions", settings.positions);
+    read(json.at("pads_cache"), "pads_cache", settings.pads_cache);
+    require_count("max_length", settings.max_length, 2);
+    require_count("positions", settings.positions, 1);
+    if (json.contains("speech")) settings.speech = read_speech(json.at("speech"));
+    apply_object(json.at("config"), settings.defaults);
+    return settings;
+  } catch (const Json::exception& error) {
+    throw malformed(error);
+  } catch (const Error& error) {
+    throw malformed(error);
+  }
+}
+
+void apply_config(std::string_view json, GenerationOptions& options) {
+  apply_object(parse_object(json), options);
+}
+
+void apply_arguments(std::string_view json, const Settings& settings, GenerationOptions& options) {
+  const Json arguments = parse_object(json);
+  const auto given = [&](const char* name) {
+    return arguments.contains(name) && !arguments[name].is_null();
+  };
+  if (given("max_length")) {
+    throw InputError("max_length is an argument of compile. Give generate max_new_tokens.");
+  }
+  apply_object(arguments, options);
+  if (!settings.speech) return;
+  // Whisper samples if and only if the call gives it a temperature above zero.
+  const bool samples = given("temperature") && options.temperature > 0;
+  if (given("do_sample") && options.do_sample != samples) {
+    throw InputError("Whisper samples if its temperature is above 0. Leave do_sample out.");
+  }
+  options.do_sample = samples;
+}
+
+void check_options(const Settings& settings, const GenerationOptions& options) {
+  if (!options.unimplemented.empty()) {
+    throw UnsupportedError(cat("generate does not implement ",
+                               printable(join(options.unimplemented)),
+                               ". Pass None to turn off a setting of the model's own."));
+  }
+  if (!settings.speech && (!options.language.empty() || !options.task.empty())) {
+    throw InputError("language and task are for Whisper, and this is another model.");
+  }
+  require_count("max_new_tokens", options.max_new_tokens, 1);
+  require_count("max_length", options.max_length, 1);
+  require_count("min_new_tokens", options.min_new_tokens, 0);
+  require_count("min_length", options.min_length, 0);
+  require_count("no_repeat_ngram_size", options.no_repeat_ngram_size, 0);
+  const auto require_positive = [](std::string_view name, double value) {
+    require(std::isnormal(static_cast<float>(value)) && value > 0, name, "above 0", value);
+  };
+  require_positive("repetition_penalty", options.repetition_penalty);
+  if (std::ranges::any_of(options.bad_words_ids, [](const auto& word) { return word.empty(); })) {
+    throw InputError("bad_words_ids holds an empty list.");
+  }
+  if (!options.do_sample) return;
+  require_positive("temperature", options.temperature);
+  require_count("top_k", options.top_k, 0);
+  require(options.top_p >= 0 && options.top_p <= 1, "top_p", "from 0 to 1", options.top_p);
+  require(options.min_p >= 0 && options.min_p <= 1, "min_p", "from 0 to 1", options.min_p);
+}
+
+}  // namespace fusee::detail::generation
