@@ -68,19 +68,25 @@ def _flags() -> list[str]:
 
 
 @contextmanager
-def peak_meter() -> Iterator[Callable[[int], Peak]]:
-    """Builds fma_peak.cpp. The meter runs it on so many threads, at most one for each core."""
+def _probe(name: str) -> Iterator[Callable[[int], list[bytes]]]:
+    """Builds a program, to be run on so many threads, at most one for each core."""
     native = ["-march=native"] if platform.machine() == "x86_64" else ["-mcpu=native"]
     flags = ["-std=c++20", "-O2", "-ffp-contract=fast", "-pthread"]
     flags += ["-mavx2", "-mfma"] if is_capped() else native
-    source = Path(__file__).with_name("fma_peak.cpp")
+    source = Path(__file__).parent / name
     with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder, "fma_peak")
+        program = Path(folder, source.stem)
         subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", program], check=True)
+        cpus = list(map(str, _one_cpu_of_each_core()))
+        yield lambda threads: subprocess.check_output([program, *cpus[:threads]]).split()
+
+
+@contextmanager
+def peak_meter() -> Iterator[Callable[[int], Peak]]:
+    with _probe("fma_peak.cpp") as run:
 
         def measure(threads: int) -> Peak:
-            cpus = map(str, _one_cpu_of_each_core()[:threads])
-            gflops, bits = subprocess.check_output([program, *cpus]).split()
+            gflops, bits = run(threads)
             return Peak(float(gflops), int(bits))
 
         yield measure
@@ -89,3 +95,9 @@ def peak_meter() -> Iterator[Callable[[int], Peak]]:
 def measure_peak(threads: int) -> Peak:
     with peak_meter() as measure:
         return measure(threads)
+
+
+def measure_bandwidth(threads: int) -> float:
+    """In GB/s, of reading."""
+    with _probe("generation/bandwidth.cpp") as run:
+        return float(run(threads)[0])

@@ -1,0 +1,1 @@
+"""Times prefill and decode of a Llama beside llama.cpp and OpenVINO."""
