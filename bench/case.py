@@ -74,7 +74,12 @@ def count_flops(workload: Workload) -> int:
     from torch.utils.flop_counter import FlopCounterMode
 
     module, inputs = workload
-    # The counter has no formula for the CPU's fused attention and would count it as nothing.
-    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+    # The counter has no formula for the CPU's fused attention or LSTM, and would count nothing.
+    with (
+        torch.no_grad(),
+        sdpa_kernel(SDPBackend.MATH),
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        FlopCounterMode(display=False) as counter,
+    ):
         module(*inputs)
     return int(counter.get_total_flops())

@@ -54,7 +54,9 @@ std::optional<Value> gate_weights(Rewriter& out, const Node& node,
   }
   const Shape shape = operands[0].shape();
   const Size pixels = product(std::span(shape).subspan(1, shape.size() - 2));
-  const Size filters = node.type.shape.back(), images = shape[0], channels = shape.back();
+  const Size& filters = node.type.shape.back();
+  const Size& images = shape[0];
+  const Size& channels = shape.back();
   // Gated weights have to be packed in each call, which costs about what gating them does.
   if (!always(less(filters * 4, pixels))) return std::nullopt;
   Shape gate_shape(shape.size(), 1);

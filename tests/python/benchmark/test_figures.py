@@ -125,6 +125,12 @@ def test_a_wrong_output_is_refused(output):
         Reference([], np.float32([1, 1])).check(output)
 
 
+def test_flops_include_recurrent_layers():
+    steps, width = 5, 8
+    workload = (nn.LSTM(width, width), (torch.ones(steps, 1, width),))
+    assert count_flops(workload) == 2 * steps * 4 * width * 2 * width
+
+
 def test_flops_include_attention():
     class Attention(nn.Linear):
         def forward(self, x):
