@@ -53,7 +53,7 @@ class Reference:
             output, *inputs = arrays.values()
         return cls(inputs, output)
 
-    def check(self, output: object) -> float:
+    def check(self, output: object, tolerance: float = TOLERANCE) -> float:
         """Returns the largest difference as a share of the largest output, if that is tolerable."""
         actual = np.asarray(output)
         if (actual.shape, actual.dtype) != (self.output.shape, self.output.dtype):
@@ -62,7 +62,7 @@ class Reference:
                 f"but eager gives {self.output.dtype}{list(self.output.shape)}"
             )
         error = float(np.abs(actual - self.output).max() / np.abs(self.output).max())
-        if math.isnan(error) or error > TOLERANCE:
+        if math.isnan(error) or error > tolerance:
             raise ValueError(f"the output differs from eager's by {error:.1e} of its largest value")
         return error
 

@@ -45,7 +45,7 @@ def serve(
             yield {"refusal": headline(problem)}
             return
         first = {"first_result_s": time.perf_counter() - start, "compile_peak_mb": peak_memory()}
-        reference.check(output)
+        reference.check(output, runtime.tolerance)
         if workload:
             runtime.keep(folder)
         del workload
@@ -59,7 +59,7 @@ def serve(
             # Neither shows in a call that is longer than the round.
             if times[0] < seconds:
                 times, output = _time_calls(call, seconds)
-            error = reference.check(output)
+            error = reference.check(output, runtime.tolerance)
             wait_until_idle()
             yield {"median_s": statistics.median(times), "error": error, "peak_mb": peak_memory()}
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bench.case import Array, Case
+from bench.case import TOLERANCE, Array, Case
 
 if TYPE_CHECKING:
     from bench.workloads import Workload
@@ -29,6 +29,8 @@ class Runtime(ABC):
     cached = True
     # Whether its code changes while its version does not, so that its files are made in every run.
     under_test = False
+    # The largest difference from eager, as a share of the largest output.
+    tolerance = TOLERANCE
 
     @abstractmethod
     def compile(self, workload: Workload, folder: Path, threads: int) -> Call:

@@ -1,0 +1,1 @@
+"""The speed and the cost in accuracy of low precision."""
