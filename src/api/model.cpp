@@ -140,8 +140,8 @@ Model load(const std::filesystem::path& path, const Options& options) {
 
 Model load_in_place(std::span<const std::byte> bytes, const Options& options) {
   const std::shared_ptr<void> borrowed(const_cast<std::byte*>(bytes.data()), [](void*) {});
-  return Handles::model(
-      open_session(detail::format::from_bytes(bytes, borrowed), options.device, options.threads));
+  return Handles::model(open_session(detail::format::from_bytes(bytes, borrowed), options.device,
+                                     options.threads, options.precision));
 }
 
 Tensor converted(const Tensor& tensor, DType dtype) {
