@@ -34,7 +34,7 @@ class Support:
         """Why Fusee does not take the node, or nothing if it does."""
         if _nodes.is_item(node) or _is_about_sizes(node):
             return ""
-        arguments = map_arg((node.args, node.kwargs), _description)
+        arguments = map_arg((node.args, node.kwargs), _description), _results_read(node)
         key = node if _nodes.bodies(node) else (_nodes.aten_operator(node.target), repr(arguments))
         if key not in self._reasons:
             try:
@@ -51,6 +51,11 @@ def _is_about_sizes(node: Node) -> bool:
         return True
     is_pythons = not isinstance(_nodes.aten_operator(node.target), torch._ops.OperatorBase)
     return is_pythons and not any(map(_nodes.gives_tensors, (node, *node.all_input_nodes)))
+
+
+def _results_read(node: Node) -> list[Any]:
+    """Of several results, Fusee may lack those that only a backward pass reads."""
+    return [user.args[1] for user in node.users if _nodes.is_item(user) and user.users]
 
 
 def _description(node: Node) -> Any:
@@ -79,7 +84,8 @@ def _subject(node: Node, ranges: Mapping[Any, Any]) -> Subject:
         interpreter = Interpreter(module, recorder)
         interpreter.env = dict(zip(given, inputs, strict=True))
         interpreter.env.update((each, interpreter.run_node(each)) for each in fetched)
-        return interpreter.run_node(node)
+        result, read = interpreter.run_node(node), _results_read(node)
+        return [result[at] for at in read] if read else result
 
     example = Example(run, tuple(sizes.leaves), {})
     plan = sizes.plan_for(example)

@@ -42,6 +42,7 @@ CASES = {
     ),
     "recurrence": lambda: (nn.LSTM(4, 6, batch_first=True), randn(2, 3, 4)),
     "embedding": lambda: (nn.Embedding(5, 4), ids(2, 3)),
+    "unread results": lambda: (nn.EmbeddingBag(5, 4), ids(6), torch.tensor([0, 2])),
     "views": lambda: (
         lambda x: torch.cat(x.permute(2, 0, 1).reshape(4, 6).split(2)[::-1], 1)[:, 1::2],
         randn(2, 3, 4),

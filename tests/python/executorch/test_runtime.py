@@ -54,6 +54,13 @@ def test_the_runtime_reads_the_compile_specs(lowered, old, new, message, capfd):
     assert message in capfd.readouterr().err
 
 
+def test_the_precision_is_that_of_a_direct_compile():
+    model, x = nn.Linear(256, 256).eval(), randn(2, 256)
+    lowered = Lowered(model, x, partitioner=FuseePartitioner([CompileSpec("precision", b"int8")]))
+    assert len(blob_of(lowered)) < model.weight.nbytes / 3
+    assert_agrees(lowered.method.execute([x])[0], fusee.compile(model, (x,), precision="int8")(x))
+
+
 def test_a_bad_index_is_an_executorch_error(capfd):
     lowered = Lowered(nn.Embedding(5, 2), torch.tensor([1, 2]))
     with pytest.raises(RuntimeError, match=r"0x:?12"):  # InvalidArgument
