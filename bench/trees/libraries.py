@@ -58,6 +58,20 @@ def _split(tree: Any) -> Any:
     return tuple(map(spec.unflatten, zip(*[leaf.split(4) for leaf in leaves], strict=True)))
 
 
+def _by_foreach(function: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    leaves, spec = optree.tree_flatten(tree)
+    return spec.unflatten(function(leaves, *map(spec.flatten_up_to, others)))
+
+
+def _foreach_chain(leaves: list[torch.Tensor]) -> Any:
+    values = torch._foreach_mul(leaves, 2.0)
+    torch._foreach_add_(values, 1.0)
+    torch._foreach_abs_(values)
+    torch._foreach_sub_(values, 0.5)
+    torch._foreach_mul_(values, leaves)
+    return values
+
+
 FUSEE = _like_treetensor("Fusee", fusee.tree.torch, fusee.tree.flatten_values)
 PEERS = (
     _like_treetensor("DI-treetensor", treetensor.torch, treevalue.flatten_values),
@@ -83,11 +97,17 @@ PEERS = (
     # It works on plain dicts, and so has no get or set of its own.
     Library(
         "optree",
-        {"tree_map": optree.tree_map, "tree_leaves": optree.tree_leaves, "split": _split},
+        {
+            "tree_map": optree.tree_map,
+            "tree_leaves": optree.tree_leaves,
+            "split": _split,
+            "by_foreach": _by_foreach,
+            "foreach_chain": _foreach_chain,
+        },
         {
             "construct": ("tree_map(torch.as_tensor, data)",),
             "index": ("tree_map(lambda leaf: leaf[1], t)",),
-            "add": ("tree_map(torch.add, t, u)",),
+            "add": ("tree_map(torch.add, t, u)", "by_foreach(torch._foreach_add, t, u)"),
             "stack": ("tree_map(lambda *leaves: torch.stack(leaves), *trees)",),
             "cat": ("tree_map(lambda *leaves: torch.cat(leaves), *trees)",),
             "split": ("split(t)",),
@@ -96,7 +116,7 @@ PEERS = (
                 "torch.cat(tree_leaves(t)).sum()",
             ),
             "to": ("tree_map(torch.Tensor.double, t)",),
-            "chain": ("tree_map(chain, t)",),
+            "chain": ("tree_map(chain, t)", "by_foreach(foreach_chain, t)"),
         },
         optree.tree_leaves,
         lambda tree: tree,

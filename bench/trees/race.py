@@ -2,6 +2,7 @@
 
 import statistics
 import timeit
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,8 +63,8 @@ class Contest:
     def _expected(self, row: str) -> Any:
         data = self._data
         first = data[0]
-        total = lambda: sum(x.double().sum() for g in first.values() for x in g.values())  # noqa: E731
-        return {
+        leaves = [leaf for group in first.values() for leaf in group.values()]
+        makers: dict[str, Callable[[], Any]] = {
             "construct": lambda: first,
             "get": lambda: first["g0"]["k1"],
             "set": lambda: first,
@@ -72,10 +73,11 @@ class Contest:
             "stack": lambda: _per_leaf(lambda *xs: torch.stack(xs), *data),
             "cat": lambda: _per_leaf(lambda *xs: torch.cat(xs), *data),
             "split": lambda: [_per_leaf(lambda x: x[:4], first), _per_leaf(lambda x: x[4:], first)],
-            "sum": lambda: torch.as_tensor(total()).float(),
+            "sum": lambda: torch.cat(leaves).double().sum().float(),
             "to": lambda: _per_leaf(torch.Tensor.double, first),
             "chain": lambda: _per_leaf(chain, first),
-        }[row]()
+        }
+        return makers[row]()
 
     def _check(self, library: Library, row: str, statement: str, expected: Any) -> None:
         names = self._names[library.name]

@@ -76,7 +76,7 @@ class Constraint:
         return next(iter(self.access_all(wanted, *args, **kwargs)), _EMPTY)
 
     def equiv(self, other: Any) -> bool:
-        return self >= other and self <= other
+        return bool(self >= other and self <= other)
 
     def __eq__(self, other: object) -> bool:
         other = to_constraint(other)

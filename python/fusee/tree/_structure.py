@@ -22,7 +22,7 @@ def _kinds(dict_: bool, list_: bool, tuple_: bool) -> tuple[type, ...]:
 
 
 def _values(container: Any) -> Iterable[Any]:
-    return container.values() if isinstance(container, dict) else container  # type: ignore[no-any-return]
+    return container.values() if isinstance(container, dict) else container
 
 
 def subside(

@@ -66,7 +66,7 @@ class _View:
     _mapping: "TreeValue"
 
     def __reversed__(self: Any) -> Iterator[Any]:
-        return reversed(list(self))
+        return iter([*self][::-1])
 
     def __repr__(self: Any) -> str:
         return f"treevalue_{type(self).__name__[1:].lower()}({list(self)!r})"
@@ -148,13 +148,13 @@ class TreeValue(_core.TreeBase):
             storage_of(self)[key] = value
 
     def keys(self) -> KeysView[str]:
-        return _Keys(self)  # type: ignore[arg-type]
+        return _Keys(self)
 
     def values(self) -> ValuesView[Any]:
-        return _Values(self)  # type: ignore[arg-type]
+        return _Values(self)
 
     def items(self) -> ItemsView[str, Any]:
-        return _Items(self)  # type: ignore[arg-type]
+        return _Items(self)
 
     def unpack(self, *keys: str, default: Any = _NO_DEFAULT) -> tuple[Any, ...]:
         """The children with these keys."""

@@ -110,6 +110,7 @@ void bind_trees(nb::module_& module) {
       .def("paths", &Outline::paths)
       .def("__eq__", &Outline::operator==, nb::is_operator());
   module.attr("deepest_tree") = deepest;
+  module.attr("small_leaf_bytes") = small_leaf_bytes;
   module.def("storage_from_dict", node_from_dict);
   module.def("has_only",
              [](nb::handle node, nb::handle type) { return has_only(node, type, false); });

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "core/strides.h"
 #include "python/torch_tensors.h"
 
 namespace fusee::detail::python::trees {
@@ -47,6 +48,14 @@ bool holds(nb::handle question) {
 bool remembered(std::optional<bool>& answer, nb::handle question) {
   if (!answer) answer = holds(question);
   return *answer;
+}
+
+nb::object tuple_of(std::span<const int64_t> values) {
+  nb::object tuple = own(PyTuple_New(std::ssize(values)));
+  for (size_t i = 0; i < values.size(); ++i) {
+    PyTuple_SET_ITEM(tuple.ptr(), i, own(PyLong_FromLongLong(values[i])).release().ptr());
+  }
+  return tuple;
 }
 
 // Sizes of 1 have to have the usual strides too, because `clone` and `to` keep them.
@@ -100,14 +109,12 @@ std::optional<Elements> TorchState::read(nb::handle leaf, const void*& checked) 
 TorchState::Blank TorchState::blank(DType dtype, std::span<const int64_t> shape,
                                     bool is_inference) {
   const Torch& api = torch();
-  const nb::object sizes = own(PyTuple_New(std::ssize(shape)));
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    PyTuple_SET_ITEM(sizes.ptr(), axis, own(PyLong_FromLongLong(shape[axis])).release().ptr());
-  }
-  PyObject* arguments[] = {sizes.ptr(), torch_dtype(dtype).ptr()};
+  const nb::object sizes = tuple_of(shape);
+  const nb::object strides = tuple_of(dense_strides(Dims(shape)));
+  PyObject* arguments[] = {sizes.ptr(), strides.ptr(), torch_dtype(dtype).ptr()};
   nb::object tensor =
       is_plain() && is_inference == this->is_inference()
-          ? own(PyObject_Vectorcall(api.empty.ptr(), arguments, 1, api.dtype_keyword.ptr()))
+          ? own(PyObject_Vectorcall(api.empty.ptr(), arguments, 2, api.dtype_keyword.ptr()))
           : api.empty_unobserved(sizes, torch_dtype(dtype), is_inference);
   dlpack::View view{};
   std::byte* data = view_torch(tensor, view) ? static_cast<std::byte*>(view.data) + view.byte_offset

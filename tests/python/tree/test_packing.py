@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import fusee.tree.torch as ttorch
 from fusee.tree import flatten_values, unflatten
 from fusee.tree.torch._tensor import _EXACT
+from fusee.tree.torch._transfer import moved
 
 DTYPES = [torch.float32] * 4 + [torch.float64, torch.int64, torch.uint8, torch.bool, torch.bfloat16]
 SHAPES = [(), (1,), (3,), (19,), (2, 3), (1, 3), (2, 1, 2), (0, 2), (3, 700)]
@@ -135,6 +136,18 @@ def test_small_leaves_take_one_call_of_pytorch():
     names = [event.name for event in profile.events() if event.cpu_parent is None]
     assert names == ["aten::mul", "aten::abs"]
     assert result.g1.k5.tolist() == [12, 12]
+
+
+def test_small_leaves_reach_a_device_in_one_transfer_for_each_dtype():
+    leaves = [*(torch.rand(2, at) for at in range(1, 5)), *torch.ones(3, dtype=torch.int8)]
+    leaves += [torch.rand(9000), torch.ones(2, dtype=torch.float64, requires_grad=True)]
+    with torch.profiler.profile() as profile:
+        found = flatten_values(tree_of(leaves).to("meta"))
+    assert [event.name for event in profile.events()].count("aten::_to_copy") == 4
+    assert observed(found) == observed([leaf.to("meta") for leaf in leaves])
+    # The meta device has no values.
+    copies = flatten_values(moved(tree_of(leaves), torch.device("cpu")))
+    torch.testing.assert_close(copies, leaves, rtol=0, atol=0)
 
 
 def test_a_result_does_not_follow_later_writes_to_its_operands():

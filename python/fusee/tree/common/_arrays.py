@@ -40,7 +40,7 @@ class ArrayMethods(type):
 
 class ArrayTree(BaseTreeStruct):
     __slots__ = ()
-    __hash__ = None  # `==` gives a tree.
+    __hash__: Any = None  # `==` gives a tree.
     _leaf_type: ClassVar[type]
 
     def _attr_extern(self, key: str) -> Any:

@@ -4,7 +4,7 @@ import torch
 from torch.autograd import forward_ad  # noqa: F401
 
 tensor_type = torch.Tensor
-empty = torch.empty
+empty = torch.empty_strided  # Its arguments take less parsing than those of `torch.empty`.
 is_neg = torch.Tensor.is_neg
 is_grad_enabled = torch.is_grad_enabled
 is_inference = torch.is_inference_mode_enabled

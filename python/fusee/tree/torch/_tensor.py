@@ -27,6 +27,7 @@ from fusee.tree.numpy import ndarray
 from fusee.tree.torch import _reductions
 from fusee.tree.torch._size import Size
 from fusee.tree.torch._streams import map_on_streams, pool
+from fusee.tree.torch._transfer import moved
 
 # Functions whose result for an element is the same bits wherever in a tensor the element lies.
 # Others, such as `sigmoid` and `pow`, round the end of a tensor otherwise than its middle.
@@ -48,6 +49,7 @@ _BROADCASTING = frozenset((
     "remainder_", "fmod_", "masked_fill_",
 ))  # fmt: skip
 _WRITING_ALIKE = _core.TreeRules(writes_first=True, broadcasts=True)
+_SPLIT = getattr(torch._C._VariableFunctions, "split")  # noqa: B009
 
 
 def _as_tensor(data: Any, *args: Any, **kwargs: Any) -> Any:
@@ -150,9 +152,9 @@ class _Meta(ArrayMethods, clsmeta(_as_tensor, allow_dict=True)):  # type: ignore
             data = as_tree(TreeValue, node)
         elif (
             not isinstance(data, (TreeStorage, TreeValue))
-            and (node := to_storage(data)) is not None
+            and (found := to_storage(data)) is not None
         ):
-            data = as_tree(TreeValue, node)
+            data = as_tree(TreeValue, found)
         return super().__call__(data, *args, **kwargs)
 
     @property
@@ -192,13 +194,22 @@ class Tensor(ArrayTree, metaclass=_Meta):
             dtype = args[0] if args else kwargs.get("dtype")
             if type(dtype) is torch.dtype:
                 return map_pointwise(type(self), "to", (self, dtype), None, 0, True, dtype)
+            device = args[0] if args else kwargs.get("device")
+            if isinstance(device, (str, torch.device)) and torch.device(device).type != "cpu":
+                return moved(self, torch.device(device))
         return leafwise("to", (self, *args), kwargs)
+
+    def cuda(self, *args: Any, **kwargs: Any) -> Any:
+        """Moves each leaf, as `torch.Tensor.cuda` does."""
+        if args or kwargs:
+            return leafwise("cuda", (self, *args), kwargs)
+        return Tensor.to(self, "cuda")
 
     def split(self, split_size: Any, dim: int = 0) -> Any:
         """A tuple of trees, or a tree of tuples if the leaves give different numbers of pieces."""
         # `torch.Tensor.split` is a wrapper in Python, which would cost a tenth of each call.
         is_one_size = type(split_size) is int
-        split = torch._C._VariableFunctions.split if is_one_size else "split"
+        split = _SPLIT if is_one_size else "split"
         return leafwise(split, (self, split_size, dim), None)
 
     def numpy(self, *, force: bool = False) -> Any:
