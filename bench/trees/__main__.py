@@ -1,6 +1,7 @@
 """Times tree tensors beside DI-treetensor, TensorDict and optree, and prints Markdown."""
 
 import argparse
+import ctypes
 import statistics
 
 import torch
@@ -19,8 +20,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--leaves", nargs="+", type=int, choices=(4, 32, 256), default=(4, 32, 256))
     add("--elements", nargs="+", type=int, choices=(SMALL, LARGE), default=(SMALL, LARGE))
     add("--threads", type=int, default=torch.get_num_threads())
-    add("--rounds", type=int, default=9)
-    add("--seconds", type=float, default=0.01, help="of each library's turn in a round")
+    add("--rounds", type=int, default=21)
+    add("--default-malloc", action="store_true", help="let glibc give back freed memory")
+    add("--seconds", type=float, default=0.003, help="of each library's turn in a round")
     return parser.parse_args()
 
 
@@ -31,8 +33,18 @@ def shown(result: Result) -> Result:
     return result
 
 
+def keep_freed_memory() -> None:
+    """Otherwise chance decides whose large results glibc returns to the system after each call."""
+    trim_threshold, mmap_threshold = -1, -3
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(trim_threshold, 1 << 30)
+        set_option(mmap_threshold, 32 << 20)
+
+
 def main() -> None:
     options = parse_arguments()
+    if not options.default_malloc:
+        keep_freed_memory()
     torch.set_num_threads(options.threads)
     schedule = (options.rounds, options.seconds)
     print(f"Tree tensors: microseconds a call on {options.threads} threads.\n")

@@ -1,5 +1,6 @@
 """Times one row in interleaved rounds, after checking each library's result."""
 
+import random
 import statistics
 import timeit
 from collections.abc import Callable
@@ -50,6 +51,7 @@ class Contest:
 
     def __init__(self, leaves: int, elements: int) -> None:
         self._size = (leaves, elements)
+        self._random = random.Random(0)
         self._data = [nested(leaves, elements) for _ in range(TREES_JOINED)]
         self._names = {library.name: self._set_up(library) for library in (FUSEE, *PEERS)}
 
@@ -109,10 +111,12 @@ class Contest:
                     calls *= 4
                 entrants.append((library.name, timer, max(1, round(calls * seconds / taken))))
         times: list[list[float]] = [[] for _ in entrants]
-        for turn in range(rounds * len(entrants)):
-            at = (turn + turn // len(entrants)) % len(entrants)
-            _, timer, calls = entrants[at]
-            times[at].append(timer.timeit(calls) / calls)
+        for _ in range(rounds):
+            for at in self._random.sample(range(len(entrants)), len(entrants)):
+                _, timer, calls = entrants[at]
+                # Three rounds settle a gap of a hundredfold.
+                if len(times[at]) < 3 or min(times[at]) < 100 * min(map(min, times)):
+                    times[at].append(timer.timeit(calls) / calls)
         best: dict[str, float] = {}
         for (name, _, _), each in zip(entrants, times, strict=True):
             best[name] = min(best.get(name, float("inf")), statistics.median(each))

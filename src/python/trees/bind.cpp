@@ -71,6 +71,15 @@ nb::tuple take_apart(const nb::object& tree, bool sorted) {
   return nb::make_tuple(Outline(table.outline()), leaves);
 }
 
+// Given `sum`, large leaves give a list of their sums instead.
+nb::object gather_leaves(const nb::object& tree, nb::handle sum) {
+  Table table = table_of(tree, true, true);
+  if (sum.is_none() || !has_large_leaves_alike(table)) return gather_all(table);
+  nb::list sums;
+  for (size_t row = 0; row < table.rows(); ++row) sums.append(sum(table.object(row, 0)));
+  return sums;
+}
+
 nb::object build(const Outline& outline, nb::handle tree_class, nb::handle leaves) {
   std::vector<Slot> slots;
   slots.reserve(outline.leaves());
@@ -120,10 +129,7 @@ void bind_trees(nb::module_& module) {
   module.def("map_leaves", map_leaves, any, any, any, any, nb::arg());
   module.def("map_pointwise", map_pointwise, any, any, any, any, nb::arg(), nb::arg(), any);
   module.def("join_trees", join_trees);
-  module.def("gather_leaves", [](const nb::object& tree) {
-    Table table = table_of(tree, true, true);
-    return gather_all(table);
-  });
+  module.def("gather_leaves", gather_leaves, any, nb::arg("sum") = nb::none());
 }
 
 }  // namespace fusee::detail::python::trees

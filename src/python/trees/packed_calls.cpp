@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <functional>
+#include <numeric>
 
 #include "python/torch_tensors.h"
 
@@ -24,7 +25,7 @@ class Selection {
   // `result_count(row)` gives 0 for a row that does not fit.
   template <class Count>
   Selection(Table& table, Count result_count) : columns_(table.columns()) {
-    if (table.rows() < fewest_rows || !table.torch().is_plain()) return;
+    if (table.rows() < fewest_rows) return;
     elements_.resize(table.rows() * columns_);
     for (size_t row = 0; row < table.rows(); ++row) {
       const int64_t count = read(table, row) ? result_count((*this)[row]) : 0;
@@ -61,7 +62,7 @@ class Selection {
       if (!leaf || (column > 0 && leaf->dtype != (*this)[row][0].dtype)) return false;
       elements_[row * columns_ + column] = *leaf;
     }
-    return true;
+    return table.torch().is_plain();
   }
 
   size_t columns_;
@@ -223,6 +224,26 @@ nb::object call_join(LeafCall& call, Table& table, int64_t axis, bool adds_axis)
     }
   }
   return results.finish(call);
+}
+
+bool has_large_leaves_alike(Table& table) {
+  constexpr int64_t least_mean_count = 8192;
+  std::optional<DType> common;
+  int64_t count = 0;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    dlpack::View view{};
+    // Packed leaves are counted too, so that packing does not change the answer.
+    const std::optional<Elements> packed = table.packed(row, 0);
+    if (!packed && !view_plain_tensor(table.object(row, 0), view)) return false;
+    const std::optional<DType> dtype = packed ? packed->dtype : host_dtype(view);
+    if (!dtype || *dtype != common.value_or(*dtype)) return false;
+    common = dtype;
+    count += packed
+                 ? packed->count
+                 : std::reduce(view.shape, view.shape + view.rank, int64_t{1}, std::multiplies());
+  }
+  return count > least_mean_count * static_cast<int64_t>(table.rows()) && common != f16 &&
+         common != bf16;
 }
 
 nb::object gather_all(Table& table) {

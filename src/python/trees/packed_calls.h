@@ -24,6 +24,9 @@ nb::object call_pointwise(LeafCall& call, Table& table, const Pointwise& functio
 // The node for `torch.stack` or `torch.cat` of the table's columns.
 nb::object call_join(LeafCall& call, Table& table, int64_t axis, bool adds_axis);
 
+// Whether a sum for each leaf of the only column costs less than joining them, and is as precise.
+bool has_large_leaves_alike(Table& table);
+
 // The elements of the only column as one torch vector, or None unless all are small and alike.
 nb::object gather_all(Table& table);
 

@@ -140,9 +140,15 @@ nb::handle Table::object(size_t row, size_t column) {
   return cell.object;
 }
 
+std::optional<Elements> Table::packed(size_t row, size_t column) const {
+  const Cell& cell = cells_[row * columns_ + column];
+  if (cell.object.is_valid()) return std::nullopt;
+  return (*visited_[cell.visited].pack)[cell.packed];
+}
+
 std::optional<Elements> Table::elements(size_t row, size_t column) {
   const Cell& cell = cells_[row * columns_ + column];
-  if (!cell.object.is_valid()) return (*visited_[cell.visited].pack)[cell.packed];
+  if (!cell.object.is_valid()) return packed(row, column);
   const auto slot = [&]() -> Slot* {
     if (cell.visited == no_node) return nullptr;
     std::vector<Slot>& slots = node(cell.visited).slots;

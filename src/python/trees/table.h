@@ -35,6 +35,9 @@ class Table {
 
   nb::handle object(size_t row, size_t column);
 
+  // Nothing unless the leaf is packed.
+  std::optional<Elements> packed(size_t row, size_t column) const;
+
   // See `TorchState::read`. A packed leaf stays packed.
   std::optional<Elements> elements(size_t row, size_t column);
 

@@ -86,12 +86,12 @@ bool TorchState::is_inference() { return remembered(is_inference_, torch().is_in
 std::optional<Elements> TorchState::read(nb::handle leaf, const void*& checked) {
   const Torch& api = torch();
   dlpack::View view{};
-  if (!leaf.type().is(api.tensor_type) || !view_torch(leaf, view)) return std::nullopt;
+  if (!view_plain_tensor(leaf, view)) return std::nullopt;
   const std::optional<DType> dtype = host_dtype(view);
   const std::optional<int64_t> count = count_if_row_major(view);
   if (!dtype || is_complex(*dtype) || !count || *count == 0 || view.data == nullptr ||
       *count * element_size(*dtype) > small_leaf_bytes ||
-      static_cast<size_t>(view.rank) >= max_rank) {
+      static_cast<size_t>(view.rank) >= max_rank || !is_plain()) {
     return std::nullopt;
   }
   const std::byte* data = static_cast<const std::byte*>(view.data) + view.byte_offset;
@@ -131,9 +131,13 @@ nb::object TorchState::make_leaf(const Pack& pack, int number) {
 
 nb::handle torch_dtype(DType dtype) { return torch().dtypes[static_cast<size_t>(dtype)]; }
 
+bool view_plain_tensor(nb::handle leaf, dlpack::View& view) {
+  return leaf.type().is(torch().tensor_type) && view_torch(leaf, view);
+}
+
 std::optional<std::span<const int64_t>> shape_of(nb::handle leaf) {
   dlpack::View view{};
-  if (!leaf.type().is(torch().tensor_type) || !view_torch(leaf, view)) return std::nullopt;
+  if (!view_plain_tensor(leaf, view)) return std::nullopt;
   return std::span<const int64_t>(view.shape, view.rank);
 }
 

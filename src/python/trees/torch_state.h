@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "python/dlpack.h"
 #include "python/objects.h"
 #include "python/trees/pack.h"
 
@@ -15,8 +16,8 @@ class TorchState {
   bool is_plain();
   bool is_inference();
 
-  // The elements of a small leaf, if they are all there is to it. `checked` remembers the memory
-  // that was last found free of lazy negation, which is slow to ask about.
+  // The elements of a small leaf, if the state is plain and they are all there is to it. `checked`
+  // remembers the memory that was last found free of lazy negation, which is slow to ask about.
   std::optional<Elements> read(nb::handle leaf, const void*& checked);
 
   // A tensor like any that an operator returns, with memory of its own that is yet to be filled.
@@ -35,6 +36,9 @@ class TorchState {
 };
 
 nb::handle torch_dtype(DType dtype);
+
+// Fails for anything but a `torch.Tensor` itself with memory of its own.
+bool view_plain_tensor(nb::handle leaf, dlpack::View& view);
 
 // The shape of a plain torch tensor, until Python code next runs.
 std::optional<std::span<const int64_t>> shape_of(nb::handle leaf);

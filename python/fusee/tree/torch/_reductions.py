@@ -11,26 +11,13 @@ from fusee.tree._value import TreeValue
 
 REDUCTIONS = ("all", "any", "max", "min", "sum", "mean", "std")
 
-# Past this mean size, a sum for each leaf costs less than joining them.
-_LARGE_LEAF = 8192
-_SUMMED_APART = ({torch.float32}, {torch.float64}, {torch.int32}, {torch.int64})
-
-
-def _is_summed_apart(leaves: list[Any]) -> bool:
-    return (
-        {*map(type, leaves)} == {torch.Tensor}
-        and sum(map(torch.numel, leaves)) > _LARGE_LEAF * len(leaves)
-        and {leaf.dtype for leaf in leaves} in _SUMMED_APART
-    )
-
 
 def all_elements(tree: TreeValue, name: str = "") -> torch.Tensor:
     """A vector on which the reduction `name` gives the tree's result."""
-    if (gathered := _core.gather_leaves(tree)) is not None:
-        return gathered  # type: ignore[no-any-return]
+    gathered = _core.gather_leaves(tree, torch.sum if name == "sum" else None)
+    if gathered is not None:
+        return torch.stack(gathered) if type(gathered) is list else gathered
     _, leaves = _core.take_apart(tree, sorted=True)
-    if name == "sum" and _is_summed_apart(leaves):
-        return torch.stack([*map(torch.sum, leaves)])
     return torch.cat([leaf.reshape(-1) for leaf in leaves]) if leaves else torch.empty(0)
 
 

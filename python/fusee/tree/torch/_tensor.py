@@ -43,6 +43,7 @@ _CASTS = {
     "float": torch.float32, "double": torch.float64, "half": torch.float16, "long": torch.int64,
     "bfloat16": torch.bfloat16, "int": torch.int32, "bool": torch.bool,
 }  # fmt: skip
+_CAST_METHODS = {dtype: name for name, dtype in _CASTS.items()}
 # In-place methods whose tensor arguments must all broadcast to the tensor written to.
 _BROADCASTING = frozenset((
     "add_", "sub_", "mul_", "div_", "pow_", "copy_", "lerp_", "addcmul_", "addcdiv_", "clamp_",
@@ -193,7 +194,10 @@ class Tensor(ArrayTree, metaclass=_Meta):
         if len(args) + len(kwargs) == 1 and isinstance(self, Tensor):
             dtype = args[0] if args else kwargs.get("dtype")
             if type(dtype) is torch.dtype:
-                return map_pointwise(type(self), "to", (self, dtype), None, 0, True, dtype)
+                # A method such as `double` has no arguments to parse.
+                method = _CAST_METHODS.get(dtype)
+                given = (self,) if method else (self, dtype)
+                return map_pointwise(type(self), method or "to", given, None, 0, True, dtype)
             device = args[0] if args else kwargs.get("device")
             if isinstance(device, (str, torch.device)) and torch.device(device).type != "cpu":
                 return moved(self, torch.device(device))
