@@ -18,6 +18,7 @@ Graph optimise(const Graph& graph) {
       {"simplify", simplify},
       {"absorb_padding", absorb_padding},
       {"fold_scales", fold_scales},
+      {"hoist_slices", hoist_slices},
       {"merge_products", merge_products},
       {"simplify", simplify}};
   const char* debug = std::getenv("FUSEE_DEBUG");

@@ -35,6 +35,9 @@ Graph recognise_norms(const Graph& graph);
 // Lets attention share key and value heads that a model repeats, and broadcast its mask.
 Graph share_heads(const Graph& graph);
 
+// Computes only the rows that a later slice keeps, such as a class token's in the last layer.
+Graph hoist_slices(const Graph& graph);
+
 // Joins products of one value with several weights, such as queries, keys and values.
 Graph merge_products(const Graph& graph);
 

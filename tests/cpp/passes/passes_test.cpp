@@ -129,7 +129,7 @@ TEST(FoldScales, GatesWeightsThatAreSmallerThanTheImage) {
 
 TEST(Optimise, KeepsConvolutionsChannelsLastWithOneBias) {
   EXPECT_EQ(after(optimise, graph_of(conv_block, {{2, 2, 3, 3}})),
-            "pad transpose conv add conv add transpose");
+            "transpose conv add conv add transpose");
 }
 
 TEST(FoldScales, LeavesAProductThatIsReadTwiceOrScaledByInfinity) {
@@ -206,6 +206,67 @@ TEST(ShareHeads, DropsTheRepetitionOfKeysAndValues) {
     %y = attention(%q, %c, %c) scale=0.5 causal=true
     return %y)");
   EXPECT_EQ(after(optimise, graph), "reshape transpose attention");
+}
+
+// The result shapes of the products and attentions that are left.
+std::string products_after_hoisting(const Graph& graph) {
+  after(hoist_slices, graph);
+  const Graph result = hoist_slices(graph);
+  std::string shapes;
+  for (ValueId value = 0; value < result.size(); ++value) {
+    const Node& node = result[value];
+    if (node.is<op::Matmul>() || node.is<op::Attention>()) shapes += cat(node.type.shape);
+  }
+  return shapes;
+}
+
+Graph layer_with(std::string_view causal, std::string_view ending) {
+  return graph_of(cat(R"(symbol b from 1 to 9
+    symbol n from 2 to 9
+    %x = input() label="x" type=float32[b, n, 4]
+    %mask = input() label="mask" type=float32[b, 1, n, n]
+    %w = constant() value=float32[4, 4]@0
+    %row = constant() value=float32[4]@1
+    %flat = reshape(%x) shape=[b * n, 4]
+    %a = matmul(%flat, %w)
+    %heads = reshape(%a) shape=[b, n, 2, 2]
+    %first = transpose(%heads) order=[0, 2, 1, 3]
+    %low = slice(%first) axis=3 start=0 length=1 step=1
+    %high = slice(%first) axis=3 start=1 length=1 step=1
+    %turned = concat(%high, %low) axis=3
+    %q = transpose(%turned) order=[0, 2, 1, 3]
+    %k = reshape(%x) shape=[b, n, 2, 2]
+    %seen = attention(%q, %k, %k, %mask) scale=0.5 causal=)",
+                      causal, R"(
+    %rows = reshape(%seen) shape=[b * n, 4]
+    %c = matmul(%rows, %w)
+    %d = add(%c, %flat)
+    %e = reshape(%d) shape=[b, n, 4]
+    %f = softmax(%e) axis=2
+    %y = norm(%f, %row, %row) epsilon=0.001 centre=true
+    %last = slice(%y) axis=1 start=(n - 1) length=1 step=1
+    )",
+                      ending),
+                  {{4, 4}, {4}});
+}
+
+TEST(HoistSlices, ComputesOnlyTheKeptRowsOfALayer) {
+  EXPECT_EQ(products_after_hoisting(layer_with("false", "return %last")),
+            "[s0, 4][s0, 1, 2, 2][s0, 4]");
+}
+
+TEST(HoistSlices, StopsWhereRowsMeetOrOthersAreRead) {
+  const std::string whole = products_after_hoisting(layer_with("false", "return %y"));
+  const std::string attends = whole.substr(0, whole.rfind('['));
+  EXPECT_EQ(products_after_hoisting(layer_with("true", "return %last")), attends + "[s0, 4]");
+  EXPECT_EQ(products_after_hoisting(layer_with("false", "return %last, %seen")),
+            attends + "[s0, 4]");
+  for (const char* ending : {"%z = slice(%y) axis=1 start=0 length=1 step=1\nreturn %last, %z",
+                             "%z = slice(%y) axis=2 start=0 length=1 step=1\nreturn %z",
+                             "%s = softmax(%y) axis=1\n"
+                             "%z = slice(%s) axis=1 start=0 length=1 step=1\nreturn %z"}) {
+    EXPECT_EQ(products_after_hoisting(layer_with("false", ending)), whole) << ending;
+  }
 }
 
 TEST(WidenHalves, RoundsAfterEachOperator) {
