@@ -109,10 +109,9 @@ struct Span {
   int64_t keys;
 };
 
-enum class Allowed { none, some, all };
-
-Allowed survey(const AttentionHead& h, const Span& s) {
-  uint8_t some = 0, all = 1;
+// Drops the keys at the end that a bool mask hides from all the queries, and says whether it hides
+// any of the rest from any.
+bool trim_to_mask(const AttentionHead& h, Span& s) {
   uint8_t some_of[kAttentionKeys] = {}, none_of[kAttentionKeys] = {};
   for (int64_t row = 0; row < (h.mask_step == 0 ? 1 : s.queries); ++row) {
     const uint8_t* mask = h.bool_mask + (s.query + row) * h.mask_step + s.key;
@@ -121,8 +120,10 @@ Allowed survey(const AttentionHead& h, const Span& s) {
       none_of[j] |= mask[j] ^ 1;
     });
   }
-  for (int64_t j = 0; j < kAttentionKeys; ++j) some |= some_of[j], all &= none_of[j] ^ 1;
-  return some == 0 ? Allowed::none : all != 0 ? Allowed::all : Allowed::some;
+  for (; s.keys > 0 && some_of[s.keys - 1] == 0; --s.keys) none_of[s.keys - 1] = 0;
+  uint8_t hides = 0;
+  for (const uint8_t hidden : none_of) hides |= hidden;
+  return hides != 0;
 }
 
 [[gnu::noinline]] void add_mask(const AttentionHead& h, const Span& s, float* scores,
@@ -239,14 +240,12 @@ void panels(const AttentionHead& h, float* scratch) {
       Span s{p * kPanel, least(kPanel, h.queries - p * kPanel), key,
              least(kAttentionKeys, h.keys - key)};
       if (h.causal) s.keys = least(s.keys, h.first_query + s.query + s.queries - key);
+      const bool masks =
+          h.bool_mask != nullptr && s.keys > 0 ? trim_to_mask(h, s) : h.added_mask != nullptr;
       if (s.keys <= 0) continue;
-      const Allowed allowed = h.bool_mask != nullptr    ? survey(h, s)
-                              : h.added_mask != nullptr ? Allowed::some
-                                                        : Allowed::all;
-      if (allowed == Allowed::none) continue;
       multiply({scores, h.k + key * h.k_step, h.k_step, 1, queries_of(p), h.depth, nullptr},
                s.keys);
-      if (allowed == Allowed::some) add_mask(h, s, scores, spare);
+      if (masks) add_mask(h, s, scores, spare);
       if (h.causal) hide_later_keys(h, s, scores);
       const Panel kept = weigh(scores, s.keys, running[p]);
       multiply({sums_of(p), h.v + key * h.v_step, 1, h.v_step, scores, s.keys,

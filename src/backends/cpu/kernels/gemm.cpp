@@ -16,7 +16,14 @@ struct Strip {
   int64_t row;
   const float* ahead;  // this strip's share of the next block's first panel
   int64_t ahead_step;  // floats from one prefetch to the next
+  int64_t a_step;      // likewise, through the next strip's rows of a
 };
+
+FUSEE_INLINE void prefetch_and_step(const float*& p, int64_t step) {
+  __builtin_prefetch(p, 0, 2);
+  p += step;
+  asm("" : "+r"(p));  // Or GCC spends registers on multiples of the step.
+}
 
 // One step along the depth. A tile wider than a panel takes its further vectors from the next ones.
 template <int R, int V>
@@ -27,6 +34,8 @@ FUSEE_INLINE void add_products(Vec (&sums)[R][V], const float* const (&a)[R], in
   for (int v = 0; v < V; ++v) {
     weights[v] = load(b + v / kVectors * panel_stride + v % kVectors * kLanes);
   }
+  // Or GCC loads the weights again for each row.
+  if constexpr (R == 2 || R == 3) asm volatile("" ::: "memory");
   FUSEE_UNROLL
   for (int r = 0; r < R; ++r) {
     const Vec x = broadcast(a[r][k]);
@@ -44,6 +53,8 @@ void multiply_tiles(const GemmBlock& g, const Strip& strip, int64_t begin, int64
   const int64_t panel_stride = g.panel_stride;
   const int64_t unrolled = g.depth - g.depth % kUnroll;
   const int64_t ahead_step = strip.ahead_step;
+  const int64_t a_step = strip.a_step;
+  const float* next_a = a[R - 1] + g.a_stride;
   for (int64_t column = begin; column < end; column += V * kLanes) {
     prefetch_tile<R, V>(g.c + strip.row * g.c_stride + column, g.c_stride);
     if (const GemmFinish& f = g.finish; f.residual != nullptr) {
@@ -62,10 +73,9 @@ void multiply_tiles(const GemmBlock& g, const Strip& strip, int64_t begin, int64
       FUSEE_UNROLL
       for (int k = 0; k < kUnroll; ++k) {
         if (V <= kVectors && k % (kUnroll / kVectors) == 0) {
-          __builtin_prefetch(ahead, 0, 2);
-          ahead += ahead_step;
-          asm("" : "+r"(ahead));  // Or GCC spends registers on multiples of the step.
+          prefetch_and_step(ahead, ahead_step);
         }
+        if (V <= kVectors && k % 2 == 1) prefetch_and_step(next_a, a_step);
         add_products(sums, a, done + k, b + k * kWidth, panel_stride);
       }
     }
@@ -117,6 +127,12 @@ void multiply(const GemmBlock& g) {
     strip.ahead = g.next_b;
     strip.ahead_step = step < kLine ? step : kLine;
     share = g.depth * kWidth / strips;
+  }
+  // Several short rows share a page, which hides from the processor that they are read in order.
+  // A panel's pass issues a prefetch for every two steps.
+  if (g.a_stride == g.depth) {
+    const int64_t panels = g.columns < kWidth ? 1 : g.columns / kWidth;
+    strip.a_step = (2 * kHeight + panels - 1) / panels;
   }
   for (int64_t s = 0; s < strips; ++s) {
     const int64_t rows = s < taller ? height + 1 : height;

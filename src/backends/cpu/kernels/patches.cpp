@@ -25,6 +25,7 @@ FUSEE_INLINE int64_t clamp(int64_t x, int64_t low, int64_t high) {
 struct Runs {
   const float* line;
   int64_t line_length;  // zero for a line of padding
+  int64_t readable;     // less than that, where the last pixel ends with this group
   int64_t start;        // of the first run within the line; negative in the padding
   int64_t step;
   int64_t length;
@@ -32,9 +33,13 @@ struct Runs {
 };
 
 FUSEE_INLINE void copy_runs(Runs runs, float* out, int64_t out_stride) {
+  // Within the line, reading on to the end of a vector is quicker than a partial load.
+  const int64_t whole = (runs.length + kLanes - 1) / kLanes * kLanes;
   for (int64_t r = 0; r < runs.rows; ++r, runs.start += runs.step, out += out_stride) {
-    if (runs.start >= 0 && runs.start + runs.length <= runs.line_length) {
-      copy_run(out, runs.line + runs.start, runs.length);
+    if (runs.start >= 0 && runs.start + whole <= runs.readable) [[likely]] {
+      const float* in = runs.line + runs.start;
+      store(out, load(in));
+      for (int64_t i = kLanes; i < whole; i += kLanes) store(out + i, load(in + i));
       continue;
     }
     const int64_t begin = clamp(-runs.start, 0, runs.length);
@@ -48,6 +53,7 @@ FUSEE_INLINE void copy_runs(Runs runs, float* out, int64_t out_stride) {
 void gather(const Patches& patches, const PatchBlock& block) {
   const auto& [d, h, w] = patches.axes;
   const int64_t line_length = w.input * patches.pixel_stride;
+  const int64_t other_groups = patches.pixel_stride - patches.channels;
   // Where the taps along the width adjoin in memory they are one run, which is what makes an image
   // of three channels cheap to gather.
   const bool adjoin = w.dilation == 1 && patches.channels == patches.pixel_stride;
@@ -72,6 +78,7 @@ void gather(const Patches& patches, const PatchBlock& block) {
       const int64_t in_line = inside ? (image * d.input + in_z) * h.input + in_y : 0;
       const Runs runs{.line = block.input + in_line * line_length,
                       .line_length = inside ? line_length : 0,
+                      .readable = inside ? line_length - other_groups : 0,
                       .start = in_x * patches.pixel_stride + skipped,
                       .step = w.stride * patches.pixel_stride,
                       .length = clamp(run_length - skipped, 0, block.columns - column),

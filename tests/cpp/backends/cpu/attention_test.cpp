@@ -41,6 +41,20 @@ TEST(CpuAttention, HandlesKeysThatAreAllMasked) {
   }
 }
 
+TEST(CpuAttention, TakesABoolMaskThatHidesTheLastKeys) {
+  constexpr int64_t kLength = 110;
+  for (const int64_t rows : {int64_t{1}, kLength}) {
+    std::vector<double> mask(rows * kLength);
+    for (int64_t i = 0; i < rows * kLength; ++i) {
+      mask[i] = i % kLength <= (rows == 1 ? 100 : i / kLength) ? 1 : 0;
+    }
+    StridedGraph g;
+    const Value x = g.dense(f32, {1, kLength, 1, 8});
+    EXPECT_TRUE(g.check(emit(op::Attention{0.5, false},
+                             {x, x, x, g.input(tensor_of(boolean, {1, 1, rows, kLength}, mask))})));
+  }
+}
+
 TEST(CpuAttention, NoKeysGiveZeros) {
   for (int64_t queries : {1, 20}) {
     StridedGraph g;
