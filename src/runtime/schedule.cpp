@@ -64,6 +64,18 @@ void drop_unread(const Graph& graph, std::vector<Schedule::Entry>& entries) {
   std::erase_if(entries, [&](const Schedule::Entry& entry) { return !read[entry.group.result()]; });
 }
 
+// The first few groups, as far as each is read only once, by the next.
+std::span<const Group> leading_chain(const std::vector<std::vector<ValueId>>& readers,
+                                     std::span<const Group> groups) {
+  constexpr size_t longest = 4;
+  size_t count = 1;
+  for (; count < std::min(groups.size(), longest); ++count) {
+    const std::vector<ValueId>& reads = readers[groups[count - 1].result()];
+    if (reads.size() != 1 || std::ranges::count(groups[count].nodes, reads[0]) == 0) break;
+  }
+  return groups.first(count);
+}
+
 }  // namespace
 
 Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
@@ -92,12 +104,25 @@ Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
   }
   const FusionRules rules{.fuses = [&](ValueId value) { return kernels.fuses(graph, value); },
                           .anchors = [&](ValueId value) { return kernels.anchors(graph, value); }};
-  for (Group& group : form_groups(graph, computed, rules)) {
-    std::optional<Step> step = kernels.select(graph, known, group);
-    if (!step) step = reference_step(graph[group.result()]);
+  const std::vector<Group> groups = form_groups(graph, computed, rules);
+  const auto readers = graph.readers();
+  for (std::span<const Group> rest = groups; !rest.empty();) {
+    std::span<const Group> chain = leading_chain(readers, rest);
+    std::optional<Step> step;
+    if (kernels.join && chain.size() > 1) step = kernels.join(graph, known, chain);
+    if (!step) {
+      chain = rest.first(1);
+      step = kernels.select(graph, known, chain[0]);
+    }
+    if (!step) step = reference_step(graph[chain[0].result()]);
+    rest = rest.subspan(chain.size());
     std::ranges::for_each(step->reads, keep_if_constant);
-    for (ValueId operand : graph[group.first()].inputs) {
-      if (known.known(operand)) evict_sources(graph, operand);
+    Group group;
+    for (const Group& part : chain) {
+      group.nodes.insert(group.nodes.end(), part.nodes.begin(), part.nodes.end());
+      for (ValueId operand : graph[part.first()].inputs) {
+        if (known.known(operand)) evict_sources(graph, operand);
+      }
     }
     weight_bytes += step->packed_bytes;
     entries.push_back({std::move(group), std::move(*step)});

@@ -14,6 +14,10 @@ struct HostKernels {
   // May give nothing for a group of one node, which then runs on the reference kernel.
   std::function<std::optional<Step>(const Graph&, Constants&, const Group&)> select;
 
+  // Optional. Is shown groups of which each but the last is read only once, by the next. It
+  // may give one step for the first few, and then cuts the chain down to those.
+  std::function<std::optional<Step>(const Graph&, Constants&, std::span<const Group>& chain)> join;
+
   std::function<void(Planner&, const View& from, const View& to)> copy;
 };
 

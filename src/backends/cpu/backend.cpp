@@ -22,6 +22,11 @@ std::optional<Step> select_step(const Context& context, const Group& group) {
   return is_thin(context, first) ? thin_conv_step(context, group) : conv_step(context, group);
 }
 
+std::optional<Step> join_steps(const Context& context, std::span<const Group>& chain) {
+  if (std::optional<Step> step = separable_step(context, chain)) return step;
+  return rotary_step(context, chain);
+}
+
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(Isa isa) : isa_(isa) {}
@@ -36,6 +41,10 @@ class CpuBackend final : public Backend {
         .select =
             [&](const Graph& optimised, Constants& constants, const Group& group) {
               return select_step({optimised, constants, isa_, threads}, group);
+            },
+        .join =
+            [&](const Graph& optimised, Constants& constants, std::span<const Group>& chain) {
+              return join_steps({optimised, constants, isa_, threads}, chain);
             },
         .copy = [isa = isa_](Planner& planner, const View& from,
                              const View& to) { plan_copy(isa, planner, from, to); }};

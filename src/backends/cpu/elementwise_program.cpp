@@ -79,19 +79,23 @@ BoundProgram::BoundProgram(const ElementwiseProgram& program, Planner& planner, 
   workspace_bytes_ = slots * slot_bytes_;
 }
 
-void BoundProgram::run_block(const Frame& frame, const Block& block) const {
+void BoundProgram::run_block(const Frame& frame, const Block& block, Moved moved) const {
   alignas(cache_line) std::byte stack[kWorkspaceBytes];
   if (workspace_bytes_ <= kWorkspaceBytes) [[likely]] {
-    run_calls(frame, block, stack);
+    run_calls(frame, block, moved, stack);
   } else {
-    run_calls(frame, block, static_cast<std::byte*>(allocate(workspace_bytes_).get()));
+    run_calls(frame, block, moved, static_cast<std::byte*>(allocate(workspace_bytes_).get()));
   }
 }
 
-void BoundProgram::run_calls(const Frame& frame, const Block& block, std::byte* workspace) const {
+void BoundProgram::run_calls(const Frame& frame, const Block& block, Moved moved,
+                             std::byte* workspace) const {
   const auto address = [&](const Operand& operand) {
-    return frame.at(refs_[operand.view]) +
-           planes_.offset(planes_.layouts[operand.view], block) * operand.size;
+    const int64_t offset = planes_.offset(planes_.layouts[operand.view], block);
+    if (operand.view == 0 && moved.address != nullptr) {
+      return moved.address + (offset - moved.first) * operand.size;
+    }
+    return frame.at(refs_[operand.view]) + offset * operand.size;
   };
   for (const Call& call : calls_) {
     RowArguments args;
@@ -127,10 +131,11 @@ void BoundProgram::run_calls(const Frame& frame, const Block& block, std::byte* 
 }
 
 void BoundProgram::run_tile(const Frame& frame, int64_t row, int64_t rows, int64_t column,
-                            int64_t columns) const {
+                            int64_t columns, void* moved) const {
   if (calls_.empty() || rows <= 0 || columns <= 0) return;
+  const Moved result{static_cast<std::byte*>(moved), row * planes_.columns};
   if (row + rows <= planes_.rows && (workspace_bytes_ == 0 || rows * columns <= capacity_)) {
-    run_block(frame, {0, row, rows, column, columns});
+    run_block(frame, {0, row, rows, column, columns}, result);
     return;
   }
   const int64_t width = std::min(columns, capacity_);
@@ -140,7 +145,7 @@ void BoundProgram::run_tile(const Frame& frame, int64_t row, int64_t rows, int64
   while (rows > 0) {
     const int64_t count = std::min({rows, height, planes_.rows - row});
     for (int64_t done = 0; done < columns; done += width) {
-      run_block(frame, {plane, row, count, column + done, std::min(width, columns - done)});
+      run_block(frame, {plane, row, count, column + done, std::min(width, columns - done)}, result);
     }
     rows -= count;
     row += count;

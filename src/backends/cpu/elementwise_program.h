@@ -71,9 +71,10 @@ class BoundProgram {
   bool empty() const { return calls_.empty(); }
 
   // Computes a rectangle of the result, whose columns are its last axis and whose rows are all the
-  // other axes. An empty program does nothing.
-  void run_tile(const Frame& frame, int64_t row, int64_t rows, int64_t column,
-                int64_t columns) const;
+  // other axes. An empty program does nothing. With `moved`, the result's rows from `row` on lie
+  // there instead.
+  void run_tile(const Frame& frame, int64_t row, int64_t rows, int64_t column, int64_t columns,
+                void* moved = nullptr) const;
 
   // What the program reads from outside.
   double operand_bytes() const { return operand_bytes_; }
@@ -98,8 +99,13 @@ class BoundProgram {
 
   BoundProgram(const ElementwiseProgram& program, Planner& planner, const View& result,
                bool in_order);
-  void run_block(const Frame& frame, const Block& block) const;
-  void run_calls(const Frame& frame, const Block& block, std::byte* workspace) const;
+  // Where the result's elements from `first` on lie, if not in its buffer.
+  struct Moved {
+    std::byte* address;
+    int64_t first;
+  };
+  void run_block(const Frame& frame, const Block& block, Moved moved = {}) const;
+  void run_calls(const Frame& frame, const Block& block, Moved moved, std::byte* workspace) const;
 
   Planes planes_;
   std::vector<Ref> refs_;

@@ -35,6 +35,10 @@ Step conv_step(const Context& context, const Group& group);
 bool is_depthwise(const Graph& graph, ValueId conv);
 Step depthwise_step(const Context& context, const Group& group);
 
+// Each of these may give one step for the first few groups of a chain, as `HostKernels::join` does.
+std::optional<Step> separable_step(const Context& context, std::span<const Group>& chain);
+std::optional<Step> rotary_step(const Context& context, std::span<const Group>& chain);
+
 // Any other single node: movement, reductions, pooling, softmax, norms and attention.
 std::optional<Step> single_step(const Context& context, ValueId value);
 

@@ -1,26 +1,10 @@
-#include "backends/cpu/dense/conv_patches.h"
-#include "backends/cpu/dense/epilogue.h"
+#include "backends/cpu/dense/conv_step.h"
+
 #include "backends/cpu/dense/handfuls.h"
-#include "backends/cpu/dense/packed_weights.h"
 #include "backends/cpu/dense/winograd.h"
-#include "backends/cpu/steps.h"
 
 namespace fusee::detail::cpu {
 namespace {
-
-// Weights are packed before symbolic sizes are known. Any choice is right for every size, and for
-// speed the guess is one image that has shrunk as its channels grew.
-int winograd_side(const Context& context, const Node& node) {
-  const Shape& filters = context.graph[node.inputs[1]].type.shape;
-  if (filters.size() != 4 || node.as<op::Conv>()->groups != 1) return 0;
-  const int64_t channels = *filters[1].constant();
-  const int64_t guess = std::max<int64_t>(4096 / std::max<int64_t>(channels, 1), 8);
-  Patches patches = describe_patches(
-      context.graph, node, [&](const Size& size) { return size.constant().value_or(guess); });
-  patches.pixel_stride = channels;
-  return choose_winograd_side(context.isa, node.type.shape[0].constant().value_or(1), patches,
-                              *filters[0].constant());
-}
 
 // What the direct and the Winograd plan have in common.
 struct Convolution {
@@ -34,18 +18,6 @@ struct Convolution {
   PlannedEpilogue finish;
 };
 
-struct Conv {
-  Isa isa;
-  const Node* node;
-  std::shared_ptr<const PackedWeights> weights;  // if they are constant
-  int side = 0;                                  // of Winograd's squares, if they are used
-  Epilogue epilogue;
-
-  void operator()(Planner& planner) const;
-  Task direct_task(Planner& planner, const Convolution& conv) const;
-  Task winograd_task(const Planner& planner, const Convolution& conv) const;
-};
-
 // Filters that are not constant, as dense [filter, taps..., channel].
 View channels_last_filters(Planner& planner, View filters) {
   std::rotate(filters.shape.begin() + 1, filters.shape.begin() + 2, filters.shape.end());
@@ -53,30 +25,8 @@ View channels_last_filters(Planner& planner, View filters) {
   return planner.dense(filters);
 }
 
-void Conv::operator()(Planner& planner) const {
-  const View input = planner.dense(planner.read(node->inputs[0]));
-  const View result = planner.result();
-  const int64_t filters = result.shape.back();
-  const Convolution conv{.patches = describe_patches(
-                             planner.graph(), *node,
-                             [&](const Size& size) { return size.evaluate(planner.symbols()); }),
-                         .images = result.shape[0],
-                         .pixels = result.numel() / filters,
-                         .filters = filters,
-                         .depth = planner.shape(node->inputs[1]).product() / filters,
-                         .input = input.ref,
-                         .result = result.ref,
-                         .finish = epilogue.plan(planner, result)};
-  Task task = side > 0 ? winograd_task(planner, conv) : direct_task(planner, conv);
-  task.flops = 2 * static_cast<double>(result.numel()) * static_cast<double>(conv.depth);
-  task.bytes =
-      static_cast<double>(input.bytes() + filters * conv.depth * sizeof(float) + result.bytes()) +
-      conv.finish.operand_bytes();
-  planner.emit(std::move(task));
-}
-
-Task Conv::direct_task(Planner& planner, const Convolution& conv) const {
-  const int64_t groups = node->as<op::Conv>()->groups;
+Task direct_task(Planner& planner, const Conv& step, const Convolution& conv) {
+  const int64_t groups = step.node->as<op::Conv>()->groups;
   const int64_t columns = conv.filters / groups;
   ProductShape shape{.matrices = groups,
                      .rows = conv.pixels,
@@ -86,15 +36,15 @@ Task Conv::direct_task(Planner& planner, const Convolution& conv) const {
                      .c_stride = conv.filters};
   if (!is_pointwise(conv.patches)) shape.patches = conv.patches;
   Ref unpacked;
-  if (!weights) {
-    unpacked = channels_last_filters(planner, planner.read(node->inputs[1])).ref;
+  if (!step.weights) {
+    unpacked = channels_last_filters(planner, planner.read(step.node->inputs[1])).ref;
     shape.b = {.row = 1, .column = conv.depth};
   }
-  const TiledProduct product(isa, shape, planner.threads());
+  const TiledProduct product(step.isa, shape, planner.threads());
   Task task{.kernel = shape.patches ? "conv gemm" : "gemm",
             .tiles = groups * product.grid().size(),
             .scratch_bytes = product.scratch_floats() * int64_t{sizeof(float)},
-            .run = [product, conv, columns, unpacked, packed = weights.get()](
+            .run = [product, conv, columns, unpacked, packed = step.weights.get()](
                        const Frame& frame, int64_t tile, std::byte* scratch) {
               const int64_t group = tile / product.grid().size();
               tile %= product.grid().size();
@@ -112,15 +62,17 @@ Task Conv::direct_task(Planner& planner, const Convolution& conv) const {
   return in_handfuls(std::move(task), product.grid().handful());
 }
 
-Task Conv::winograd_task(const Planner& planner, const Convolution& conv) const {
+Task winograd_task(const Planner& planner, const Conv& step, const Convolution& conv) {
+  const int side = step.side;
   const TiledWinograd winograd(
-      isa, {.side = side, .images = conv.images, .patches = conv.patches, .filters = conv.filters},
+      step.isa,
+      {.side = side, .images = conv.images, .patches = conv.patches, .filters = conv.filters},
       planner.threads());
   return {.kernel = cat("winograd ", side, 'x', side),
           .tiles = winograd.grid().size(),
           .scratch_bytes = winograd.scratch_floats() * int64_t{sizeof(float)},
-          .run = [winograd, conv, packed = weights.get()](const Frame& frame, int64_t tile,
-                                                          std::byte* scratch) {
+          .run = [winograd, conv, packed = step.weights.get()](const Frame& frame, int64_t tile,
+                                                               std::byte* scratch) {
             winograd.run({.a = frame.at<float>(conv.input),
                           .b = packed->matrix(0),
                           .c = frame.at<float>(conv.result),
@@ -146,27 +98,69 @@ Filters evaluate_filters(const Context& context, ValueId filters) {
 
 }  // namespace
 
+Patches describe_patches(const Planner& planner, const Node& conv) {
+  return describe_patches(planner.graph(), conv,
+                          [&](const Size& size) { return size.evaluate(planner.symbols()); });
+}
+
+// Weights are packed before symbolic sizes are known. Any choice is right for every size, and for
+// speed the guess is one image that has shrunk as its channels grew.
+int winograd_side(const Context& context, const Node& conv) {
+  const Shape& filters = context.graph[conv.inputs[1]].type.shape;
+  if (filters.size() != 4 || conv.as<op::Conv>()->groups != 1) return 0;
+  const int64_t channels = *filters[1].constant();
+  const int64_t guess = std::max<int64_t>(4096 / std::max<int64_t>(channels, 1), 8);
+  Patches patches = describe_patches(
+      context.graph, conv, [&](const Size& size) { return size.constant().value_or(guess); });
+  patches.pixel_stride = channels;
+  return choose_winograd_side(context.isa, conv.type.shape[0].constant().value_or(1), patches,
+                              *filters[0].constant());
+}
+
+Conv::Conv(const Context& context, const Group& group)
+    : isa(context.isa), node(&context.graph[group.first()]), epilogue(context, group) {
+  const ValueId filters = node->inputs[1];
+  if (!context.constants.known(filters)) return;
+  const int64_t groups = node->as<op::Conv>()->groups;
+  side = winograd_side(context, *node);
+  weights = context.constants.derive<PackedWeights>(
+      filters, cat("filters ", name(isa), ' ', groups, ' ', side), [&] {
+        const Filters values = evaluate_filters(context, filters);
+        return side > 0 ? pack_winograd_filters(isa, context.threads, values, side)
+                        : pack_filters(isa, context.threads, values, groups);
+      });
+}
+
+void Conv::plan(Planner& planner, const View& input, const View& result) const {
+  const int64_t filters = result.shape.back();
+  const Convolution conv{.patches = describe_patches(planner, *node),
+                         .images = result.shape[0],
+                         .pixels = result.numel() / filters,
+                         .filters = filters,
+                         .depth = planner.shape(node->inputs[1]).product() / filters,
+                         .input = input.ref,
+                         .result = result.ref,
+                         .finish = epilogue.plan(planner, result)};
+  Task task = side > 0 ? winograd_task(planner, *this, conv) : direct_task(planner, *this, conv);
+  task.flops = 2 * static_cast<double>(result.numel()) * static_cast<double>(conv.depth);
+  task.bytes =
+      static_cast<double>(input.bytes() + filters * conv.depth * sizeof(float) + result.bytes()) +
+      conv.finish.operand_bytes();
+  planner.emit(std::move(task));
+}
+
 Step conv_step(const Context& context, const Group& group) {
-  const Node& node = context.graph[group.first()];
-  const ValueId filters = node.inputs[1];
-  Conv conv{.isa = context.isa, .node = &node, .epilogue = Epilogue(context, group)};
+  Conv conv(context, group);
   Step step{.reads = conv.epilogue.reads()};
-  step.reads.push_back(node.inputs[0]);
-  if (context.constants.known(filters)) {
-    const int64_t groups = node.as<op::Conv>()->groups;
-    conv.side = winograd_side(context, node);
-    conv.weights = context.constants.derive<PackedWeights>(
-        filters, cat("filters ", name(context.isa), ' ', groups, ' ', conv.side), [&] {
-          const Filters values = evaluate_filters(context, filters);
-          return conv.side > 0
-                     ? pack_winograd_filters(context.isa, context.threads, values, conv.side)
-                     : pack_filters(context.isa, context.threads, values, groups);
-        });
+  step.reads.push_back(conv.node->inputs[0]);
+  if (conv.weights) {
     step.packed_bytes = conv.weights->bytes();
   } else {
-    step.reads.push_back(filters);
+    step.reads.push_back(conv.node->inputs[1]);
   }
-  step.plan = std::move(conv);
+  step.plan = [conv = std::move(conv)](Planner& planner) {
+    conv.plan(planner, planner.dense(planner.read(conv.node->inputs[0])), planner.result());
+  };
   return step;
 }
 

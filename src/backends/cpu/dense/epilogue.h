@@ -14,8 +14,9 @@ class PlannedEpilogue {
   GemmFinish in_registers(const Frame& frame) const;
 
   bool has_rest() const { return !rest_.empty(); }
-  void run_rest(const Frame& frame, const Region& region) const {
-    rest_.run_tile(frame, region.row, region.rows, region.column, region.columns);
+  // With `rows`, the region's rows lie there and not in the result.
+  void run_rest(const Frame& frame, const Region& region, float* rows = nullptr) const {
+    rest_.run_tile(frame, region.row, region.rows, region.column, region.columns, rows);
   }
 
   double operand_bytes() const { return residual_bytes_ + rest_.operand_bytes(); }

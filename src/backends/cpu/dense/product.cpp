@@ -14,6 +14,7 @@ constexpr double kGatherCycles = 0.25;  // copied in runs
 constexpr double kPackCycles = 0.5;     // transposed
 constexpr double kRunCycles = 50;       // for each run of a row-major b
 constexpr double kTileCycles = 500;     // for each tile
+constexpr double kHalvesGain = 0.97;    // that pays for cutting panels
 
 // Such a b is read in runs as long as a block is wide, so few rows want wide, shallow blocks.
 bool packs_rows(const ProductShape& shape) { return shape.b && shape.b->column == 1; }
@@ -58,14 +59,26 @@ TiledProduct::TiledProduct(Isa isa, const ProductShape& shape, int threads)
       shape_(shape),
       block_depth_(choose_block_depth(gemm_, shape)),
       block_columns_(choose_block_columns(gemm_, shape, block_depth_)),
-      grid_({.matrices = shape.matrices,
-             .rows = shape.rows,
-             .columns = shape.columns,
-             .column_unit = column_unit(gemm_, shape.rows),
-             .threads = threads,
-             .cycles = [this](int64_t rows, int64_t columns) {
-               return tile_cycles(rows, columns);
-             }}) {}
+      grid_(choose_grid(threads)) {}
+
+TileGrid TiledProduct::choose_grid(int threads) const {
+  GridRequest request{
+      .matrices = shape_.matrices,
+      .rows = shape_.rows,
+      .columns = shape_.columns,
+      .column_unit = column_unit(gemm_, shape_.rows),
+      .threads = threads,
+      .cycles = [this](int64_t rows, int64_t columns) { return tile_cycles(rows, columns); }};
+  const TileGrid whole(request);
+  // Nine wide panels do not go evenly into two threads. Half of one still fills enough registers.
+  if (shape_.b || shape_.rows <= 2 || gemm_.panel_width < 4 * gemm_.lanes ||
+      ceil_div(shape_.columns, gemm_.panel_width) % threads == 0) {
+    return whole;
+  }
+  request.column_unit /= 2;
+  const TileGrid halves(request);
+  return halves.cycles() < kHalvesGain * whole.cycles() ? halves : whole;
+}
 
 double TiledProduct::tile_cycles(int64_t rows, int64_t columns) const {
   const auto m = static_cast<double>(rows);
@@ -96,8 +109,8 @@ double TiledProduct::tile_cycles(int64_t rows, int64_t columns) const {
 
 int64_t TiledProduct::a_scratch_stride() const { return staggered(block_depth_ + gemm_.lanes); }
 
-int64_t TiledProduct::a_scratch_floats() const {
-  return copies_a() ? grid_.max_rows() * a_scratch_stride() : 0;
+int64_t TiledProduct::a_scratch_floats(int64_t rows) const {
+  return copies_a() ? rows * a_scratch_stride() : 0;
 }
 
 int64_t TiledProduct::b_scratch_floats() const {
@@ -135,13 +148,23 @@ void TiledProduct::pack_b(const float* source, float* panels, GemmBlock& block) 
 }
 
 const float* TiledProduct::panels_at(const float* b, int64_t k, int64_t column) const {
-  return b + column * shape_.depth + k * gemm_.panel_width;
+  const int64_t within = column % gemm_.panel_width;
+  return b + (column - within) * shape_.depth + k * gemm_.panel_width + within;
 }
 
 void TiledProduct::run(const ProductOperands& operands, int64_t tile, float* scratch) const {
   const Region region = grid_[tile];
+  ProductOperands from_row = operands;
+  from_row.c += region.row * shape_.c_stride;
+  // This thread will most likely take the next tile too.
+  const int64_t next_column = grid_[(tile + 1) % grid_.size()].column;
+  run_region(from_row, region, shape_.b ? nullptr : panels_at(operands.b, 0, next_column), scratch);
+}
+
+void TiledProduct::run_region(const ProductOperands& operands, const Region& region,
+                              const float* next_b, float* scratch) const {
   const int64_t column_end = region.column + region.columns;
-  float* const b_scratch = scratch + a_scratch_floats();
+  float* const b_scratch = scratch + a_scratch_floats(region.rows);
   GemmBlock block{.rows = region.rows, .c_stride = shape_.c_stride};
   // An empty sum still takes one pass, which stores the zeros.
   for (int64_t k = 0; k == 0 || k < shape_.depth; k += block_depth_) {
@@ -162,9 +185,12 @@ void TiledProduct::run(const ProductOperands& operands, int64_t tile, float* scr
       block.a = operands.a + region.row * shape_.a.row + k;
       block.a_stride = shape_.a.row;
     }
-    for (int64_t column = region.column; column < column_end; column += block_columns_) {
-      block.columns = std::min(block_columns_, column_end - column);
-      block.c = operands.c + region.row * shape_.c_stride + column;
+    for (int64_t column = region.column; column < column_end; column += block.columns) {
+      // The second half of a panel is a block of its own.
+      const int64_t within = column % gemm_.panel_width;
+      block.columns =
+          std::min(within > 0 ? gemm_.panel_width - within : block_columns_, column_end - column);
+      block.c = operands.c + column;
       if (last) block.finish = offset(operands.finish, region.row, column);
       if (shape_.b) {
         pack_b(operands.b + k * shape_.b->row + column * shape_.b->column, b_scratch, block);
@@ -183,8 +209,7 @@ void TiledProduct::run(const ProductOperands& operands, int64_t tile, float* scr
         } else if (!last) {
           block.next_b = panels_at(operands.b, k + block.depth, region.column);
         } else {
-          // This thread will most likely take the next tile too.
-          block.next_b = panels_at(operands.b, 0, grid_[(tile + 1) % grid_.size()].column);
+          block.next_b = next_b;
         }
       }
       gemm_.multiply(block);

@@ -44,14 +44,21 @@ class TiledProduct {
 
   // The tiles of one matrix.
   const TileGrid& grid() const { return grid_; }
-  int64_t scratch_floats() const { return a_scratch_floats() + b_scratch_floats(); }
+  int64_t scratch_floats() const { return scratch_floats(grid_.max_rows()); }
   void run(const ProductOperands& operands, int64_t tile, float* scratch) const;
+
+  // For callers that cut their own tiles. Here `operands.c` leads to the region's first row.
+  // `next_b`, if set, is the packed weights that the thread will need after these.
+  int64_t scratch_floats(int64_t rows) const { return a_scratch_floats(rows) + b_scratch_floats(); }
+  void run_region(const ProductOperands& operands, const Region& region, const float* next_b,
+                  float* scratch) const;
 
  private:
   bool copies_a() const { return shape_.patches || (shape_.a.column != 1 && shape_.depth > 1); }
   int64_t a_scratch_stride() const;
-  int64_t a_scratch_floats() const;
+  int64_t a_scratch_floats(int64_t rows) const;
   int64_t b_scratch_floats() const;
+  TileGrid choose_grid(int threads) const;
   double tile_cycles(int64_t rows, int64_t columns) const;
   void copy_a(const PatchBlock& block) const;
   void pack_b(const float* source, float* panels, GemmBlock& block) const;

@@ -1,7 +1,6 @@
 #include "backends/cpu/dense/tile_grid.h"
 
 #include <algorithm>
-#include <limits>
 
 namespace fusee::detail::cpu {
 namespace {
@@ -26,7 +25,6 @@ TileGrid::TileGrid(const GridRequest& request)
       columns_(request.columns),
       column_unit_(request.column_unit),
       units_(ceil_div(request.columns, request.column_unit)) {
-  double best = std::numeric_limits<double>::infinity();
   for (int64_t down = 1; down <= rows_; down = next_count(down)) {
     for (int64_t across = 1; across <= units_; across = next_count(across)) {
       const int64_t tiles = request.matrices * down * across;
@@ -37,8 +35,8 @@ TileGrid::TileGrid(const GridRequest& request)
       if (tiles > 1 && request.threads > 1) {
         cycles += kSharingCycles + std::min(kIdleTiles * largest, kLag * cycles);
       }
-      if (cycles < best) {
-        best = cycles;
+      if (cycles < cycles_) {
+        cycles_ = cycles;
         row_parts_ = down;
         column_parts_ = across;
         const bool shared = usual * static_cast<double>(tiles) > 2 * kSharingCycles;

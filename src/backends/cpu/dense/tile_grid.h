@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 
 #include "core/checked.h"
 
@@ -34,6 +35,8 @@ class TileGrid {
   Region operator[](int64_t tile) const;
   int64_t max_rows() const { return ceil_div(rows_, row_parts_); }
   int64_t max_columns() const { return ceil_div(units_, column_parts_) * column_unit_; }
+  // The estimate for all the tiles.
+  double cycles() const { return cycles_; }
   // How many tiles a thread should take at once. It is all of them if they are not worth sharing.
   int64_t handful() const { return handful_; }
 
@@ -45,6 +48,7 @@ class TileGrid {
   int64_t row_parts_ = 1;
   int64_t column_parts_ = 1;
   int64_t handful_ = 1;
+  double cycles_ = std::numeric_limits<double>::infinity();
 };
 
 }  // namespace fusee::detail::cpu

@@ -27,9 +27,9 @@ FUSEE_INLINE void one_position(const WindowRow& r, const Taps& taps, int64_t cha
   for (int64_t l = 0; l < r.line_count; ++l) {
     const WindowLine line = r.lines[l];
     for (int64_t t = taps.first; t < taps.last; ++t) {
-      const Vecs<n> x = get(line.in + (taps.origin + t * r.dilation) * r.channels + channel);
+      const Vecs<n> x = get(line.in + (taps.origin + t * r.dilation) * r.pixel_stride + channel);
       if constexpr (kind == Kind::convolution) {
-        total = fma(x, get(r.weights + (line.tap + t) * r.channels + channel), total);
+        total = fma(x, get(r.weights + (line.tap + t) * r.pixel_stride + channel), total);
       } else if constexpr (kind == Kind::sum) {
         total = total + x;
       } else {
@@ -45,7 +45,7 @@ FUSEE_INLINE void one_position(const WindowRow& r, const Taps& taps, int64_t cha
     }
     if (r.finish.clamp) total = min(r.finish.high, max(r.finish.low, total));
   }
-  put(r.out + taps.x * r.channels + channel, total);
+  put(r.out + taps.x * r.pixel_stride + channel, total);
 }
 
 template <Kind kind>
@@ -80,7 +80,7 @@ constexpr int kPositions = kWindowPositions;
 template <int extent, int stride, bool edge>
 [[gnu::noinline]] void positions(const WindowRow& r, int64_t x, int count) {
   constexpr int kSpan = (kPositions - 1) * stride + extent;
-  const int64_t channels = r.channels;
+  const int64_t channels = r.channels, step = r.pixel_stride;
   const int64_t origin = x * stride - r.before;
   uint32_t inside = 0;
   for (int i = 0; edge && i < kSpan; ++i) {
@@ -89,29 +89,31 @@ template <int extent, int stride, bool edge>
   for (int64_t next = 0; next < channels; next += kLanes) {
     // The last vector overlaps the one before it, in place of a remainder.
     const int64_t c = next + kLanes <= channels ? next : channels - kLanes;
-    // The loads below jump from position to position, which the processor cannot foresee. This
-    // fetches, in order, what the next call needs of the rows that no earlier row has read.
-    for (int64_t l = r.line_count > stride ? r.line_count - stride : 0; l < r.line_count; ++l) {
-      const float* ahead = r.lines[l].in + (origin + kSpan) * channels + c * kPositions * stride;
+    if (!r.cached) {
+      // The loads below jump from position to position, which the processor cannot foresee. This
+      // fetches, in order, what the next call needs of the rows that no earlier row has read.
+      for (int64_t l = r.line_count > stride ? r.line_count - stride : 0; l < r.line_count; ++l) {
+        const float* ahead = r.lines[l].in + (origin + kSpan) * step + c * kPositions * stride;
+        FUSEE_UNROLL
+        for (int i = 0; i < kPositions * stride * kLanes; i += 16) __builtin_prefetch(ahead + i);
+      }
       FUSEE_UNROLL
-      for (int i = 0; i < kPositions * stride * kLanes; i += 16) __builtin_prefetch(ahead + i);
-    }
-    FUSEE_UNROLL
-    for (int i = 0; i < kPositions * kLanes; i += 16) {
-      __builtin_prefetch(r.out + (x + kPositions) * channels + c * kPositions + i);
+      for (int i = 0; i < kPositions * kLanes; i += 16) {
+        __builtin_prefetch(r.out + (x + kPositions) * step + c * kPositions + i);
+      }
     }
     Vec totals[kPositions];
     const Vec bias = r.finish.bias != nullptr ? load(r.finish.bias + c) : zero();
     FUSEE_UNROLL
     for (int p = 0; p < kPositions; ++p) totals[p] = bias;
     for (int64_t l = 0; l < r.line_count; ++l) {
-      const float* filter = r.weights + r.lines[l].tap * channels + c;
+      const float* filter = r.weights + r.lines[l].tap * step + c;
       Vec weights[extent];
       FUSEE_UNROLL
-      for (int t = 0; t < extent; ++t, filter += channels) weights[t] = load(filter);
-      const float* in = r.lines[l].in + origin * channels + c;
+      for (int t = 0; t < extent; ++t, filter += step) weights[t] = load(filter);
+      const float* in = r.lines[l].in + origin * step + c;
       FUSEE_UNROLL
-      for (int i = 0; i < kSpan; ++i, in += channels) {
+      for (int i = 0; i < kSpan; ++i, in += step) {
         // Keeps the compiler from holding an offset for each load, more than there are registers.
         asm("" : "+r"(in));
         if (edge && (inside >> i & 1) == 0) [[unlikely]] {
@@ -137,9 +139,9 @@ template <int extent, int stride, bool edge>
       FUSEE_UNROLL
       for (int p = 0; p < kPositions; ++p) totals[p] = min(high, max(low, totals[p]));
     }
-    float* out = r.out + x * channels + c;
+    float* out = r.out + x * step + c;
     FUSEE_UNROLL
-    for (int p = 0; p < kPositions; ++p, out += channels) {
+    for (int p = 0; p < kPositions; ++p, out += step) {
       if (!edge || p < count) store(out, totals[p]);
     }
   }

@@ -13,7 +13,7 @@ struct WindowLine {
   int64_t tap;
 };
 
-// Positions `begin` to `end` of one row of the output. Channels are last and dense.
+// Positions `begin` to `end` of one row of the output. Channels are last.
 struct WindowRow {
   float* out;  // The row's start, as is the residual in `finish`.
   const WindowLine* lines;
@@ -21,13 +21,15 @@ struct WindowRow {
   int64_t begin;
   int64_t end;
   int64_t channels;
-  int64_t width;  // Of the input.
+  int64_t pixel_stride;  // Of the input, the output and the weights.
+  int64_t width;         // Of the input.
   int64_t extent;
   int64_t stride;
   int64_t dilation;
   int64_t before;
   const float* weights;  // [tap][channel]
   GemmFinish finish;
+  bool cached = false;  // Whether the lines were just written, and need no prefetching.
 };
 
 using WindowKernel = void (*)(const WindowRow&);

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/kernels/window.h"
 
-#include "backends/cpu/dense/epilogue.h"
+#include "backends/cpu/dense/conv_step.h"
 #include "backends/cpu/single/families.h"
 
 namespace fusee::detail::cpu {
@@ -28,6 +28,7 @@ class Window {
     positions_ = result.shape[last + 1];
     rows_ /= positions_;
     geometry_ = {.channels = x.shape.back(),
+                 .pixel_stride = x.shape.back(),
                  .width = x.shape[last + 1],
                  .extent = extents[last],
                  .stride = sliding.stride[last],
@@ -117,7 +118,7 @@ Dims channels_last(Dims dims) {
   return dims;
 }
 
-Tensor pack_filters(const Tensor& w) {
+Tensor taps_first(const Tensor& w) {
   return Tensor(f32, channels_last(w.shape()), channels_last(w.strides()), w.data(), w.owner())
       .clone();
 }
@@ -145,6 +146,10 @@ bool is_depthwise(const Graph& graph, ValueId conv) {
   return weight.size() > 2 && weight[0] == op->groups && weight[1] == 1;
 }
 
+std::shared_ptr<const Tensor> depthwise_filters(const Context& context, ValueId filters) {
+  return context.constants.derive<Tensor>(filters, "depthwise", taps_first);
+}
+
 Step depthwise_step(const Context& context, const Group& group) {
   const Node& node = context.graph[group.first()];
   const ValueId weight = node.inputs[1];
@@ -153,7 +158,7 @@ Step depthwise_step(const Context& context, const Group& group) {
   step.reads.push_back(node.inputs[0]);
   std::shared_ptr<const Tensor> packed;
   if (context.constants.known(weight)) {
-    packed = context.constants.derive<Tensor>(weight, "depthwise", pack_filters);
+    packed = depthwise_filters(context, weight);
     step.packed_bytes = packed->bytes();
   } else {
     step.reads.push_back(weight);

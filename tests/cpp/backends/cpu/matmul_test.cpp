@@ -152,6 +152,14 @@ TEST(Matmul, GivesTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
+TEST(Matmul, SharesAnOddNumberOfPanelsBetweenThreads) {
+  for (const int64_t columns : {192, 300}) {
+    RandomGraph g;
+    const Value product = matmul(g.input({7, 1100}), g.weight({1100, columns}));
+    EXPECT_TRUE(g.check(product + g.weight({columns}) + g.input({7, columns})));
+  }
+}
+
 TEST(Matmul, NeedsLittleScratchMemoryHoweverLargeItIs) {
   const cpu::ProductShape transposed{
       .rows = 1 << 20, .columns = 4096, .depth = 4096, .a = {1, 1 << 20}};
