@@ -1,6 +1,7 @@
 #include "backends/cpu/kernels/attention.h"
 
 #include "backends/cpu/single/families.h"
+#include "backends/cpu/single/token_attention.h"
 
 namespace fusee::detail::cpu {
 namespace {
@@ -128,8 +129,8 @@ void plan(const AttentionKernels& family, const Node& node, const op::Attention&
 }  // namespace
 
 PlanFunction plan_attention(Isa isa, const Node& node, const op::Attention& op) {
-  return [&family = kernels<AttentionKernels>(isa), &node, &op](Planner& planner) {
-    plan(family, node, op, planner);
+  return [isa, &family = kernels<AttentionKernels>(isa), &node, &op](Planner& planner) {
+    if (!plan_token_attention(isa, node, op, planner)) plan(family, node, op, planner);
   };
 }
 
