@@ -26,6 +26,9 @@ _TEXT = (
 _LEAST_AGREEMENT = 0.5
 # For the last runtime's threads to stop spinning.
 _PAUSE_SECONDS = 0.05
+_PHASES = ("prefill", "decode")
+# How many times slower than the best peer another has to be, in both phases, to run only once.
+_FAR = 2
 
 
 @dataclass
@@ -76,21 +79,24 @@ def _entrants(model: Any, bits: int, arguments: argparse.Namespace) -> list[Entr
 
 
 def _race(entrants: list[Entrant], prompt: list[int], count: int, rounds: int) -> list[Entrant]:
-    """Each runtime goes on with its best settings for each phase, as a first round finds them."""
+    """A first round finds each runtime's best settings. A peer that is far behind stops there."""
     for entrant in entrants:
-        entrant.run(prompt, 2)
+        entrant.run(prompt[:4], 2)
         entrant.trials = [entrant.run(prompt, count)]
     best = [
         min((e for e in entrants if e.runtime == runtime), key=lambda e: e.median(phase))
         for runtime in {entrant.runtime for entrant in entrants}
-        for phase in ("prefill", "decode")
+        for phase in _PHASES
     ]
     entrants = [entrant for entrant in entrants if entrant in best]
-    for entrant in entrants:
+    bars = {phase: _FAR * min(peer.median(phase) for peer in entrants[1:]) for phase in _PHASES}
+    near = [peer for peer in entrants[1:] if any(peer.median(p) < bars[p] for p in _PHASES)]
+    racing = [entrants[0], *near]
+    for entrant in racing:
         entrant.trials = []
     for at in range(rounds):
-        first = at % len(entrants)
-        for entrant in entrants[first:] + entrants[:first]:
+        first = at % len(racing)
+        for entrant in racing[first:] + racing[:first]:
             time.sleep(_PAUSE_SECONDS)
             entrant.trials.append(entrant.run(prompt, count))
     return entrants
@@ -112,18 +118,19 @@ def _bytes_of_a_token(model: Any, bits: int, positions: float) -> float:
 
 
 def _report(model: Any, entrants: list[Entrant], prompt: list[int], new: int) -> None:
-    print("| runtime | setting | prefill, tokens/s | decode, tokens/s | tokens as in float32 |")
-    print("| --- | --- | ---: | ---: | ---: |")
+    print("| runtime | setting | prefill, tokens/s | decode, tokens/s | as in float32 | rounds |")
+    print("| --- | --- | ---: | ---: | ---: | ---: |")
     for entrant in entrants:
         agreement = _agreement(model, tuple(prompt), tuple(entrant.trials[0].tokens))
         speeds = len(prompt) / entrant.median("prefill"), new / entrant.median("decode")
         cells = [entrant.runtime, entrant.setting, *(f"{speed:.0f}" for speed in speeds)]
-        print("", *cells, f"{agreement:.0%} |", sep=" | ")
+        print(f"| {' | '.join(cells)} | {agreement:.0%} | {len(entrant.trials)} |")
         if agreement < _LEAST_AGREEMENT:
             sys.exit(f"{entrant.runtime} gives the wrong tokens, so its times mean nothing.")
     print()
     ours, *peers = entrants
-    for phase in ("prefill", "decode"):
+    peers = [peer for peer in peers if len(peer.trials) == len(ours.trials)]
+    for phase in _PHASES:
         peer = min(peers, key=lambda entrant: entrant.median(phase))
         ratios = [a / b for a, b in zip(peer.seconds(phase), ours.seconds(phase), strict=True)]
         spread = f"{min(ratios):.2f} to {max(ratios):.2f}"

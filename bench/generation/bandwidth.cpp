@@ -20,7 +20,7 @@ constexpr size_t kLine = 64;
 constexpr int kTrials = 3;
 
 // One word of each line fetches all of it. Several streams keep more lines on their way at once.
-void read(int cpu, const char* memory, size_t bytes, size_t streams) {
+void sweep(int cpu, const char* memory, size_t bytes, size_t streams) {
   cpu_set_t only{};
   CPU_SET(cpu, &only);
   sched_setaffinity(0, sizeof(only), &only);
@@ -47,7 +47,7 @@ int main(int argc, char** argv) {
       const auto start = std::chrono::steady_clock::now();
       std::vector<std::jthread> threads;
       for (int i = 1; i < argc; ++i) {
-        threads.emplace_back(read, std::stoi(argv[i]), memory + (i - 1) * share, share, streams);
+        threads.emplace_back(sweep, std::stoi(argv[i]), memory + (i - 1) * share, share, streams);
       }
       threads.clear();
       const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;

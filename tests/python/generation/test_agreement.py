@@ -39,7 +39,7 @@ def test_rows_stop_and_the_length_is_the_default(name):
     free = model.generate(**inputs)
     assert generator.generate(**inputs).tolist() == free.tolist()
     if name != "whisper":
-        stops = {"eos_token_id": free[:, -5].tolist()}
+        stops = {"eos_token_id": [2, *free[:, -5].tolist()]}
         stopped = generator.generate(**inputs, **stops)
         assert stopped.tolist() == model.generate(**inputs, **stops).tolist()
         assert stopped.shape[1] < free.shape[1]
