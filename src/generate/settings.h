@@ -31,7 +31,7 @@ struct Settings {
 };
 
 // Throws `FormatError` unless the JSON is as docs/generation.md describes it.
-Settings parse_settings(std::string_view json);
+Settings parse_settings(std::string_view text);
 
 // Sets the options that a JSON object names, where null stands for off. One that Fusee lacks joins
 // `unimplemented` unless its value is the one that does nothing. Throws `InputError` for a value of
