@@ -213,7 +213,7 @@ class OnnxRuntimeTransformers(OnnxRuntime):
 class OpenVino(ExportingPeer):
     name = "openvino"
     settings = "PyTorch frontend, f32, latency hint, shared inputs and outputs"
-    packages = ("openvino",)
+    packages: tuple[str, ...] = ("openvino",)
 
     def export(self, workload: Workload, folder: Path) -> None:
         import openvino as ov

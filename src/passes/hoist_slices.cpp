@@ -74,7 +74,7 @@ std::optional<Parts> needs(const Graph& graph, const Node& node, const Part& par
   parts[0] = part;
   if (node.is_elementwise()) return before_broadcasting(graph, node, part);
   if (node.is<op::Reshape>()) return before_reshape(type_of(0).shape, node.type.shape, part);
-  if (node.is<op::Norm>()) return parts;
+  if (node.is<op::Norm>() || node.is<op::RoundBlocks>()) return parts;
   if (const auto* op = node.as<op::Transpose>()) return Parts{part.on(op->order[part.axis])};
   if (const auto* op = node.as<op::Slice>(); op != nullptr && op->axis != part.axis) return parts;
   if (const auto* op = node.as<op::Softmax>(); op != nullptr && op->axis != part.axis) return parts;

@@ -32,12 +32,23 @@ std::optional<Value> unchanged_operand(Fn fn, std::span<const Value> operands) {
   return std::nullopt;
 }
 
+// Whether a view takes rows of the last axis whole.
+bool keeps_rows(const Node& view, Value x, const Shape& shape) {
+  if (const auto* slice = view.as<op::Slice>()) return slice->axis + 1 < x.rank();
+  return view.is<op::Reshape>() && !shape.empty() && shape.back() == x.size(-1);
+}
+
 class Simplifier {
  public:
   // The simplest form of an operator on operands that are in theirs.
   Value build(Graph& graph, const Op& op, std::vector<Value> operands, const Shape& shape) {
     const Node node{op};
     if (node.is_view()) {
+      // A product rounds its own activations, if nothing stands between it and the rounding.
+      if (operands[0].node().is<op::RoundBlocks>() && keeps_rows(node, operands[0], shape)) {
+        const Op rounding = operands[0].node().op;
+        return add(graph, rounding, {build(graph, op, {operands[0].operand(0)}, shape)});
+      }
       if (const std::optional<Value> merged = merge_view(node, operands[0], shape)) return *merged;
     } else if (node.is_elementwise()) {
       return elementwise(op, std::move(operands), shape);

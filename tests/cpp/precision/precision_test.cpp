@@ -77,6 +77,15 @@ TEST(Precision, ProductsOfOneValueStayMerged) {
   }
 }
 
+TEST(Precision, ProductsStayIntegerWhenFewRowsAreKept) {
+  RandomGraph g;
+  const Value x = g.input({2, 5, 128});
+  g.graph.add_output(matmul(x, g.weight({128, 70})).id);
+  shrink(g, slice(matmul(x, g.weight({128, 65})), 1, 4, 1), int8);
+  EXPECT_EQ(count_kernels(g, "gemm"), count_kernels(g, "gemm int8"));
+  EXPECT_TRUE(matches_reference(g.graph, g.inputs));
+}
+
 // Equal magnitudes give the largest sums, and lone pairs the largest products of two.
 TEST(Precision, NarrowSumsNeverOverflow) {
   for (const char* vnni : {"0", "1"}) {

@@ -326,6 +326,8 @@ size_t count_groups(const Context& context, std::span<const Group> chain) {
       graph[graph[chain[1].first()].inputs[1]].type.shape[2].range().max > kMostTaps) {
     return 1;
   }
+  // An integer convolution has a step of its own.
+  if (graph[graph[chain[0].first()].inputs[0]].is<op::RoundBlocks>()) return 1;
   const bool projects =
       continues(2) && is_direct(context, chain[2]) && is_pointwise(graph, graph[chain[2].first()]);
   return projects ? 3 : 2;
