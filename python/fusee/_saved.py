@@ -81,4 +81,5 @@ def tree_class(name: str) -> type:
     from fusee.tree import common, numpy
 
     general = {kind.__name__: kind for kind in (tree.TreeValue, tree.FastTreeValue, common.Object)}
+    general["Size"] = common.Object  # A file has plain tuples for shapes.
     return general.get(name.rpartition(".")[2], numpy.ndarray)

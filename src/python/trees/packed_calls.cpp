@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "python/torch_tensors.h"
+#include "python/trees/copies.h"
+#include "python/trees/join.h"
 
 namespace fusee::detail::python::trees {
 namespace {
@@ -91,10 +93,12 @@ class Results {
   }
 
   void set(size_t row, const Elements& leaf) { slots_[row].packed = pack_->add(leaf); }
+  void set(size_t row, nb::object leaf) { slots_[row].object = std::move(leaf); }
+  bool has(size_t row) const { return slots_[row].packed >= 0 || slots_[row].object.is_valid(); }
 
   nb::object finish(LeafCall& call) {
     for (size_t row = 0; row < slots_.size(); ++row) {
-      if (slots_[row].packed < 0) slots_[row].object = stored(call(table_, row));
+      if (!has(row)) slots_[row].object = stored(call(table_, row));
     }
     return table_.outline().build(slots_, pack_);
   }
@@ -136,12 +140,47 @@ Tensor call_once(LeafCall& call, const Selection& selection, const Group& group,
     values.push_back(vectors.emplace_back(to_torch(std::move(vector))).ptr());
   }
   try {
-    return results.adopt(call(values));
+    nb::object all = call(values);
+    dlpack::View view{};
+    // A cast may give a dtype that Fusee lacks.
+    if (!view_plain_tensor(all, view) || !host_dtype(view)) return {};
+    return results.adopt(std::move(all));
   } catch (const nb::python_error& error) {
     // The calls leaf by leaf will raise it again, and name the leaf.
     if (!error.matches(PyExc_Exception)) throw;
     return {};
   }
+}
+
+// PyTorch would start and stop its threads once for each piece of each leaf.
+void join_large_leaves(const Join& join, Table& table, Results& results) {
+  // Up to this many elements PyTorch starts no threads, which a forked process may rely on.
+  constexpr int64_t grain = 32768;
+  TorchState& torch = table.torch();
+  Copies copies;
+  std::vector<Elements> pieces;
+  for (size_t row = 0; row < table.rows(); ++row) {
+    if (results.has(row) || torch.threads() == 1) continue;
+    for (pieces.clear(); pieces.size() < table.columns();) {
+      const std::optional<Elements> piece = table.elements(row, pieces.size(), INT64_MAX);
+      if (!piece || piece->count <= grain) break;
+      if (!pieces.empty() && piece->dtype != pieces[0].dtype) break;
+      pieces.push_back(*piece);
+    }
+    if (pieces.size() < table.columns() || !torch.is_plain() || join.count(pieces) == 0 ||
+        pieces[0].count <= grain * join.repeats(pieces[0])) {
+      continue;
+    }
+    const Dims shape = join.shape(pieces);
+    TorchState::Blank leaf =
+        torch.blank(pieces[0].dtype, {shape.data(), shape.size()}, torch.is_inference());
+    join.for_each_run(pieces, [&](const std::byte* from, int64_t bytes) {
+      copies.add(leaf.data, from, bytes);
+      leaf.data += bytes;
+    });
+    results.set(row, std::move(leaf.tensor));
+  }
+  copies.make(torch);
 }
 
 }  // namespace
@@ -184,45 +223,21 @@ nb::object call_pointwise(LeafCall& call, Table& table, const Pointwise& functio
 }
 
 nb::object call_join(LeafCall& call, Table& table, int64_t axis, bool adds_axis) {
-  const auto axis_in = [&](const Elements& leaf) {
-    const int64_t rank = std::ssize(leaf.shape) + (adds_axis ? 1 : 0);
-    const int64_t at = axis < 0 ? axis + rank : axis;
-    return at < rank && rank < static_cast<int64_t>(max_rank) ? at : -1;
-  };
-  const Selection selection(table, [&](std::span<const Elements> row) -> int64_t {
-    const int64_t at = axis_in(row[0]);
-    int64_t count = 0;
-    for (const Elements& leaf : row) {
-      if (at < 0 || leaf.shape.size() != row[0].shape.size()) return 0;
-      for (int64_t i = 0; i < std::ssize(leaf.shape); ++i) {
-        if (leaf.shape[i] != row[0].shape[i] && (adds_axis || i != at)) return 0;
-      }
-      count += leaf.count;
-    }
-    return count;
-  });
+  const Join join{axis, adds_axis};
+  const Selection selection(table, [&](std::span<const Elements> row) { return join.count(row); });
   Results results(table);
   for (const Group& group : selection.groups) {
     std::byte* next = results.allocate(group.dtype, group.count);
     for (const size_t row : group.rows) {
-      const std::span<const Elements> pieces = selection[row];
-      const std::span<const int64_t> first = pieces[0].shape;
-      const int64_t at = axis_in(pieces[0]);
-      Dims shape(first.first(at));
-      const int64_t repeats = shape.product();
-      shape.push_back(0);
-      for (const Elements& piece : pieces) shape.back() += adds_axis ? 1 : piece.shape[at];
-      for (const int64_t size : first.subspan(adds_axis ? at : at + 1)) shape.push_back(size);
+      const Dims shape = join.shape(selection[row]);
       results.set(row, {next, {shape.data(), shape.size()}, shape.product(), group.dtype});
-      for (int64_t i = 0; i < repeats; ++i) {
-        for (const Elements& piece : pieces) {
-          const int64_t bytes = repeats == 1 ? piece.bytes() : piece.bytes() / repeats;
-          std::memcpy(next, piece.data + i * bytes, bytes);
-          next += bytes;
-        }
-      }
+      join.for_each_run(selection[row], [&](const std::byte* from, int64_t bytes) {
+        std::memcpy(next, from, bytes);
+        next += bytes;
+      });
     }
   }
+  join_large_leaves(join, table, results);
   return results.finish(call);
 }
 

@@ -93,6 +93,8 @@ PyObject* iterate(PyObject* self) {
 }
 
 nb::object entries_of(Node& node, bool keeps_delayed) {
+  // Otherwise a delayed leaf that walks this node would seem to have changed its keys.
+  Keys::intern(node.keys);
   const SharedKeys held = node.keys;
   TorchState torch;
   nb::dict entries;

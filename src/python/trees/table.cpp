@@ -146,7 +146,7 @@ std::optional<Elements> Table::packed(size_t row, size_t column) const {
   return (*visited_[cell.visited].pack)[cell.packed];
 }
 
-std::optional<Elements> Table::elements(size_t row, size_t column) {
+std::optional<Elements> Table::elements(size_t row, size_t column, int64_t most_bytes) {
   const Cell& cell = cells_[row * columns_ + column];
   if (!cell.object.is_valid()) return packed(row, column);
   const auto slot = [&]() -> Slot* {
@@ -159,7 +159,7 @@ std::optional<Elements> Table::elements(size_t row, size_t column) {
   const Slot* before = slot();
   const void* const known = before != nullptr ? before->checked : nullptr;
   const void* checked = known;
-  const std::optional<Elements> found = torch_.read(cell.object, checked);
+  const std::optional<Elements> found = torch_.read(cell.object, checked, most_bytes);
   // Reading may have let another thread change the node.
   if (Slot* after = checked != known ? slot() : nullptr) after->checked = checked;
   return found;

@@ -39,7 +39,8 @@ class Table {
   std::optional<Elements> packed(size_t row, size_t column) const;
 
   // See `TorchState::read`. A packed leaf stays packed.
-  std::optional<Elements> elements(size_t row, size_t column);
+  std::optional<Elements> elements(size_t row, size_t column,
+                                   int64_t most_bytes = small_leaf_bytes);
 
  private:
   // A node that the walk went through, as it was then.

@@ -9,10 +9,15 @@
 namespace fusee::detail::python::trees {
 namespace {
 
+// The signature of `GOMP_parallel`.
+using Parallel = void (*)(void (*work)(void*), void* context, unsigned threads, unsigned flags);
+
 // What fusee/tree/torch/_state.py provides.
 struct Torch {
   nb::handle tensor_type, empty, empty_unobserved, observers, forward_ad, is_inference;
   nb::handle is_grad_enabled, is_neg, requires_grad, dual_level, dtype_keyword;
+  nb::handle parameter_type, threads;
+  Parallel parallel = nullptr;
   std::array<nb::handle, static_cast<size_t>(c128) + 1> dtypes;
 };
 
@@ -33,7 +38,10 @@ const Torch& torch() {
               .is_neg = get("is_neg"),
               .requires_grad = name("requires_grad"),
               .dual_level = name("_current_level"),
-              .dtype_keyword = keep_forever(nb::make_tuple(nb::handle(name("dtype"))))};
+              .dtype_keyword = keep_forever(nb::make_tuple(nb::handle(name("dtype")))),
+              .parameter_type = get("parameter_type"),
+              .threads = get("threads"),
+              .parallel = reinterpret_cast<Parallel>(PyLong_AsVoidPtr(get("parallel").ptr()))};
   for (size_t i = 0; i < found.dtypes.size(); ++i) {
     const std::string text(dtype_name(static_cast<DType>(i)));
     found.dtypes[i] = keep_forever(module.attr("torch").attr(text.c_str()));
@@ -83,15 +91,28 @@ bool TorchState::is_plain() {
 
 bool TorchState::is_inference() { return remembered(is_inference_, torch().is_inference); }
 
-std::optional<Elements> TorchState::read(nb::handle leaf, const void*& checked) {
+int TorchState::threads() {
+  if (!threads_) threads_ = torch().parallel != nullptr ? nb::cast<int>(torch().threads()) : 1;
+  return *threads_;
+}
+
+void TorchState::run_on_each_thread(void (*work)(void*), void* context) {
+  const Parallel parallel = torch().parallel;
+  const int count = threads();
+  const nb::gil_scoped_release unlocked;
+  parallel(work, context, count, 0);
+}
+
+std::optional<Elements> TorchState::read(nb::handle leaf, const void*& checked,
+                                         int64_t most_bytes) {
   const Torch& api = torch();
   dlpack::View view{};
   if (!view_plain_tensor(leaf, view)) return std::nullopt;
   const std::optional<DType> dtype = host_dtype(view);
   const std::optional<int64_t> count = count_if_row_major(view);
   if (!dtype || is_complex(*dtype) || !count || *count == 0 || view.data == nullptr ||
-      *count * element_size(*dtype) > small_leaf_bytes ||
-      static_cast<size_t>(view.rank) >= max_rank || !is_plain()) {
+      *count * element_size(*dtype) > most_bytes || static_cast<size_t>(view.rank) >= max_rank ||
+      !is_plain()) {
     return std::nullopt;
   }
   const std::byte* data = static_cast<const std::byte*>(view.data) + view.byte_offset;
@@ -137,7 +158,8 @@ bool view_plain_tensor(nb::handle leaf, dlpack::View& view) {
 
 std::optional<std::span<const int64_t>> shape_of(nb::handle leaf) {
   dlpack::View view{};
-  if (!view_plain_tensor(leaf, view)) return std::nullopt;
+  const bool is_parameter = leaf.type().is(torch().parameter_type);
+  if (!(is_parameter ? view_torch : view_plain_tensor)(leaf, view)) return std::nullopt;
   return std::span<const int64_t>(view.shape, view.rank);
 }
 

@@ -16,9 +16,16 @@ class TorchState {
   bool is_plain();
   bool is_inference();
 
-  // The elements of a small leaf, if the state is plain and they are all there is to it. `checked`
+  // The elements of a leaf, if the state is plain and they are all there is to it. `checked`
   // remembers the memory that was last found free of lazy negation, which is slow to ask about.
-  std::optional<Elements> read(nb::handle leaf, const void*& checked);
+  std::optional<Elements> read(nb::handle leaf, const void*& checked, int64_t most_bytes);
+
+  // How many of PyTorch's threads `run_on_each_thread` can use: 1 unless they are OpenMP's.
+  int threads();
+
+  // Needs more than one thread, and releases the GIL. Fusee's own threads would compete with
+  // these, which spin for a while after each of PyTorch's operators.
+  void run_on_each_thread(void (*work)(void*), void* context);
 
   // A tensor like any that an operator returns, with memory of its own that is yet to be filled.
   struct Blank {
@@ -33,6 +40,7 @@ class TorchState {
   std::optional<bool> is_plain_;
   std::optional<bool> is_inference_;
   std::optional<bool> records_gradients_;
+  std::optional<int> threads_;
 };
 
 nb::handle torch_dtype(DType dtype);
@@ -40,7 +48,7 @@ nb::handle torch_dtype(DType dtype);
 // Fails for anything but a `torch.Tensor` itself with memory of its own.
 bool view_plain_tensor(nb::handle leaf, dlpack::View& view);
 
-// The shape of a plain torch tensor, until Python code next runs.
+// The shape of a plain torch tensor or a parameter, until Python code next runs.
 std::optional<std::span<const int64_t>> shape_of(nb::handle leaf);
 
 }  // namespace fusee::detail::python::trees

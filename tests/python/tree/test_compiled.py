@@ -10,6 +10,7 @@ import fusee
 import fusee.tree.numpy as tnp
 import fusee.tree.torch as ttorch
 from fusee.tree import jsonify
+from fusee.tree.common import Object
 
 
 def sample(rows=4):
@@ -61,6 +62,13 @@ def test_a_loaded_model_gives_trees_of_what_it_was_given(model, tmp_path):
     assert_same(arrays.tensor(), step(t))
 
 
+def test_a_loaded_model_gives_shapes_as_a_tree_of_objects(tmp_path):
+    t = sample()
+    fusee.compile(lambda t: (t.shape, t + 1), (t,)).save(tmp_path / "shapes.fusee")
+    shapes, _ = fusee.load(tmp_path / "shapes.fusee")(t)
+    assert (type(shapes), tuple(shapes.x.d)) == (Object, (4, 3000))
+
+
 def test_a_write_reaches_packed_leaves():
     def bump(t):
         return t.add_(1).sum()
@@ -68,6 +76,14 @@ def test_a_write_reaches_packed_leaves():
     t = ttorch.zeros({"a": (2,), "b": (2,), "c": (2,)}) + 1
     assert fusee.compile(bump, (t.clone(),))(t) == 12
     assert t.c.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("view", [lambda t: t, lambda t: t.transpose(0, -1), lambda t: t[1:]])
+def test_a_returned_view_outlives_its_packed_argument(view):
+    t = ttorch.randn({"a": (2, 3), "b": (3, 2), "c": (4,)})
+    found = fusee.compile(view, (t,))(t + 1)
+    overwriting = [t * 0 for _ in range(8)]
+    assert_same(found, view(t + 1 + overwriting[0]))
 
 
 def test_options_reach_into_trees():

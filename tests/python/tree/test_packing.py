@@ -125,6 +125,47 @@ def test_a_packed_function_gives_each_leafs_own_bits(name, dtype):
         assert repr([x.tolist() for x in found]) == repr([x.tolist() for x in expected])
 
 
+def test_a_cast_to_a_dtype_that_fusee_lacks_goes_leaf_by_leaf():
+    leaf = packed().to(torch.float8_e4m3fn).g1.k5
+    assert (leaf.dtype, leaf.float().tolist()) == (torch.float8_e4m3fn, [6, 6])
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("dim", [0, 1, -1])
+@pytest.mark.parametrize("join", [torch.stack, torch.cat])
+def test_large_leaves_join_as_plain_tensors_do(two_threads, join, dim, mode):
+    def leaves(mixed):
+        return [
+            *(form(torch.rand(3, 11_111)) for form in FORMS.values()),
+            torch.rand(2, 1, 190, 191),
+            torch.rand(1, 70_001, dtype=torch.float64),
+            torch.rand(2, 20_000).to(mixed),
+            torch.rand(2, 40_000) > 0.5,
+            torch.rand(2, 2),
+        ]
+
+    columns = [leaves(torch.float32), leaves(torch.float64), leaves(torch.float32)]
+    with mode():
+        expected = [join(row, dim) for row in zip(*columns, strict=True)]
+        found = flatten_values(join([*map(tree_of, columns)], dim))
+    assert observed(found) == observed(expected)
+    assert all(map(torch.equal, found, expected))
+
+
+def test_large_leaves_that_do_not_join_are_named(two_threads):
+    t, other = (tree_of([torch.ones(2, 20_000), torch.ones(2, size)]) for size in (20_000, 20_001))
+    with pytest.raises(RuntimeError, match=r"At the leaf g0\.k1"):
+        torch.cat([t, other])
+
+
 def packed():
     return tree_of([torch.full((2,), float(at)) for at in range(6)]) + 1
 

@@ -66,6 +66,11 @@ def test_key_order_changes_no_bit_of_a_reduction():
     assert ttorch.Tensor(data).sum() == ttorch.Tensor(dict(reversed(data.items()))).sum()
 
 
+def test_key_order_changes_no_bit_of_a_sum_of_arrays():
+    data = {"a": [1.0], "b": [1e20], "c": [-1e20]}
+    assert tnp.array(data).sum() == tnp.array(dict(reversed(data.items()))).sum()
+
+
 def test_split_and_join_undo_each_other():
     t = sample()
     for pieces in (t.split(1), ttorch.split(t, [1, 1]), torch.chunk(t, 2)):
@@ -100,6 +105,27 @@ def test_a_mismatched_write_changes_no_leaf(write, inner):
     with pytest.raises((KeyError, RuntimeError), match=r"differ at x\.d"):
         write(t, ttorch.tensor({"a": [1.0], "x": inner}))
     assert ttorch.equal(t, sample())
+
+
+@pytest.mark.parametrize("write", ["add_", "multiply_", "clamp_min_"])
+def test_a_mismatched_write_changes_no_parameter(write):
+    t, other = sample().map(torch.nn.Parameter), sample() + 1
+    other.x.d = torch.nn.Parameter(torch.ones(3))
+    with torch.no_grad(), pytest.raises(RuntimeError, match=r"differ at x\.d"):
+        getattr(t, write)(other)
+    assert ttorch.equal(t, sample())
+
+
+def test_out_takes_a_tensor_for_each_leaf():
+    t, out = sample(), sample()
+    with pytest.raises(TypeError, match="whole tree"):
+        torch.add(t, t, out=out.a)
+    with pytest.raises(KeyError, match="differ at x"):
+        torch.add(t, t, out=ttorch.Tensor({"a": out.a, "x": out.x.d}))
+    assert ttorch.equal(out, t)
+    assert torch.add(t, t, out=out) is out
+    assert ttorch.equal(out, 2 * t)
+    assert ttorch.add(t.a, 1, out=out.a) is out.a
 
 
 def test_a_tree_is_not_written_to_one_tensor():

@@ -223,6 +223,18 @@ def test_a_delayed_leaf_that_changes_its_tree_stops_the_walk():
         t + 1
 
 
+def test_a_delayed_leaf_that_only_reads_its_tree_can_be_pickled():
+    def read():
+        with pytest.raises(KeyError):
+            t + sample()
+        return 1
+
+    t = FastTreeValue({"b": 2})
+    t.a = tree.delayed(read)
+    t.c = 3
+    assert pickle.loads(pickle.dumps(t)).json() == {"a": 1, "b": 2, "c": 3}
+
+
 def test_trees_of_arrays_need_no_torch():
     program = (
         "import sys; sys.modules['torch'] = None; import fusee.tree.numpy as tnp;"

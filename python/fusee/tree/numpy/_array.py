@@ -26,13 +26,13 @@ class _Meta(ArrayMethods, clsmeta(np.asarray, allow_dict=True)):  # type: ignore
 
 
 def _whole(name: str, combine: Function) -> Function:
-    """Reduces the whole tree, or each leaf if an axis is given."""
+    """Reduces the whole tree, in the order of its paths, or each leaf if an axis is given."""
 
     def reduce(a: Any, *args: Any, **kwargs: Any) -> Any:
         result = map_leaves(ndarray, getattr(np, name), (a, *args), kwargs, STRICT)
         has_axis = (args[0] if args else kwargs.get("axis")) is not None
         is_whole = isinstance(result, TreeValue) and not has_axis
-        return combine(flatten_values(result)) if is_whole else result
+        return combine(_core.take_apart(result, sorted=True)[1]) if is_whole else result
 
     return named(name, "", reduce)
 

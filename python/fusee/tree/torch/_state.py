@@ -1,9 +1,13 @@
 """What src/python/trees/torch_state.cpp asks of PyTorch."""
 
+import ctypes
+
 import torch
 from torch.autograd import forward_ad  # noqa: F401
 
 tensor_type = torch.Tensor
+parameter_type = torch.nn.Parameter
+threads = torch.get_num_threads
 empty = torch.empty_strided  # Its arguments take less parsing than those of `torch.empty`.
 is_neg = torch.Tensor.is_neg
 is_grad_enabled = torch.is_grad_enabled
@@ -17,6 +21,18 @@ observers = (
     torch._C._is_any_autocast_enabled,
     torch._C._is_tracing,
 )
+
+
+def _find_parallel() -> int:
+    """The address of the function that runs work on PyTorch's OpenMP threads, or 0."""
+    if not torch._C.has_openmp:
+        return 0
+    # The search covers the libraries that this one links to, and no other copy of OpenMP.
+    function = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+parallel = _find_parallel()
 
 
 def empty_unobserved(shape: tuple[int, ...], dtype: torch.dtype, inference: bool) -> torch.Tensor:

@@ -47,7 +47,9 @@ _CAST_METHODS = {dtype: name for name, dtype in _CASTS.items()}
 # In-place methods whose tensor arguments must all broadcast to the tensor written to.
 _BROADCASTING = frozenset((
     "add_", "sub_", "mul_", "div_", "pow_", "copy_", "lerp_", "addcmul_", "addcdiv_", "clamp_",
-    "remainder_", "fmod_", "masked_fill_",
+    "remainder_", "fmod_", "masked_fill_", "subtract_", "multiply_", "divide_", "true_divide_",
+    "floor_divide_", "clip_", "clamp_min_", "clamp_max_", "bitwise_and_", "bitwise_or_",
+    "bitwise_xor_", "logical_and_", "logical_or_", "logical_xor_",
 ))  # fmt: skip
 _WRITING_ALIKE = _core.TreeRules(writes_first=True, broadcasts=True)
 _SPLIT = getattr(torch._C._VariableFunctions, "split")  # noqa: B009
@@ -63,8 +65,18 @@ def _typed(cls: type, node: TreeStorage) -> Any:
     return as_tree(cls if has_only(node, torch.Tensor) else Object, node)
 
 
+def _check_out(out: Any, operands: tuple[Any, ...]) -> None:
+    """Refuses an `out` that would get several leaves' results in one tensor."""
+    for each in out if isinstance(out, (tuple, list)) else (out,):
+        matched = map_leaves(None, lambda *_: None, (each, operands), None, WRITING)
+        if matched is not None and not isinstance(each, TreeValue):
+            raise TypeError("`out` is one tensor, and cannot take a whole tree.")
+
+
 def leafwise(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
     """A tree of the results, or if each is a tuple, a tuple of trees."""
+    if kwargs and kwargs.get("out") is not None:
+        _check_out(kwargs["out"], (*args, *kwargs.values()))
     node = (map_on_streams if pool else map_leaves)(None, function, args, kwargs, NESTED)
     if type(node) is not TreeStorage:
         return node
