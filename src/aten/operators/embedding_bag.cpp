@@ -49,23 +49,32 @@ Value embedding_bag(const Call& call) {
   const Value weight = widen(call["weight"].tensor()), offsets = call["offsets"].as(i64);
   const auto mode = static_cast<Mode>(call["mode"].integer());
   const Size length = call["indices"].tensor().numel();
-  const Size count = offsets.size(0) - (call["include_last_offset"].flag() ? 1 : 0);
+  const bool has_end = call["include_last_offset"].flag();
+  const Size count = offsets.size(0) - (has_end ? 1 : 0);
   const Value bounds = with_last(offsets, size_like(offsets, length));
   const Pieces pieces(slice(bounds, 0, 0, count), slice(bounds, 0, 1, count), length);
 
   Value indices = reshape(call["indices"].as(i64), {length});
   const Value skipped = scalar_like(indices, -1);
   assert_all(indices >= 0, "an index into an embedding bag's table is negative");
+  const DType dtype = call["weight"].tensor().dtype();
+  bool may_end_early = mode == Mode::sum && dtype != f64;
   if (call.has("padding_idx")) {
     Size padding = call["padding_idx"].size();
     // The public operator counts from the end; for the inner ones, -1 means none.
     if (call.overload() == "padding_idx") padding = floor_mod(padding, weight.size(0));
     indices = select(apply(Fn::equal, indices, size_like(indices, padding)), skipped, indices);
+    may_end_early = may_end_early && padding == Size(-1);
+  }
+  // PyTorch documents that the last bag ends at the last offset, but only its plain sums do. Its
+  // other kernels read to the end of the indices, or divide by the count up to there.
+  if (has_end && !may_end_early) {
+    assert_all(apply(Fn::equal, slice(offsets, 0, count, 1), size_like(offsets, length)),
+               "with include_last_offset, the last offset is not the number of indices");
   }
   indices = taken(with_last(indices, skipped), pieces.positions);
   const Value used = reduce(convert(indices >= 0, weight.dtype()), Reduction::sum, {0});
   const Value sizes = gathered_into(count, 0, pieces.bags, swap_axes(used, 0, 1), Combine::add);
-  const DType dtype = call["weight"].tensor().dtype();
   if (mode == Mode::max) {
     const double lowest = -std::numeric_limits<double>::infinity();
     const Value rows = select(unsqueeze(indices < 0, 2), scalar_like(weight, lowest),
