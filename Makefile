@@ -102,7 +102,7 @@ format: $(STAMPS)/group-lint ## format the sources
 	$(BIN)/ruff format
 
 FROM ?= wheel sdist git
-package-check: $(STAMPS)/group-package ## install outside the checkout; FROM="wheel sdist git"
+package-check: $(STAMPS)/group-package $(STAMPS)/group-executorch ## install outside the checkout; FROM="wheel sdist git"
 	scripts/check_package.sh $(BIN)/python $(FROM)
 
 install-check: $(STAMPS)/group-demo build ## `cmake --install`, then build and run the examples
@@ -128,7 +128,7 @@ $(STAMPS)/group-%: $(STAMPS)/pip pyproject.toml
 	$(PIP_INSTALL) --group $*
 	@touch $@
 
-$(STAMPS)/delegate: $(STAMPS)/group-executorch $(wildcard include/fusee/*) \
+$(STAMPS)/delegate: $(STAMPS)/group-executorch cmake/HeadersDigest.cmake $(wildcard include/fusee/*) \
                     $(shell find plugins/executorch -type f ! -name '*.pyc')
 	$(PIP_INSTALL) --no-build-isolation -C build-dir=$(abspath $(BUILD))/executorch ./plugins/executorch
 	@touch $@

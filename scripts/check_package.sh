@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: check_package.sh PYTHON [wheel] [sdist] [git]
 # Installs the package from each source into a new environment outside the checkout, and runs a
-# model there. PYTHON must have `build` and PyTorch. `git` installs the last commit.
+# model there, also as an ExecuTorch delegate. PYTHON must have `build`, PyTorch and ExecuTorch.
+# `git` installs the last commit.
 set -euo pipefail
 
 python=$1
@@ -38,4 +39,8 @@ for source in "$@"; do
   "$python" -c "$site_packages" >"$(venv/bin/python -c "$site_packages")/borrowed.pth"
   venv/bin/python "$checkout/scripts/check_installed.py"
   venv/bin/python "$checkout/scripts/check_native.py" "$(venv/bin/fusee --cmake-dir)"
+
+  "$python" -m pip --python venv/bin/python install --quiet --no-build-isolation --no-deps \
+    --ignore-installed "$checkout/plugins/executorch"
+  venv/bin/python "$checkout/scripts/check_delegate.py"
 done

@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.28)
 project(fusee_executorch VERSION 0.1.0 LANGUAGES CXX)
 
 include(GNUInstallDirs)
+include(../../cmake/HeadersDigest.cmake)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -11,7 +12,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-add_library(fusee_executorch SHARED src/backend.cpp src/specs.cpp src/values.cpp)
+add_library(fusee_executorch SHARED src/backend.cpp src/fit.cpp src/specs.cpp src/values.cpp)
 target_compile_options(fusee_executorch PRIVATE -Wall -Wextra)
 target_link_options(fusee_executorch PRIVATE LINKER:--no-undefined)
 set_target_properties(fusee_executorch PROPERTIES EXPORT_NAME executorch CXX_VISIBILITY_PRESET hidden)
@@ -24,8 +25,10 @@ else()
   find_package(executorch CONFIG REQUIRED)
   target_link_libraries(fusee_executorch PRIVATE fusee::fusee executorch::runtime)
   set_target_properties(fusee_executorch PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  get_target_property(fusee_headers fusee::fusee INTERFACE_INCLUDE_DIRECTORIES)
   set(library_folder ${CMAKE_INSTALL_LIBDIR})
 endif()
+fusee_define_headers_digest(src/fit.cpp ${fusee_headers})
 
 # A program calls nothing in the library, which registers the backend as it is loaded.
 target_link_options(fusee_executorch INTERFACE

@@ -26,8 +26,11 @@ set_target_properties(executorch::runtime PROPERTIES INTERFACE_LINK_OPTIONS ""
                       INTERFACE_LINK_LIBRARIES "")
 
 # A wheel of Fusee has its headers. A development build has only the repository's.
-target_include_directories(fusee_executorch PRIVATE ${fusee_folder}/../include
-                           ${PROJECT_SOURCE_DIR}/../../include)
+cmake_path(SET fusee_headers NORMALIZE ${fusee_folder}/../include)
+if(NOT EXISTS ${fusee_headers}/fusee)
+  cmake_path(SET fusee_headers NORMALIZE ${PROJECT_SOURCE_DIR}/../../include)
+endif()
+target_include_directories(fusee_executorch PRIVATE ${fusee_headers})
 target_link_libraries(fusee_executorch PRIVATE ${fusee_library} executorch::runtime)
 set_target_properties(fusee_executorch PROPERTIES INSTALL_RPATH
                       "$ORIGIN/../../executorch/lib;$ORIGIN/../../fusee/lib;${fusee_folder}")

@@ -17,12 +17,19 @@ def register() -> None:
     import_module("fusee")
     ctypes.CDLL(str(_executorch_folder() / "lib" / "libexecutorch.so"))
     try:
-        ctypes.CDLL(str(_LIBRARIES / "libfusee_executorch.so"))
+        library = ctypes.CDLL(str(_LIBRARIES / "libfusee_executorch.so"))
     except OSError as error:
-        raise ImportError(
-            f"The delegate does not fit the installed Fusee and ExecuTorch ({error}). "
-            "In Fusee's repository, run: pip install . && pip install ./plugins/executorch"
-        ) from error
+        raise _misfit(str(error)) from error
+    library.fusee_executorch_misfit.restype = ctypes.c_char_p
+    if reason := library.fusee_executorch_misfit():
+        raise _misfit(reason.decode())
+
+
+def _misfit(reason: str) -> ImportError:
+    return ImportError(
+        f"The delegate does not fit the installed Fusee and ExecuTorch ({reason}). "
+        "In Fusee's repository, run: pip install ./plugins/executorch"
+    )
 
 
 def cmake_prefix_path() -> str:

@@ -3,6 +3,7 @@
 #include <executorch/runtime/backend/interface.h>
 #include <executorch/runtime/platform/log.h>
 
+#include "fit.h"
 #include "fusee/error.h"
 #include "fusee/model.h"
 #include "specs.h"
@@ -57,6 +58,10 @@ class Backend final : public et::BackendInterface {
   et::Result<et::DelegateHandle*> init(et::BackendInitContext& /*context*/,
                                        et::FreeableBuffer* processed,
                                        et::ArrayRef<et::CompileSpec> specs) const override {
+    if (const char* misfit = fusee_executorch_misfit()) {
+      ET_LOG(Error, "Fusee: %s.", misfit);
+      return et::Error::DelegateInvalidCompatibility;
+    }
     et::DelegateHandle* handle = nullptr;
     const et::Error error = guarded([&] {
       const std::span blob(static_cast<const std::byte*>(processed->data()), processed->size());

@@ -1,5 +1,6 @@
 """The blob, and the C++ backend that runs it."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -69,19 +70,39 @@ def test_a_bad_index_is_an_executorch_error(capfd):
     load(lowered.program.buffer).execute([torch.tensor([1, 4])])
 
 
-def test_the_example_runs_a_program_without_python(lowered, tmp_path):
-    def run(*command):
-        return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+def run(*command):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
+
+@pytest.fixture(scope="module")
+def example(lowered, tmp_path_factory):
+    """The command that runs `lowered` in the example program."""
+    folder = tmp_path_factory.mktemp("example")
     cmake = (sys.executable, "-m", "cmake")
     prefixes = run(sys.executable, "-m", "fusee_executorch").strip()
-    run(*cmake, "-S", EXAMPLE, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefixes}")
-    run(*cmake, "--build", tmp_path)
-    (tmp_path / "model.pte").write_bytes(lowered.program.buffer)
+    run(*cmake, "-S", EXAMPLE, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefixes}")
+    run(*cmake, "--build", folder)
+    (folder / "model.pte").write_bytes(lowered.program.buffer)
+    return folder / "run_pte", folder / "model.pte"
 
-    printed = run(tmp_path / "run_pte", tmp_path / "model.pte").partition(":")[2]
+
+def test_the_example_runs_a_program_without_python(lowered, example):
+    printed = run(*example).partition(":")[2]
     result = torch.tensor([[float(word) for word in printed.split()]])
     assert_agrees(result, lowered.eager(torch.ones(1, 200)).detach())
-    libraries = [row.split()[0] for row in run("ldd", tmp_path / "run_pte").splitlines()]
+    libraries = [row.split()[0] for row in run("ldd", example[0]).splitlines()]
     assert "libfusee.so" in libraries
     assert not any(name.startswith(("libpython", "libtorch")) for name in libraries)
+
+
+def test_a_plug_in_for_another_build_of_fusee_is_an_error(example, tmp_path):
+    source, library = tmp_path / "other.cpp", tmp_path / "other.so"
+    source.write_text('namespace fusee::detail { const char* headers_digest() { return "0"; } }')
+    run("c++", "-shared", "-fPIC", source, "-o", library)
+    environment = os.environ | {"LD_PRELOAD": str(library)}
+    python = (sys.executable, "-c", "import fusee_executorch; fusee_executorch.register()")
+    for command, kind in [(python, "ImportError"), (example, "error 0x30")]:
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert done.returncode == 1
+        assert kind in done.stderr
+        assert "built for another build of Fusee" in done.stderr

@@ -1,0 +1,15 @@
+# Defines FUSEE_HEADERS_DIGEST in `source`, from the public headers in `include_folder`. The library
+# and a plug-in agree on the layout of every public type if they have the same digest.
+function(fusee_define_headers_digest source include_folder)
+  file(GLOB headers CONFIGURE_DEPENDS ${include_folder}/fusee/*.h)
+  if(NOT headers)
+    message(FATAL_ERROR "Fusee's headers are not in ${include_folder}.")
+  endif()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+  set(digest "")
+  foreach(header IN LISTS headers)
+    file(SHA256 ${header} one)
+    string(SHA256 digest ${digest}${one})
+  endforeach()
+  set_property(SOURCE ${source} APPEND PROPERTY COMPILE_DEFINITIONS FUSEE_HEADERS_DIGEST="${digest}")
+endfunction()

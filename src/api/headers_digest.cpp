@@ -1,0 +1,7 @@
+namespace fusee::detail {
+
+// A plug-in compares this with the digest of the headers that it was built with, so the signature
+// must never change.
+const char* headers_digest() { return FUSEE_HEADERS_DIGEST; }
+
+}  // namespace fusee::detail
