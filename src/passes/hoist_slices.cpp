@@ -26,6 +26,11 @@ Shape narrowed(Shape shape, const Part& part) {
 }
 
 Value cut(Value x, const Part& part) {
+  // An integer product has to find the rounding directly before it.
+  if (x.node().is<op::RoundBlocks>() && part.axis != x.rank() - 1) {
+    const Op rounding = x.node().op;
+    return emit(rounding, {cut(x.operand(0), part)});
+  }
   if (part.groups == 1) return slice(x, part.axis, part.start, part.length);
   Shape split = x.shape();
   split[part.axis] = part.size;
@@ -35,6 +40,7 @@ Value cut(Value x, const Part& part) {
 }
 
 std::optional<Parts> before_reshape(const Shape& source, const Shape& shape, Part part) {
+  if (source.size() == max_rank) return std::nullopt;  // `cut` takes one more axis.
   const Size inner = product(std::span(shape).subspan(part.axis + 1));
   std::vector<Size> groups = {1, part.groups};
   for (int axis = part.axis; axis-- > 0;) groups.push_back(groups.back() * shape[axis]);
@@ -69,6 +75,8 @@ std::optional<Parts> needs(const Graph& graph, const Node& node, const Part& par
   const int last = node.type.rank() - 1;
   // Columns stay with the product that computes them, for what follows is its epilogue.
   if (node.inputs.empty() || part.axis == last) return std::nullopt;
+  // An axis of 1 would be taken for a broadcast one, and stay whole.
+  if (node.type.shape[part.axis] == 1) return std::nullopt;
   const auto type_of = [&](size_t operand) { return graph[node.inputs[operand]].type; };
   Parts parts(node.inputs.size());
   parts[0] = part;

@@ -269,6 +269,40 @@ TEST(HoistSlices, StopsWhereRowsMeetOrOthersAreRead) {
   }
 }
 
+TEST(HoistSlices, KeepsNothingOfASingleRow) {
+  const Graph graph = graph_of(R"(%x = input() label="x" type=float32[1, 4]
+    %a = exp(%x)
+    %none = slice(%a) axis=0 start=1 length=0 step=1
+    return %none)");
+  EXPECT_EQ(after(hoist_slices, graph), "exp slice");
+}
+
+TEST(HoistSlices, StaysWithinTheHighestRank) {
+  const Graph graph = graph_of(R"(
+    %x = input() label="x" type=float32[1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 6, 4]
+    %a = reshape(%x) shape=[2, 3, 4]
+    %b = slice(%a) axis=1 start=1 length=1 step=1
+    return %b)");
+  EXPECT_EQ(after(hoist_slices, graph), "reshape slice");
+}
+
+TEST(HoistSlices, LeavesRoundingNextToItsProduct) {
+  const auto ending_in = [](std::string_view results) {
+    return graph_of(cat(R"(%x = input() label="x" type=float32[5, 32]
+      %w = constant() value=float32[32, 4]@0
+      %a = exp(%x)
+      %rounded = round_blocks(%a) total=256
+      %b = matmul(%rounded, %w)
+      %last = slice(%b) axis=0 start=4 length=1 step=1
+      return )",
+                        results),
+                    {{32, 4}});
+  };
+  EXPECT_EQ(after(hoist_slices, ending_in("%last")), "slice exp round_blocks matmul");
+  EXPECT_EQ(after(hoist_slices, ending_in("%last, %rounded")),
+            "exp round_blocks slice round_blocks matmul");
+}
+
 TEST(WidenHalves, RoundsAfterEachOperator) {
   const Graph graph = graph_of(R"(%x = input() label="x" type=bfloat16[50]
     %a = exp(%x)
