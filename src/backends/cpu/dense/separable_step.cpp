@@ -242,8 +242,10 @@ struct Separable {
     // Between two images the window may jump further than its stride.
     const int64_t jump =
         std::max(g.height.stride, g.height.input - (g.height.output - 1) * g.height.stride);
-    const int64_t ring_lines = (pass_lines - 1) * g.height.stride + g.span() +
-                               ceil_div(pass_lines - 1, g.height.output) * (jump - g.height.stride);
+    const int64_t reach = (pass_lines - 1) * g.height.stride + g.span() +
+                          ceil_div(pass_lines - 1, g.height.output) * (jump - g.height.stride);
+    // A wide dilation or stride reaches mostly padding.
+    const int64_t ring_lines = std::min(reach, g.images * g.height.input);
     const Patches patches = describe_patches(planner, *first.node);
     ProductShape shape{.rows = std::max<int64_t>(ring_lines * g.width.input, 1),
                        .columns = g.channels,

@@ -69,6 +69,16 @@ TEST(Separable, TakesAnyWindowAndEpilogue) {
   }
 }
 
+TEST(Separable, KeepsNoLinesForPadding) {
+  // A ring as high as this window would take a terabyte.
+  constexpr int64_t kFar = 1 << 28;
+  RandomGraph g;
+  const Value wide = conv2d(g.input({2, 5, 16, 4}), g.weight({32, 4, 1, 1}), square(1, 0));
+  const op::Sliding sliding{{1, 1}, {kFar, 1}, {kFar, 1}, {kFar, 1}};
+  EXPECT_TRUE(g.check(conv2d(wide, g.weight({32, 1, 3, 3}), sliding, 32)));
+  EXPECT_EQ(kernels_of(g), "gemm, depthwise 3x3");
+}
+
 TEST(Separable, KeepsAValueThatIsReadElsewhere) {
   RandomGraph g;
   const Value wide = conv2d(g.input({1, 6, 6, 4}), g.weight({9, 4, 1, 1}), square(1, 0));
