@@ -45,7 +45,7 @@ FUSEE_INLINE void add_products(Vec (&sums)[R][V], const float* const (&a)[R], in
 }
 
 // Computes tiles of R rows and V vectors, from column `begin` up to `end`.
-template <int R, int V>
+template <int R, int V, bool kTall>
 void multiply_tiles(const GemmBlock& g, const Strip& strip, int64_t begin, int64_t end) {
   const float* a[R];
   FUSEE_UNROLL
@@ -75,7 +75,7 @@ void multiply_tiles(const GemmBlock& g, const Strip& strip, int64_t begin, int64
         if (V <= kVectors && k % (kUnroll / kVectors) == 0) {
           prefetch_and_step(ahead, ahead_step);
         }
-        if (V <= kVectors && k % 2 == 1) prefetch_and_step(next_a, a_step);
+        if (kTall && k % 2 == 1) prefetch_and_step(next_a, a_step);
         add_products(sums, a, done + k, b + k * kWidth, panel_stride);
       }
     }
@@ -85,29 +85,29 @@ void multiply_tiles(const GemmBlock& g, const Strip& strip, int64_t begin, int64
 }
 
 // The last panel, with no more vectors than its columns need.
-template <int R, int V>
+template <int R, int V, bool kTall>
 FUSEE_INLINE void multiply_last(const GemmBlock& g, const Strip& strip, int64_t begin) {
   if constexpr (V > 1) {
     if (g.columns - begin <= (V - 1) * kLanes) {
-      multiply_last<R, V - 1>(g, strip, begin);
+      multiply_last<R, V - 1, kTall>(g, strip, begin);
       return;
     }
   }
-  multiply_tiles<R, V>(g, strip, begin, g.columns);
+  multiply_tiles<R, V, kTall>(g, strip, begin, g.columns);
 }
 
-template <int R>
+template <int R, bool kTall = false>
 void multiply_strip(const GemmBlock& g, const Strip& strip) {
   // Two FMA units with a latency of four need eight independent sums: few rows take more panels.
   constexpr int kWide = R <= 2 ? 8 / R : kVectors;
   int64_t begin = 0;
   if constexpr (kWide > kVectors) {
     begin = g.columns - g.columns % (kWide * kLanes);
-    if (begin > 0) multiply_tiles<R, kWide>(g, strip, 0, begin);
+    if (begin > 0) multiply_tiles<R, kWide, false>(g, strip, 0, begin);
   }
   const int64_t end = g.columns - g.columns % kWidth;
-  if (begin < end) multiply_tiles<R, kVectors>(g, strip, begin, end);
-  if (end < g.columns) multiply_last<R, kVectors>(g, strip, end);
+  if (begin < end) multiply_tiles<R, kVectors, kTall>(g, strip, begin, end);
+  if (end < g.columns) multiply_last<R, kVectors, kTall>(g, strip, end);
 }
 
 void multiply(const GemmBlock& g) {
@@ -129,14 +129,20 @@ void multiply(const GemmBlock& g) {
     share = g.depth * kWidth / strips;
   }
   // Several short rows share a page, which hides from the processor that they are read in order.
-  // A panel's pass issues a prefetch for every two steps.
-  if (g.a_stride == g.depth) {
+  // A panel's pass issues a prefetch for every two steps, which only slows a few long rows down.
+  const bool tall = g.a_stride == g.depth && 4 * g.rows > g.depth;
+  if (tall) {
     const int64_t panels = g.columns < kWidth ? 1 : g.columns / kWidth;
     strip.a_step = (2 * kHeight + panels - 1) / panels;
   }
   for (int64_t s = 0; s < strips; ++s) {
     const int64_t rows = s < taller ? height + 1 : height;
-    kStrips[rows - 1](g, strip);
+    if (tall && rows >= kHeight - 1) {
+      (rows == kHeight ? multiply_strip<kHeight, true> : multiply_strip<kHeight - 1, true>)(g,
+                                                                                            strip);
+    } else {
+      kStrips[rows - 1](g, strip);
+    }
     strip.row += rows;
     strip.ahead += share;
   }
