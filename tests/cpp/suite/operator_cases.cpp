@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "api/handles.h"
 #include "suite/case.h"
 
 namespace fusee::suite {
@@ -164,6 +165,14 @@ void loops(Case& c) {
   c.expect(last[0], f32, {2}, {8, 24});
 }
 
+// Only `precision` makes this operator, so the public builder has no function for it.
+void rounding_in_blocks(Case& c) {
+  using detail::Handles;
+  const Value x = c.input(f32, {2, 3}, {254, -3.2, 0.9, 100, 154, 3.2});
+  const detail::Value rounded = detail::emit(detail::op::RoundBlocks{247}, {Handles::inner(x)});
+  c.expect(Handles::outer(Handles::builder(x), rounded), f32, {2, 3}, {254, -4, 0, 100, 154, 4});
+}
+
 void failed_requirement(Case& c) {
   const Value x = matrix(c);
   require(x < 6, "x is too large");
@@ -183,6 +192,7 @@ std::vector<NamedCase> operator_cases() {
       {"scans", scans},
       {"sorting", sorting},
       {"products", products},
+      {"rounding_in_blocks", rounding_in_blocks},
       {"windows", windows},
       {"norms", norms},
       {"attending", attending},

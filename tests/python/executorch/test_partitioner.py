@@ -13,7 +13,7 @@ from fusee.executorch import FuseePartitioner
 from tests.python.executorch.lowering import Function, Lowered, load
 
 # An operator that Fusee cannot see into.
-LIBRARY = torch.library.Library("fusee_tests", "FRAGMENT")
+LIBRARY = torch.library.Library("fusee_edge", "FRAGMENT")
 LIBRARY.define("opaque(Tensor x) -> Tensor")
 LIBRARY.impl("opaque", torch.neg, "CPU")
 LIBRARY.impl("opaque", torch.empty_like, "Meta")
@@ -24,17 +24,17 @@ def layers():
 
 
 def test_an_unsupported_operator_stays_and_is_reported():
-    model = Function(lambda x: torch.ops.fusee_tests.opaque(x.sin()).cos() + x)
+    model = Function(lambda x: torch.ops.fusee_edge.opaque(x.sin()).cos() + x)
     partitioner = FuseePartitioner()
-    with pytest.warns(UserWarning, match="leaves these operators to ExecuTorch:\n  fusee_tests"):
+    with pytest.warns(UserWarning, match="leaves these operators to ExecuTorch:\n  fusee_edge"):
         to_edge_transform_and_lower(
             torch.export.export(model, (randn(3),)), partitioner=[partitioner]
         )
     report = partitioner.report
     assert (report.delegates, report.delegated_operators) == (2, 3)
     (left,) = report.left
-    assert left.operator == "fusee_tests.opaque.default"
-    assert left.reason == "Fusee lacks fusee_tests.opaque.default"
+    assert left.operator == "fusee_edge.opaque.default"
+    assert left.reason == "Fusee lacks fusee_edge.opaque.default"
     assert str(left) in str(report)
 
 
