@@ -90,9 +90,16 @@ lint: $(STAMPS)/group-lint ## check the formatting, and run ruff and mypy
 	$(BIN)/ruff check
 	$(BIN)/mypy
 
-tidy: $(STAMPS)/group-lint delegate configure-tests ## run clang-tidy, which takes minutes
+tidy: prepare-tidy run-tidy ## run clang-tidy, which takes minutes
+
+# With its own copy of the commands, clang-tidy can run while other targets configure the build.
+.PHONY: prepare-tidy run-tidy
+prepare-tidy: $(STAMPS)/group-lint delegate configure-tests
+	mkdir -p $(BUILD)/tidy && cp $(BUILD)/compile_commands.json $(BUILD)/tidy
+
+run-tidy:
 	$(BIN)/clang-tidy -p $(BUILD)/executorch -quiet plugins/executorch/src/*.cpp
-	@set -o pipefail; $(BIN)/run-clang-tidy.py -p $(BUILD) -j $(JOBS) -quiet -hide-progress \
+	@set -o pipefail; $(BIN)/run-clang-tidy.py -p $(BUILD)/tidy -j $(JOBS) -quiet -hide-progress \
 	  -extra-arg=-Wno-unknown-warning-option -extra-arg=-Wno-ignored-optimization-argument \
 	  '^$(CURDIR)/(src|tests)/' 2>&1 | sed '/Processing file/d; /^$$/d'
 
