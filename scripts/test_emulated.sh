@@ -29,7 +29,9 @@ run() {
 for processor in "$@"; do
   case $processor in
     nehalem) run baseline qemu-x86_64 -cpu Nehalem "$build/fusee_tests" ;;
-    haswell) run avx2 qemu-x86_64 -cpu Haswell-v4,check=off "$build/fusee_tests" ;;
+    haswell)
+      FUSEE_TEST_READABLE_FENCE=1 run avx2 qemu-x86_64 -cpu Haswell-v4,check=off "$build/fusee_tests"
+      ;;
     aarch64)
       need aarch64-linux-gnu-g++ g++-aarch64-linux-gnu
       need "$googletest" googletest

@@ -17,7 +17,9 @@ inline Tensor fenced(const Tensor& tensor) {
   const int64_t length = round_up(tensor.bytes(), page) + page;
   void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   std::byte* fence = static_cast<std::byte*>(start) + length - page;
-  EXPECT_EQ(mprotect(fence, page, PROT_NONE), 0);
+  // qemu 7 faults on the lanes that a masked load leaves out, which no processor does.
+  const bool readable = std::getenv("FUSEE_TEST_READABLE_FENCE") != nullptr;
+  EXPECT_EQ(mprotect(fence, page, readable ? PROT_READ : PROT_NONE), 0);
   Tensor copy(tensor.dtype(), tensor.shape(), dense_strides(tensor.shape()), fence - tensor.bytes(),
               std::shared_ptr<void>(start, [length](void* p) { munmap(p, length); }));
   copy.copy_from(tensor);
