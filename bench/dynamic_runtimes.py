@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from bench import runtimes
 from bench.case import Array, Case
@@ -30,13 +30,7 @@ class Dynamic(Runtime):
 
 class Fusee(Dynamic, runtimes.Fusee):
     settings = "dynamic=True"
-
-    def compile(self, workload: Workload, folder: Path, threads: int) -> Call:
-        import fusee
-
-        module, inputs = workload
-        self._model = model = fusee.compile(module, inputs, threads=threads, dynamic=True)
-        return lambda: model(*inputs)
+    options: ClassVar[dict[str, Any]] = {"dynamic": True}
 
     def server(self, case: Case, folder: Path) -> Server:
         import fusee

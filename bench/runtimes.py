@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -113,12 +113,13 @@ class Fusee(Exporting):
     settings = "defaults"
     packages = ("fusee",)
     under_test = True
+    options: ClassVar[dict[str, Any]] = {}
 
     def compile(self, workload: Workload, folder: Path, threads: int) -> Call:
         import fusee
 
         module, inputs = workload
-        self._model = model = fusee.compile(module, inputs, threads=threads)
+        self._model = model = fusee.compile(module, inputs, threads=threads, **self.options)
         return lambda: model(*inputs)
 
     def keep(self, folder: Path) -> None:

@@ -6,11 +6,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from bench import race
 from bench.case import Case
-from bench.runtimes import Call, Fusee, OnnxRuntime, OnnxRuntimeTransformers, OpenVino, Runtime
+from bench.runtimes import Fusee, OnnxRuntime, OnnxRuntimeTransformers, OpenVino, Runtime
 
 if TYPE_CHECKING:
     from bench.workloads import Workload
@@ -23,13 +23,7 @@ TOLERANCE = 0.5
 class FuseeInt8(Fusee):
     settings = "precision=int8"
     tolerance = TOLERANCE
-
-    def compile(self, workload: Workload, folder: Path, threads: int) -> Call:
-        import fusee
-
-        module, inputs = workload
-        self._model = model = fusee.compile(module, inputs, threads=threads, precision="int8")
-        return lambda: model(*inputs)
+    options: ClassVar[dict[str, Any]] = {"precision": "int8"}
 
 
 class OnnxRuntimeDynamic(OnnxRuntime):

@@ -1,14 +1,18 @@
 """Compile specs: the options that travel in a `.pte` file beside each delegate."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import torch
 from executorch.exir.backend.compile_spec_schema import CompileSpec
 
 import fusee
+from fusee._options import device_name, precision_name, thread_count
 
-_KEYS = ("device", "threads", "precision")
+_CHECKS: dict[str, Callable[[Any], object]] = {
+    "device": device_name,
+    "threads": thread_count,
+    "precision": precision_name,
+}
 
 
 def options_in(specs: Iterable[CompileSpec]) -> dict[str, Any]:
@@ -17,14 +21,13 @@ def options_in(specs: Iterable[CompileSpec]) -> dict[str, Any]:
     for spec in specs:
         if not isinstance(spec, CompileSpec) or not isinstance(spec.value, bytes):
             raise fusee.InputError(f"A compile spec is CompileSpec(key, bytes), not {spec!r}.")
-        if spec.key not in _KEYS:
-            known = ", ".join(map(repr, _KEYS))
+        if spec.key not in _CHECKS:
+            known = ", ".join(map(repr, _CHECKS))
             raise fusee.InputError(f"There is no compile spec {spec.key!r}; there are {known}.")
         if spec.key in options:
             raise fusee.InputError(f"The compile spec {spec.key!r} is given twice.")
         is_count = spec.key == "threads" and spec.value.isdigit()
         text = spec.value.lower().decode("ascii", "backslashreplace")
         options[spec.key] = int(text) if is_count else text
-    # Fusee knows which values there are, and the least of models is enough to ask it.
-    fusee.compile(lambda x: x, (torch.zeros(1),), **options)
+        _CHECKS[spec.key](options[spec.key])
     return options

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "backends/cpu/dense/conv_patches.h"
+#include "backends/cpu/dense/conv_step.h"
 #include "backends/cpu/narrow/narrow_product.h"
 #include "core/element.h"
 
@@ -44,9 +44,7 @@ struct Narrow {
   void operator()(Planner& planner) const {
     NarrowProduct product{isa, vnni, weights.get(), rounding, planner.read(input)};
     if (node->is<op::Conv>()) {
-      product.patches = describe_patches(planner.graph(), *node, [&](const Size& size) {
-        return size.evaluate(planner.symbols());
-      });
+      product.patches = describe_patches(planner, *node);
       if (is_pointwise(*product.patches)) product.patches.reset();
     }
     View& view = product.input;

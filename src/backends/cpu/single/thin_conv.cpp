@@ -1,6 +1,6 @@
 #include "backends/cpu/single/thin_conv.h"
 
-#include "backends/cpu/dense/conv_patches.h"
+#include "backends/cpu/dense/conv_step.h"
 #include "backends/cpu/dense/epilogue.h"
 #include "backends/cpu/kernels/thin_conv.h"
 #include "backends/cpu/single/families.h"
@@ -37,8 +37,7 @@ struct Thin {
     const View x = planner.dense(planner.read(node.inputs[0])), result = planner.result();
     const int64_t groups = node.as<op::Conv>()->groups, columns = result.shape.back();
     const int64_t pixels = result.numel() / columns, depth = weights->shape()[1];
-    const auto size = [&](const Size& each) { return each.evaluate(planner.symbols()); };
-    const ThinConv geometry{.patches = describe_patches(planner.graph(), node, size),
+    const ThinConv geometry{.patches = describe_patches(planner, node),
                             .groups = groups,
                             .filters = columns / groups,
                             .weights = weights->data<float>()};
