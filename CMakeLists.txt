@@ -12,11 +12,13 @@ set(FUSEE_GOOGLETEST_SOURCE "" CACHE PATH "GoogleTest's source, to build it too,
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Settings)
+include(Sanitizers)
 
 add_library(fusee SHARED)
 add_library(fusee::fusee ALIAS fusee)
 target_include_directories(fusee PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(fusee PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+fusee_guide_fuzzer(fusee)
 
 # Lowering is built for size, which also halves the time to build it. The IR and the passes are not,
 # because they run each time a file is loaded. They come first, as the linker keeps the first copy

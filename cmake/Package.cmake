@@ -8,7 +8,10 @@ fusee_define_internals_digest(src/api/headers_digest.cpp)
 
 configure_file(${CMAKE_CURRENT_LIST_DIR}/exports.map.in exports.map @ONLY)
 target_link_options(fusee PRIVATE LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map
-                    LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+                    LINKER:-Bsymbolic-functions)
+if(NOT FUSEE_SANITIZE) # Clang links a sanitizer's runtime into the program alone.
+  target_link_options(fusee PRIVATE LINKER:--no-undefined)
+endif()
 set_target_properties(fusee PROPERTIES LINK_DEPENDS ${PROJECT_BINARY_DIR}/exports.map)
 target_compile_features(fusee PUBLIC cxx_std_20)
 
