@@ -1,6 +1,5 @@
-#include <cstdio>
-#include <cstdlib>
 
+#include "core/debug.h"
 #include "ir/text_form.h"
 #include "ir/verifier.h"
 #include "passes/passes.h"
@@ -8,11 +7,9 @@
 namespace fusee::detail {
 
 Graph run_passes(const Graph& graph, std::span<const Pass> pipeline) {
-  const char* debug = std::getenv("FUSEE_DEBUG");
-  const bool shown = debug != nullptr && std::string_view(debug) == "passes";
   Graph result = graph;
   const auto show = [&](const char* stage) {
-    if (shown) std::fputs(cat("\n==== after ", stage, '\n', print_graph(result)).c_str(), stderr);
+    debug("passes", [&] { return cat("\n==== after ", stage, '\n', print_graph(result)); });
   };
   show("lowering");
   for (const auto& [name, pass] : pipeline) {

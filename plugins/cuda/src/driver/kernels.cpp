@@ -3,11 +3,10 @@
 #include <sched.h>
 
 #include <atomic>
-#include <cstdio>
-#include <cstdlib>
 #include <thread>
 #include <unordered_set>
 
+#include "core/debug.h"
 #include "core/text.h"
 #include "driver/context.h"
 #include "driver/disk_cache.h"
@@ -69,11 +68,9 @@ std::vector<KernelPtr> distinct(std::span<const KernelPtr> kernels) {
 
 std::vector<std::string> cubins_of(std::span<const KernelPtr> kernels, int architecture) {
   if (kernels.empty()) return {};
-  const char* debug = std::getenv("FUSEE_DEBUG");
-  if (debug != nullptr && std::string_view(debug) == "kernels") {
-    for (const KernelPtr& kernel : kernels) {
-      std::fputs(cat("\n==== kernel ", kernel->name, '\n', kernel->source, '\n').c_str(), stderr);
-    }
+  for (const KernelPtr& kernel : kernels) {
+    debug("kernels",
+          [&] { return cat("\n==== kernel ", kernel->name, '\n', kernel->source, '\n'); });
   }
   const DiskCache cache(DiskCache::usual_folder());
   const std::string compilation = sha256(describe_compilation(architecture));

@@ -1,10 +1,9 @@
 #include "libraries/request.h"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 #include <numeric>
 
+#include "core/debug.h"
 #include "core/text.h"
 #include "libraries/trial.h"
 #include "plan/tuning.h"
@@ -126,9 +125,7 @@ std::string describe(const LibraryEpilogue& epilogue) {
 int candidates_to_time() { return static_cast<int>(std::max<int64_t>(tuned("candidates", 1), 1)); }
 
 void trace(std::string_view line) {
-  const char* debug = std::getenv("FUSEE_DEBUG");
-  if (debug == nullptr || std::string_view(debug) != "libraries") return;
-  std::fputs(cat(line, '\n').c_str(), stderr);
+  debug("libraries", [&] { return cat(line, '\n'); });
 }
 
 int64_t alignment(const View& view) { return std::gcd(view.ref.offset, buffer_alignment); }
