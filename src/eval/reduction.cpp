@@ -137,7 +137,8 @@ Tensor compute(const op::Argsort& op, const Call& call) {
   for (const int64_t end = lanes.numel(); at < end; at += length) {
     int64_t* positions = order.data<int64_t>() + at;
     std::iota(positions, positions + length, int64_t{0});
-    std::stable_sort(positions, positions + length, std::cref(before));
+    std::stable_sort(positions, positions + length,
+                     [&](int64_t a, int64_t b) { return before(a, b); });
   }
   Dims kept = order.shape();
   kept[kept.size() - 1] = call.shape[op.axis];
