@@ -45,7 +45,7 @@ if(FUSEE_CUDA)
 endif()
 
 # The suite that every backend has to pass. It also runs alone, where there is no GoogleTest.
-if(FUSEE_TESTS OR FUSEE_CUDA)
+if(FUSEE_TESTS OR FUSEE_CUDA OR FUSEE_FUZZ)
   file(GLOB case_sources CONFIGURE_DEPENDS tests/cpp/suite/*case*.cpp tests/cpp/support/difference.cpp)
   add_library(fusee_cases STATIC EXCLUDE_FROM_ALL ${case_sources})
   target_include_directories(fusee_cases PUBLIC src tests/cpp)
@@ -55,6 +55,10 @@ if(FUSEE_TESTS OR FUSEE_CUDA)
   target_link_libraries(fusee_cases PUBLIC fusee)
   add_executable(fusee_suite EXCLUDE_FROM_ALL tests/cpp/suite/main.cpp)
   target_link_libraries(fusee_suite PRIVATE fusee_cases)
+endif()
+
+if(FUSEE_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()
 
 if(FUSEE_TESTS)

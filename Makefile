@@ -8,7 +8,7 @@ BIN := $(abspath $(VENV))/bin
 STAMPS := $(VENV)/stamps
 TEST_LIBRARIES := $(abspath $(VENV))/test-libraries
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements-dev.txt
-CXX_FOLDERS := include src plugins tests/cpp tests/simulator bench examples
+CXX_FOLDERS := include src plugins tests/cpp tests/fuzz tests/simulator bench examples
 CXX_FILES = $(shell find $(wildcard $(CXX_FOLDERS)) -name '*.cpp' -o -name '*.c' -o -name '*.h' \
               -o -name '*.cuh')
 CONFIGURE = $(BIN)/cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DFUSEE_DEVELOP=ON \
@@ -94,6 +94,11 @@ SEED ?= 1
 fuzz: $(STAMPS)/group-test build ## compare random programs with eager; PROGRAMS=5000 SEED=1
 	FUSEE_PROGRAMS=$(PROGRAMS) FUSEE_PROGRAMS_SEED=$(SEED) \
 	  $(BIN)/python -m pytest tests/python/test_random_programs.py $(ARGS)
+
+SECONDS ?= 3600
+.PHONY: fuzz-files
+fuzz-files: $(STAMPS)/group-build ## run libFuzzer on files and IR text; SECONDS=3600 for each target
+	JOBS=$(JOBS) scripts/fuzz_files.sh $(BUILD)-fuzz $(SECONDS) $(ARGS)
 
 lint: $(STAMPS)/group-lint ## check the formatting, and run ruff and mypy
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)

@@ -8,6 +8,7 @@
 
 #include "core/checked.h"
 #include "core/fork_safe.h"
+#include "core/sanitizer.h"
 #include "core/text.h"
 
 namespace fusee::detail {
@@ -69,6 +70,11 @@ class Slabs {
 }  // namespace
 
 std::shared_ptr<void> allocate(int64_t bytes) {
+  if constexpr (guards_each_block) {
+    void* exact = nullptr;
+    if (posix_memalign(&exact, cache_line, bytes) != 0) refuse(bytes);
+    return {exact, std::free};
+  }
   // Aligning by hand keeps to malloc's per-thread cache, which aligned_alloc goes past.
   size_t space = checked_add(bytes, cache_line);
   void* block = std::malloc(space);
@@ -79,7 +85,7 @@ std::shared_ptr<void> allocate(int64_t bytes) {
 }
 
 std::shared_ptr<void> allocate_resident(int64_t bytes) {
-  if (bytes < 32768) return allocate(bytes);
+  if (guards_each_block || bytes < 32768) return allocate(bytes);
   if (bytes > Slabs::largest_block) return map_huge_pages(bytes);
   static Slabs& slabs = *new Slabs;  // Other threads may be in calls while the process exits.
   return slabs.cut(bytes);

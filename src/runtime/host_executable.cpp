@@ -4,6 +4,7 @@
 
 #include "core/fork_safe.h"
 #include "core/memory.h"
+#include "core/sanitizer.h"
 #include "passes/passes.h"
 #include "runtime/interruption.h"
 #include "runtime/plan_cache.h"
@@ -17,6 +18,7 @@ struct Workspace {
   std::shared_ptr<void> arena;
   int64_t capacity = 0;
   std::vector<std::byte*> buffers;
+  std::vector<std::shared_ptr<void>> guarded;
 
   void prepare(const Plan& plan, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
     if (!arena || capacity < plan.arena_bytes) {
@@ -25,14 +27,18 @@ struct Workspace {
       capacity = plan.arena_bytes;
     }
     buffers.clear();
+    guarded.clear();
     for (const Plan::Place& place : plan.buffers)
       buffers.push_back(address(place, inputs, outputs));
   }
 
   std::byte* address(const Plan::Place& place, std::span<const Tensor> inputs,
-                     std::span<const Tensor> outputs) const {
+                     std::span<const Tensor> outputs) {
     switch (place.kind) {
       case Plan::Place::Kind::arena:
+        if constexpr (guards_each_block) {
+          return static_cast<std::byte*>(guarded.emplace_back(allocate(place.bytes)).get());
+        }
         return static_cast<std::byte*>(arena.get()) + place.where;
       case Plan::Place::Kind::input:
         return inputs[place.where].data<std::byte>();
@@ -43,6 +49,13 @@ struct Workspace {
     }
   }
 };
+
+void run_tile(const Task& task, const Frame& frame, int64_t tile, std::byte* scratch) {
+  if constexpr (guards_each_block) {
+    return task.run(frame, tile, static_cast<std::byte*>(allocate(task.scratch_bytes).get()));
+  }
+  task.run(frame, tile, scratch);
+}
 
 class HostExecutable final : public Executable {
  public:
@@ -77,8 +90,9 @@ class HostExecutable final : public Executable {
       if (index > 0) Interruptible::poll();
       const Task& task = plan->tasks[index];
       const auto start = profile != nullptr ? Clock::now() : Clock::time_point();
-      region.for_each(task.tiles, task.scratch_bytes,
-                      [&](int64_t tile, std::byte* scratch) { task.run(frame, tile, scratch); });
+      region.for_each(task.tiles, task.scratch_bytes, [&](int64_t tile, std::byte* scratch) {
+        run_tile(task, frame, tile, scratch);
+      });
       if (profile != nullptr) {
         profile->steps[index].seconds = std::chrono::duration<double>(Clock::now() - start).count();
       }

@@ -2,6 +2,7 @@
 
 #include "core/checked.h"
 #include "fusee/error.h"
+#include "ir/size_limits.h"
 #include "ir/strided_view.h"
 #include "runtime/arena_layout.h"
 
@@ -53,7 +54,7 @@ class PlanBuilder final : public Planner {
                             ? read(graph()[result_].inputs[0])
                             : temporary(graph()[result_].type.dtype, shape(result_));
       remember(result_, view);
-      if (view.numel() > 0) entry.step.plan(*this);
+      if (view.numel() > 0) plan_step(entry);
       ++step_;
     }
     for (ValueId output : graph().outputs()) hand_over(output);
@@ -62,6 +63,7 @@ class PlanBuilder final : public Planner {
     for (size_t index = 0; index < plan_.buffers.size(); ++index) {
       Plan::Place& place = plan_.buffers[index];
       if (place.kind == Kind::arena) place.where = layout.offsets[index];
+      place.bytes = lifetimes_[index].bytes;
     }
     plan_.arena_bytes = layout.bytes;
     return std::move(plan_);
@@ -112,12 +114,21 @@ class PlanBuilder final : public Planner {
   }
 
  private:
+  void plan_step(const Schedule::Entry& entry) {
+    for (ValueId value : entry.group.nodes) {
+      const Node& node = graph()[value];
+      if (has_window(node)) require_bounded_window(node, shape(node.inputs[0]), symbols_);
+    }
+    entry.step.plan(*this);
+  }
+
   void remember(ValueId value, const View& view) {
     positions_[value] = static_cast<int>(views_.size());
     views_.push_back(view);
   }
 
   View buffer(const Plan::Place& place, DType dtype, const Dims& shape) {
+    require_countable(shape);
     const Ref ref{static_cast<int>(plan_.buffers.size())};
     plan_.buffers.push_back(place);
     lifetimes_.push_back({.first = step_, .last = step_});

@@ -12,6 +12,7 @@ struct Plan {
     Kind kind = Kind::arena;
     int64_t where = 0;  // An offset in the arena, or the position of an input or output.
     std::byte* constant = nullptr;
+    int64_t bytes = 0;  // Of one in the arena.
   };
 
   struct Output {
