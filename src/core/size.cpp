@@ -13,6 +13,7 @@ using Terms = SizeAlgebra::Terms;
 // Expressions share their parts, so without limits a short program could describe a huge one.
 constexpr size_t most_terms = 512;
 constexpr size_t longest_atom = 8192;
+constexpr size_t longest_text = size_t{1} << 20;
 
 [[noreturn]] void refuse_complexity() {
   throw UnsupportedError("A size depends on other sizes in too complex a way.");
@@ -65,6 +66,11 @@ const Atom* SizeAlgebra::sole_atom(const Size& size) {
 }
 
 Size SizeAlgebra::sum(int64_t offset, Terms terms) {
+  size_t text = 0;
+  for (const Size::Term& term : terms) {
+    for (const auto& atom : term.factors) text += atom->key.size();
+  }
+  if (text > longest_text) refuse_complexity();
   std::ranges::sort(terms, [](const auto& a, const auto& b) {
     return std::is_lt(compare(a.factors, b.factors));
   });

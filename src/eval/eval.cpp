@@ -6,6 +6,7 @@
 #include "eval/families.h"
 #include "fusee/error.h"
 #include "ir/composites.h"
+#include "ir/size_limits.h"
 #include "ir/strided_view.h"
 
 namespace fusee::detail::eval {
@@ -66,6 +67,8 @@ Tensor evaluate(const Node& node, std::span<const Tensor> operands, Bindings sym
   if (node.is_view()) return evaluate_view(node, operands[0], symbols);
   const Call call{operands, node.type.dtype, detail::evaluate(node.type.shape, symbols), symbols,
                   node.origin};
+  require_countable(call.shape);
+  if (has_window(node)) require_bounded_window(node, operands[0].shape(), symbols);
   if (is_composite(node.op)) return evaluate_composite(node.op, call);
   return std::visit(
       [&](const auto& op) -> Tensor {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "core/leaf_names.h"
 #include "core/text.h"
 #include "format/json.h"
 #include "ir/text_form.h"
@@ -136,15 +135,21 @@ Method read_method(const Json& json, std::span<const Tensor> weights) {
   return method;
 }
 
+size_t count_leaves(const TreeSpec& tree) {
+  size_t count = tree.kind == Kind::tensor || tree.kind == Kind::number ? 1 : 0;
+  for (const TreeSpec& child : tree.children) count += count_leaves(child);
+  return count;
+}
+
 // The verifier has seen to it that the other variants take and give as many values.
 void check_signature(const Method& method, size_t state_count) {
   size_t arguments = 0;
   for (const Parameter& parameter : method.signature.parameters) {
-    arguments += leaf_names(parameter).size();
+    arguments += count_leaves(parameter.tree);
   }
   const auto& [graph, writes] = method.variants.front();
   if (arguments + state_count != graph.inputs().size() ||
-      result_names(method.signature).size() + writes.size() != graph.outputs().size()) {
+      count_leaves(method.signature.results) + writes.size() != graph.outputs().size()) {
     throw Error("its signature does not fit its graph");
   }
 }

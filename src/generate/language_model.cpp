@@ -1,6 +1,7 @@
 #include "generate/language_model.h"
 
 #include <bit>
+#include <cstring>
 #include <utility>
 
 #include "core/checked.h"
@@ -119,6 +120,8 @@ Cache LanguageModel::lease_cache(int64_t batch, int64_t length) const {
     offsets.push_back(checked_add(offsets.back(), round_up(bytes, cache_line)));
   }
   const std::shared_ptr<void> memory = allocate_resident(offsets.back());
+  // A file's step may read positions that it has not filled, and must not find the process's data.
+  std::memset(memory.get(), 0, offsets.back());
   for (const Type& type : cache_types_) {
     std::byte* data = static_cast<std::byte*>(memory.get()) + offsets[cache.tensors.size()];
     cache.tensors.emplace_back(type.dtype, shape_of(type), dense_strides(shape_of(type)), data,

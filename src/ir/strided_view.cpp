@@ -1,11 +1,13 @@
 #include "ir/strided_view.h"
 
 #include "core/strides.h"
+#include "ir/size_limits.h"
 
 namespace fusee::detail {
 
 std::optional<Strided> apply_view(const Node& view, const Strided& operand, Bindings symbols) {
   Strided result{evaluate(view.type.shape, symbols), operand.strides, operand.offset};
+  require_countable(result.shape);
   if (result.shape.product() == 0) {
     result.strides = Dims::filled(result.shape.size(), 1);
   } else if (const auto* transposed = view.as<op::Transpose>()) {

@@ -121,7 +121,7 @@ std::vector<SymbolSource> symbol_sources(const Graph& graph) {
         throw Error(cat("symbol s", index, " is read from no 0-d integer input"));
       }
       sources[index] = {.input = symbol.scalar_input};
-    } else if (sources[index].input < 0 && symbol.range.min != symbol.range.max) {
+    } else if (sources[index].input < 0 && !Size::symbol(0, symbol.range).is_constant()) {
       throw Error(cat("symbol s", index, " is the size of no input"));
     }
   }

@@ -1,6 +1,7 @@
 #include "ir/verifier.h"
 
 #include <set>
+#include <utility>
 
 #include "fusee/error.h"
 #include "ir/symbol_sources.h"
@@ -20,6 +21,9 @@ void verify_variant(const Program& program, const Method& method, const Variant&
   if (graph.inputs().size() < program.state.size()) throw Error("it does not take the state");
   const auto input_type = [&](size_t input) { return graph[graph.inputs()[input]].type; };
   size_t input = graph.inputs().size() - program.state.size();
+  for (const SymbolSource& source : symbol_sources(graph)) {
+    if (std::cmp_greater_equal(source.input, input)) throw Error("a symbol is read from the state");
+  }
   for (const State& state : program.state) {
     if (input_type(input++) != Type{state.initial.dtype(), to_shape(state.initial.shape())}) {
       throw Error(cat("it takes the state ", quote(state.name), " as another type"));

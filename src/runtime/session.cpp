@@ -185,7 +185,14 @@ std::vector<Tensor> Session::run_in_place(std::span<const Tensor> arguments, int
   }
   std::vector<int64_t> symbols;
   const size_t chosen = entry.admission.admit(arguments, symbols);
-  const std::vector<int>& writes = program().methods[method].variants[chosen].writes;
+  const auto& [graph, writes] = program().methods[method].variants[chosen];
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    // Admission lets int32 pass for int64, which only `run` converts.
+    const op::Input& input = *graph[graph.inputs()[i]].as<op::Input>();
+    if (arguments[i].dtype() == input.type.dtype) continue;
+    throw InputError(cat(printable(input.label), " has dtype ", arguments[i].dtype(),
+                         ", but to run in place it must have ", input.type.dtype, '.'));
+  }
   std::vector<Tensor> outputs;
   entry.variants[chosen]->run_in_place(arguments, symbols, writes, outputs, profile);
   const size_t results = outputs.size() - writes.size();

@@ -35,10 +35,13 @@ bool is_plain_3x3(const Patches& patches) {
 int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_t filters) {
   if (!is_plain_3x3(patches) || patches.channels < kLineFloats || filters < kLineFloats) return 0;
   const double lanes = kernels<GemmKernels>(isa).lanes;
-  const auto weights = static_cast<double>(patches.channels * filters);
+  const auto weights = static_cast<double>(patches.channels) * static_cast<double>(filters);
+  // These sizes are guesses, which no plan has yet held to its limits.
   const auto count = [&](int side) {
-    return static_cast<double>(images * ceil_div(patches.axes[1].output, side) *
-                               ceil_div(patches.axes[2].output, side));
+    const auto squares = [&](int axis) {
+      return static_cast<double>(ceil_div(patches.axes[axis].output, side));
+    };
+    return static_cast<double>(images) * squares(1) * squares(2);
   };
   int best_side = 0;
   double best = 9 * weights * overlapped(count(1) / (2 * lanes), kMemoryCycles);

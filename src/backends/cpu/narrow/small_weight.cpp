@@ -25,12 +25,27 @@ bool holds_only(const Node& node, bool (*test)(float)) {
   return std::ranges::all_of(std::span(dense.data<float>(), dense.numel()), test);
 }
 
+constexpr int kMostNodes = 65536;
+constexpr int kDeepest = 64;
+
 class Finder {
  public:
   explicit Finder(const Graph& graph) : graph_(graph) {}
 
   // Appends the value's columns.
   bool add(ValueId value, int axis) {
+    // A file's constants may form a chain of any length, or share their parts to double them.
+    if (++visited_ > kMostNodes || depth_ == kDeepest) return false;
+    ++depth_;
+    const bool added = add_node(value, axis);
+    --depth_;
+    return added;
+  }
+
+  SmallWeight weight;
+
+ private:
+  bool add_node(ValueId value, int axis) {
     const Node& node = graph_[value];
     if (const auto* transposed = node.as<op::Transpose>()) {
       return node.type.rank() == 2 && add(node.inputs[0], transposed->order[axis]);
@@ -64,9 +79,6 @@ class Finder {
     }
   }
 
-  SmallWeight weight;
-
- private:
   const Node& operand(const Node& node, int index) const { return graph_[node.inputs[index]]; }
 
   // The axis counts from the end.
@@ -112,6 +124,8 @@ class Finder {
   }
 
   const Graph& graph_;
+  int visited_ = 0;
+  int depth_ = 0;
 };
 
 }  // namespace
