@@ -116,7 +116,7 @@ Value convert(const Value& data, DType dtype) {
 Value bitcast(const Value& x, DType dtype) {
   // Kernels count on a bool being 0 or 1.
   if (dtype == boolean) return convert(bitcast(x, u8), boolean);
-  return node(op::Bitcast{dtype}, {x});
+  return x.dtype() == dtype ? x : node(op::Bitcast{dtype}, {x});
 }
 
 Value reshape(const Value& x, const std::vector<Dim>& shape) {

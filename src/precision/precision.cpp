@@ -32,6 +32,15 @@ constexpr int64_t leading_share = 256;
 
 bool is_integer(Precision precision) { return precision >= Precision::int8; }
 
+// A float32 model may widen bfloat16 weights itself, and its activations must then keep all their
+// bits. A bitcast that changes nothing tells a backend that it may round them. It lasts through
+// passes and files, and neither lowering nor the builder makes one.
+Value mark(Value weight) { return emit(op::Bitcast{bf16}, {weight}); }
+
+bool is_mark(const Graph& graph, const Node& node) {
+  return node.is<op::Bitcast>() && graph[node.inputs[0]].type.dtype == node.type.dtype;
+}
+
 // A node's weight, with the transposes and the widening that it is read through taken off.
 struct Weight {
   ValueId value;
@@ -69,6 +78,8 @@ std::optional<Weight> weight_of(const Graph& graph, const Constants& constants, 
     const Node& next = graph[weight.value];
     if (next.is<op::Transpose>() && type.rank() == 2) {
       weight.transposed ^= next.as<op::Transpose>()->order[0] == 1;
+    } else if (is_mark(graph, next)) {
+      continue;
     } else if (!next.is<op::Convert>() || next.type.dtype != f32 ||
                compute_dtype(graph[next.inputs[0]].type.dtype) != f32) {
       break;
@@ -219,7 +230,8 @@ class Shrinker {
     if (node.is<op::Take>()) {
       return decode(graph, codes, [&](Value all) { return emit(node.op, {all, operands[1]}); });
     }
-    const Value weight = decode(graph, codes, std::identity());
+    const bool marked = precision == Precision::bfloat16 && node.is<op::Matmul>();
+    const Value weight = decode(graph, codes, [&](Value all) { return marked ? mark(all) : all; });
     Value x = widen(operands[0]);
     if (is_integer(precision)) {
       x = emit(op::RoundBlocks{precision == Precision::int8 ? int8_total : int4_total}, {x});

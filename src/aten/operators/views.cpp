@@ -119,7 +119,8 @@ void add_shape_views(Table& table) {
       [](const Call& call) { return reshape(call.self(), call["other"].tensor().shape()); },
       Returns::maybe_view);
   table.add_view("view.dtype", [](const Call& call) {
-    return emit(op::Bitcast{call["dtype"].dtype()}, {call.self()});
+    const DType dtype = call["dtype"].dtype();
+    return dtype == call.self().dtype() ? call.self() : emit(op::Bitcast{dtype}, {call.self()});
   });
   table.add(
       "flatten",

@@ -3,7 +3,9 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "backends/cpu/extensions.h"
 #include "support/random_graph.h"
+#include "support/setting.h"
 
 namespace fusee::detail::testing {
 namespace {
@@ -59,8 +61,9 @@ const op::Sliding kPointwise{{1}, {1}, {0}, {0}};
 // The filters have each pattern of signs, and so have the pixels, from faint to saturated. Equal
 // magnitudes make the bound on a sum tight.
 TEST(FixedSteps, NarrowSumsNeverOverflow) {
-  for (const auto& [vnni, low] : {std::pair("0", 0.0F), {"0", -1.0F}, {"1", 0.0F}}) {
-    setenv("FUSEE_VNNI", vnni, 1);
+  for (const auto& [vnni, amx, low] :
+       {std::tuple("0", "0", 0.0F), {"0", "0", -1.0F}, {"1", "0", 0.0F}, {"1", "1", -1.0F}}) {
+    const Setting settings[] = {{"FUSEE_VNNI", vnni}, {"FUSEE_AMX", amx}};
     RandomGraph g;
     const Tensor x = Tensor::empty(f32, {1, 168, 64}), filters = g.values({130, 64, 1});
     const auto sign = [](int64_t i) { return (i / 64 >> i % 4 & 1) * 2.0F - 1; };
@@ -74,7 +77,25 @@ TEST(FixedSteps, NarrowSumsNeverOverflow) {
     EXPECT_TRUE(g.check(convolve(g.input(x), fixed, kPointwise), 1));
     EXPECT_EQ(count_fixed(g), 1);
   }
-  unsetenv("FUSEE_VNNI");
+}
+
+TEST(FixedSteps, AmxGivesTheSameBitsForAnyNumberOfBlocks) {
+  for (const auto& [channels, taps] : {std::pair(32, 1), {32, 3}, {40, 2}, {90, 3}}) {
+    RandomGraph g;
+    const Tensor x = g.values({2, 37, channels});
+    x.data<float>()[20 * channels] = NAN;
+    const Tensor filters = g.values({8200 / (channels * taps) + 1, channels, taps});
+    const FixedConv fixed = fix_steps(filters, seen(channels, -2, 3), 1).value();
+    const Value y = convolve(g.input(x), fixed, {{2}, {1}, {1}, {0}});
+    g.graph.add_output(apply(Fn::max, y + g.input(evaluate(y.shape(), {})), 0).id);
+    for (const cpu::Isa isa : usable_isas()) {
+      if (!cpu::extensions(isa).amx_int8) continue;
+      EXPECT_EQ(cpu_kernels(g.graph, g.inputs, isa).back(), "conv int8 fixed amx");
+      const Tensor tiled = run_on_cpu(g.graph, g.inputs, isa)[0];
+      const Setting off("FUSEE_AMX", "0");
+      EXPECT_TRUE(agrees(tiled, run_on_cpu(g.graph, g.inputs, isa)[0], 0)) << channels << taps;
+    }
+  }
 }
 
 TEST(FixedSteps, FiltersThatCouldOverflowAreWidened) {

@@ -1,11 +1,11 @@
 #include "precision/precision.h"
 
 #include <cmath>
-#include <cstdlib>
 
 #include "core/element.h"
 #include "precision/codes.h"
 #include "support/random_graph.h"
+#include "support/setting.h"
 
 namespace fusee::detail::testing {
 namespace {
@@ -89,8 +89,8 @@ TEST(Precision, ProductsStayIntegerWhenFewRowsAreKept) {
 
 // Equal magnitudes give the largest sums, and lone pairs the largest products of two.
 TEST(Precision, NarrowSumsNeverOverflow) {
-  for (const char* vnni : {"0", "1"}) {
-    setenv("FUSEE_VNNI", vnni, 1);
+  for (const auto& [vnni, amx] : {std::pair("0", "0"), {"1", "0"}, {"1", "1"}}) {
+    const Setting settings[] = {{"FUSEE_VNNI", vnni}, {"FUSEE_AMX", amx}};
     for (const Precision precision : {int8, int4}) {
       RandomGraph g;
       const auto sign = [](int64_t pattern, int64_t k) { return (pattern >> k % 4 & 1) * 2 - 1; };
@@ -104,7 +104,6 @@ TEST(Precision, NarrowSumsNeverOverflow) {
       EXPECT_TRUE(matches_reference(g.graph, g.inputs));
     }
   }
-  unsetenv("FUSEE_VNNI");
 }
 
 TEST(Precision, AnActivationThatIsNotFiniteSpoilsItsRowAlone) {

@@ -32,6 +32,10 @@ class Tied(nn.Module):
         return F.linear(self.table(tokens), self.table.weight)
 
 
+def rounds_to_bfloat16(model):
+    return any(f"gemm bfloat16 {unit}" in model.explain() for unit in ("amx", "avx512-bf16"))
+
+
 def size_of(model, path):
     model.save(path)
     return path.stat().st_size
@@ -43,7 +47,9 @@ def test_weights_are_small_and_results_close(precision, tmp_path):
     model = fusee.compile(module, (x,), dynamic=True, precision=precision)
     assert f"gemm {precision}" in model.explain()
     assert "reference" not in model.explain()
-    assert 0 < error(model(x), module(x)) < ERRORS[precision]
+    # Rounding the activations too adds a second, independent error as large as the weights'.
+    most = ERRORS[precision] * (2**0.5 if rounds_to_bfloat16(model) else 1)
+    assert 0 < error(model(x), module(x)) < most
     assert size_of(model, path) < 2048 * (264 * BITS[precision] / 8 + 16)
     assert torch.equal(fusee.load(path)(x[:1, :1]), model(x[:1, :1]))
 
@@ -97,6 +103,32 @@ def test_a_half_precision_model_keeps_its_weights_small(dtype):
     small = fusee.compile(module, (x,), precision="int8")
     assert small(x).dtype == dtype
     assert error(small(x), wide) < ERRORS["int8"]
+
+
+def test_a_file_keeps_the_choice_of_arithmetic(tmp_path, monkeypatch):
+    module, x, path = nn.Linear(256, 64).eval(), torch.randn(40, 256), tmp_path / "m.fusee"
+    model = fusee.compile(module, (x,), precision="bfloat16")
+    seen = x.bfloat16().float() if rounds_to_bfloat16(model) else x
+    weight = module.weight.bfloat16().float()
+    assert_agrees(model(x), F.linear(seen, weight, module.bias))
+    model.save(path)
+    assert torch.equal(fusee.load(path)(x), model(x))
+    monkeypatch.setenv("FUSEE_BF16", "0")
+    assert_agrees(fusee.load(path)(x), F.linear(x, weight, module.bias))
+
+
+def test_a_float32_product_with_widened_weights_keeps_its_activations(tmp_path):
+    weight, x = torch.randn(256, 64).bfloat16(), torch.randn(40, 256)
+    model = fusee.compile(lambda x: x @ weight.view(torch.bfloat16).float(), (x,))
+    assert_agrees(model(x), x @ weight.float())
+    model.save(tmp_path / "m.fusee")
+    assert b"bitcast" not in (tmp_path / "m.fusee").read_bytes()
+
+
+def test_a_tied_table_in_bfloat16_is_made_smaller_once(tmp_path):
+    path = tmp_path / "m.fusee"
+    fusee.compile(Tied().eval(), (torch.randint(4096, (2, 5)),), precision="bfloat16").save(path)
+    assert size_of(fusee.load(path, precision="int8"), tmp_path / "n.fusee") < 4096 * (256 + 8)
 
 
 def test_convolutions_take_int8_with_their_batch_norms():

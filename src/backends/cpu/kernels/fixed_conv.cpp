@@ -143,7 +143,7 @@ void multiply(const FixedBlock& block) {
 
 template <bool kVnni>
 constexpr void (*multiplier())(const FixedBlock&) {
-  if constexpr (kVnni && kLanes != 16) {
+  if constexpr (kVnni && !kHasQuads) {
     return nullptr;
   } else {
     return multiply<kVnni>;

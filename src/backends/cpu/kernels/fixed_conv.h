@@ -52,7 +52,7 @@ struct FixedConvKernels {
   void (*round)(const FixedRounding&);
   // No pair of weights may total more than 128, or less than -128.
   void (*multiply)(const FixedBlock&);
-  void (*multiply_vnni)(const FixedBlock&);  // Null unless the set is AVX-512.
+  void (*multiply_vnni)(const FixedBlock&);  // Null unless the set is AVX2 or AVX-512.
 };
 
 }  // namespace fusee::detail::cpu

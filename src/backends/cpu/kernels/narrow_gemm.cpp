@@ -9,6 +9,8 @@ namespace {
 
 using enum WeightFormat;
 
+constexpr bool kIsAvx512 = kLanes == 16;
+
 template <int R, int P>
 FUSEE_INLINE void start(const GemmBlock& g, const Tile& tile, const float* (&a)[R],
                         Vec (&sums)[P][R][2]) {
@@ -45,13 +47,27 @@ FUSEE_INLINE void load_halves(const float* p, Vec (&wide)[2]) {
   }
 }
 
+// The weights of one depth. `p` is a vector further on for each.
+template <WeightFormat kFormat>
+FUSEE_INLINE void load_depth(const float* p, bool odd, Vec (&wide)[2]) {
+  if constexpr (kFormat == bfloat16 && kIsAvx512) {
+    FUSEE_UNROLL
+    for (int v = 0; v < 2; ++v) {
+      const IVec both = bits(load(p + (odd ? v - 1 : v) * kLanes));
+      wide[v] = from_bits(odd ? both & broadcast_int(-0x10000) : shift_left<16>(both));
+    }
+  } else {
+    load_halves<kFormat>(p, wide);
+  }
+}
+
 template <WeightFormat kFormat, int R, int P>
 FUSEE_INLINE void add_products(Vec (&sums)[P][R][2], const float* const (&a)[R], int64_t k,
-                               const float* b, int64_t spacing) {
+                               bool odd, const float* b, int64_t spacing) {
   FUSEE_UNROLL
   for (int p = 0; p < P; ++p) {
     Vec weights[2];
-    load_halves<kFormat>(b + p * spacing, weights);
+    load_depth<kFormat>(b + p * spacing, odd, weights);
     FUSEE_UNROLL
     for (int r = 0; r < R; ++r) {
       const Vec x = broadcast(a[r][k]);
@@ -75,10 +91,12 @@ void multiply_halves(const NarrowBlock& block, const Tile& tile) {
     fetch();
     FUSEE_UNROLL
     for (int k = 0; k < kUnroll; ++k, b += kLanes) {
-      add_products<kFormat>(sums, a, done + k, b, spacing);
+      add_products<kFormat>(sums, a, done + k, k % 2 != 0, b, spacing);
     }
   }
-  for (; done < depth; ++done, b += kLanes) add_products<kFormat>(sums, a, done, b, spacing);
+  for (; done < depth; ++done, b += kLanes) {
+    add_products<kFormat>(sums, a, done, done % 2 != 0, b, spacing);
+  }
   FUSEE_UNROLL
   for (int p = 0; p < P; ++p) {
     Vec spilled[R][2];  // Giving out the address of the sums would keep them in memory.
@@ -190,7 +208,7 @@ void multiply(const NarrowBlock& block) {
 
 template <bool kVnni>
 constexpr IntegerKernels integer_kernels() {
-  if constexpr (kVnni && kLanes != 16) {
+  if constexpr (kVnni && !kHasQuads) {
     return {};
   } else {
     return {.round = round_blocks<kVnni>,
@@ -208,6 +226,7 @@ template <>
 const NarrowGemmKernels& kernel_table<NarrowGemmKernels, FUSEE_TARGET::kIsa>() {
   using namespace FUSEE_TARGET;
   static constexpr NarrowGemmKernels kTable{.panel_width = kWidth,
+                                            .is_avx512 = kIsAvx512,
                                             .multiply_bfloat16 = multiply<WeightFormat::bfloat16>,
                                             .multiply_float16 = multiply<WeightFormat::float16>,
                                             .integers = integer_kernels<false>(),

@@ -7,12 +7,17 @@ namespace fusee::detail::cpu {
 
 // A panel is two vectors wide and spans the whole depth. It is made of 32-bit words:
 enum class WeightFormat : uint8_t {
-  bfloat16,  // For each depth a vector, with the first vector's columns in the low halves.
+  bfloat16,  // For each depth a vector, with the first vector's columns in the low halves. With
+             // AVX-512, for each two depths two vectors, with the first depth in the low halves.
   float16,   // For each depth, the columns in order.
   int8,      // For each four depths two vectors, with a byte for each depth, plus 128.
   int4,      // For each block a vector of scales, laid out as bfloat16. Then as int8, but plus 8
              // and with each eight depths in two vectors: the later four in the high nibbles.
 };
+
+// With AVX-512, zeros fill up panels of bfloat16 and int8 to a multiple of so many words in each
+// column, which AMX multiplies at once.
+inline constexpr int kAmxWords = 16;
 
 // Integer weights multiply blocks of activations, each a record of 32-bit words: the signed bytes,
 // their step as a float, and what the sums start from to make up for the weights' offset. All
@@ -55,10 +60,11 @@ struct IntegerKernels {
 
 struct NarrowGemmKernels {
   int panel_width;
+  bool is_avx512;  // Its panels also suit `MatrixKernels`.
   void (*multiply_bfloat16)(const NarrowBlock&);
   void (*multiply_float16)(const NarrowBlock&);
   IntegerKernels integers;
-  IntegerKernels vnni;  // Null unless the set is AVX-512. The results are the same.
+  IntegerKernels vnni;  // Null unless the set is AVX2 or AVX-512. The results are the same.
 };
 
 }  // namespace fusee::detail::cpu

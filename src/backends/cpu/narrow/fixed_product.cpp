@@ -47,6 +47,7 @@ class Tiles {
         family_(kernels<FixedConvKernels>(p_.isa)),
         columns_(p_.result.shape.back()),
         rows_(p_.result.numel() / columns_),
+        arithmetic_(choose_arithmetic(p_.isa, p_.offer, rows_)),
         pixel_bytes_(round_up(p_.patches.channels, kBlockDepth)),
         pixels_(p_.result.shape[0]) {
     for (int i = 0; i < 3; ++i) {
@@ -88,9 +89,10 @@ class Tiles {
                          .cycles = [&](int64_t m, int64_t n) { return tile_cycles(m, n); }});
     const int64_t depth = std::ssize(taps_) * p_.patches.channels;
     planner.emit(
-        {.kernel = p_.vnni ? "conv int8 fixed vnni" : "conv int8 fixed",
+        {.kernel = "conv int8 fixed" + arithmetic_.suffix,
          .tiles = grid.size(),
-         .scratch_bytes = grid.max_rows() * int64_t{sizeof(uint8_t*) + sizeof(float) + 1},
+         .scratch_bytes =
+             grid.max_rows() * (4 * patch_words() + int64_t{sizeof(uint8_t*) + sizeof(float) + 1}),
          .flops = 2.0 * p_.result.numel() * static_cast<double>(depth),
          .bytes = static_cast<double>(p_.filters->packed.panels.bytes() + p_.result.bytes()) +
                   image_bytes() + p_.finish.operand_bytes(),
@@ -100,15 +102,24 @@ class Tiles {
   }
 
  private:
+  bool uses_amx() const { return arithmetic_.unit == Unit::amx_int8; }
+
+  // Of each row, in scratch memory.
+  int64_t patch_words() const {
+    return uses_amx() ? staggered(std::ssize(offsets_) * kFixedDepth / 4) : 0;
+  }
+
   double image_bytes() const { return static_cast<double>(pixels_ * pixel_bytes_); }
 
   double tile_cycles(int64_t rows, int64_t columns) const {
     const auto m = static_cast<double>(rows), n = static_cast<double>(columns);
     const auto width = static_cast<double>(family_.panel_width);
     const auto depth = static_cast<double>(offsets_.size() * kFixedDepth);
-    const int64_t words = rows * pixel_bytes_ / 4;
+    const int64_t words = rows * (uses_amx() ? patch_words() : pixel_bytes_ / 4);
+    // AMX's rate is a guess from its peak.
+    const double row_cycles = uses_amx() ? std::max(m, 16.0) / 12 : std::max(m, 3.0) / 2.6;
     // The bytes are read again for each panel, and the results by the rest of an epilogue.
-    return kTileCycles + std::max(m, 3.0) * n * depth / (2.6 * width) +
+    return kTileCycles + row_cycles * n * depth / width +
            (n * depth / 4 + static_cast<double>(words)) * kReadCycles +
            m * (kRowCycles + static_cast<double>(taps_.size())) + spill_cycles(words) * n / width +
            (p_.finish.has_rest() ? spill_cycles(words + rows * columns) : 0);
@@ -170,26 +181,32 @@ class Tiles {
   }
 
   void multiply(const Frame& frame, const Region& region, std::byte* scratch) const {
-    auto* windows = reinterpret_cast<const uint8_t**>(scratch);
+    auto* patches = reinterpret_cast<float*>(scratch);
+    auto* windows = reinterpret_cast<const uint8_t**>(patches + region.rows * patch_words());
     auto* poison = reinterpret_cast<float*>(windows + region.rows);
     auto* marks = reinterpret_cast<uint8_t*>(poison + region.rows);
     find_windows(frame, region, windows, poison, marks);
     const PackedWeights& panels = p_.filters->packed.panels;
-    (p_.vnni ? family_.multiply_vnni : family_.multiply)(
-        {.gemm = {.rows = region.rows,
-                  .columns = region.columns,
-                  .depth = std::ssize(offsets_),
-                  .b = panels.matrix(region.column / family_.panel_width),
-                  .panel_stride = panels.stride(),
-                  .c = frame.at<float>(p_.result.ref) + region.row * columns_ + region.column,
-                  .c_stride = columns_,
-                  .finish = offset(p_.finish.in_registers(frame), region.row, region.column)},
-         .windows = windows,
-         .offsets = offsets_.data(),
-         .scales = p_.filters->packed.scales.data() + region.column,
-         .starts = p_.filters->starts.data() + region.column,
-         .poison = poison,
-         .marks = marks});
+    const FixedBlock block{
+        .gemm = {.rows = region.rows,
+                 .columns = region.columns,
+                 .depth = std::ssize(offsets_),
+                 .b = panels.matrix(region.column / family_.panel_width),
+                 .panel_stride = panels.stride(),
+                 .c = frame.at<float>(p_.result.ref) + region.row * columns_ + region.column,
+                 .c_stride = columns_,
+                 .finish = offset(p_.finish.in_registers(frame), region.row, region.column)},
+        .windows = windows,
+        .offsets = offsets_.data(),
+        .scales = p_.filters->packed.scales.data() + region.column,
+        .starts = p_.filters->starts.data() + region.column,
+        .poison = poison,
+        .marks = marks};
+    if (uses_amx()) {
+      matrix_kernels(p_.isa).multiply_fixed_amx(block, patches, patch_words());
+    } else {
+      (arithmetic_.unit == Unit::vnni ? family_.multiply_vnni : family_.multiply)(block);
+    }
     p_.finish.run_rest(frame, region);
   }
 
@@ -197,6 +214,7 @@ class Tiles {
   const FixedConvKernels& family_;
   int64_t columns_;
   int64_t rows_;
+  Arithmetic arithmetic_;
   int64_t pixel_bytes_;
   int64_t pixels_;  // Of the image of bytes.
   ImageAxis axes_[3];

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/dense/epilogue.h"
 #include "backends/cpu/kernels/patches.h"
+#include "backends/cpu/narrow/arithmetic.h"
 #include "backends/cpu/narrow/narrow_panels.h"
 
 namespace fusee::detail::cpu {
@@ -22,7 +23,7 @@ struct FixedFilters {
 
 struct FixedProduct {
   Isa isa;
-  bool vnni;
+  Offer offer;
   const FixedSteps* steps;
   const FixedFilters* filters;
   View input;  // Dense.

@@ -6,7 +6,6 @@
 #include "backends/cpu/dense/conv_step.h"
 #include "backends/cpu/kernels/fixed_conv.h"
 #include "backends/cpu/narrow/fixed_product.h"
-#include "backends/cpu/narrow/narrow_product.h"
 #include "core/element.h"
 #include "runtime/thread_pool.h"
 
@@ -140,10 +139,11 @@ std::optional<Step> fixed_step(const Context& context, const Group& group,
   Epilogue epilogue(context, group);
   Step step{.reads = epilogue.reads(), .packed_bytes = (*filters)->packed.panels.bytes()};
   step.reads.push_back(source->value);
-  step.plan = [isa = context.isa, vnni = uses_vnni(context.isa), &node, source = std::move(*source),
-               filters = std::move(filters), epilogue = std::move(epilogue)](Planner& planner) {
+  step.plan = [isa = context.isa, offer = offer_for(context.isa, weight.format), &node,
+               source = std::move(*source), filters = std::move(filters),
+               epilogue = std::move(epilogue)](Planner& planner) {
     FixedProduct product{.isa = isa,
-                         .vnni = vnni,
+                         .offer = offer,
                          .steps = &source.steps,
                          .filters = &**filters,
                          .input = planner.dense(planner.read(source.value)),

@@ -32,14 +32,19 @@ Source evaluate_part(const Constants& constants, const WeightPart& part, int64_t
 struct Layout {
   WeightFormat format;
   int64_t width;
+  bool is_avx512;
   int64_t channels;
   int64_t taps;
   uint32_t offsets;  // Of four int8 weights.
 
   int64_t blocks() const { return ceil_div(channels, kBlockDepth); }
 
+  bool pairs_depths() const { return format == bfloat16 && is_avx512; }
+
   int64_t words() const {
-    if (format == int8) return taps * blocks() * width * kBlockDepth / 4;
+    const int64_t unit = is_avx512 ? kAmxWords : 1;
+    if (format == int8) return round_up(taps * blocks() * kBlockDepth / 4, unit) * width;
+    if (pairs_depths()) return round_up(ceil_div(channels, 2), unit) * width;
     return format == int4 ? blocks() * width * (kBlockDepth + 4) / 8 : channels * width / 2;
   }
 
@@ -48,8 +53,14 @@ struct Layout {
 
   void pack_halves(const Tensor& codes, int64_t column, int64_t lane, std::byte* panel) const {
     const uint16_t* in = codes.data<uint16_t>() + column * codes.strides()[0];
-    auto* out = reinterpret_cast<uint16_t*>(panel) + (format == float16 ? lane : half_at(lane));
+    auto* out = reinterpret_cast<uint16_t*>(panel);
     const int64_t step = codes.strides()[1];
+    if (pairs_depths()) {
+      for (int64_t k = 0; k < channels; ++k)
+        out[(k & ~1) * width + 2 * lane + (k & 1)] = in[k * step];
+      return;
+    }
+    out += format == float16 ? lane : half_at(lane);
     for (int64_t k = 0; k < channels; ++k) out[k * width] = in[k * step];
   }
 
@@ -110,9 +121,10 @@ std::vector<float> column_scales(const Constants& constants, const SmallWeight& 
 
 NarrowPanels pack_narrow(const Context& context, const SmallWeight& weight, int64_t channels,
                          int64_t taps, Bytes bytes) {
-  const int64_t width = kernels<NarrowGemmKernels>(context.isa).panel_width;
-  const Layout layout{weight.format, width, channels, taps,
-                      bytes == Bytes::offset ? 0x80808080U : 0};
+  const auto& family = kernels<NarrowGemmKernels>(context.isa);
+  const int64_t width = family.panel_width;
+  const Layout layout{weight.format, width, family.is_avx512,
+                      channels,      taps,  bytes == Bytes::offset ? 0x80808080U : 0};
   std::vector<Source> sources;
   int64_t first = 0;
   for (const WeightPart& part : weight.parts) {

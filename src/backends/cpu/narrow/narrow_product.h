@@ -3,6 +3,7 @@
 
 #include "backends/cpu/dense/epilogue.h"
 #include "backends/cpu/kernels/patches.h"
+#include "backends/cpu/narrow/arithmetic.h"
 #include "backends/cpu/narrow/narrow_panels.h"
 
 namespace fusee::detail::cpu {
@@ -15,7 +16,7 @@ struct Rounding {
 
 struct NarrowProduct {
   Isa isa;
-  bool vnni;
+  Offer offer;
   const NarrowPanels* weights;
   std::optional<Rounding> rounding;  // If the weights are integers.
   View input;                        // [rows or pixels, channels], with adjacent channels.
@@ -23,9 +24,6 @@ struct NarrowProduct {
   View result;
   PlannedEpilogue finish;
 };
-
-// Whether integer products use AVX-512 VNNI, which FUSEE_VNNI=0 forbids.
-bool uses_vnni(Isa isa);
 
 void emit_product(Planner& planner, const NarrowProduct& product);
 

@@ -33,9 +33,14 @@ std::optional<float> dequantised_step(const Graph& graph, ValueId value) {
   return within && (bytes == i8 || bytes == u8) ? step : std::nullopt;
 }
 
+bool is_widened_bfloat16(const Graph& graph, ValueId value) {
+  while (graph[value].is_view()) value = graph[value].inputs[0];
+  return graph[value].is<op::Convert>() && graph[graph[value].inputs[0]].type.dtype == bf16;
+}
+
 struct Narrow {
   Isa isa;
-  bool vnni;
+  Offer offer;
   const Node* node;
   ValueId input;
   std::optional<Rounding> rounding;
@@ -43,7 +48,7 @@ struct Narrow {
   Epilogue epilogue;
 
   void operator()(Planner& planner) const {
-    NarrowProduct product{isa, vnni, weights.get(), rounding, planner.read(input)};
+    NarrowProduct product{isa, offer, weights.get(), rounding, planner.read(input)};
     if (node->is<op::Conv>()) {
       product.patches = describe_patches(planner, *node);
       if (is_pointwise(*product.patches)) product.patches.reset();
@@ -96,8 +101,9 @@ std::optional<Step> narrow_step(const Context& context, const Group& group) {
     return std::nullopt;
   }
 
+  const bool may_round = weight->allows_rounding || is_widened_bfloat16(graph, input);
   Narrow narrow{.isa = context.isa,
-                .vnni = uses_vnni(context.isa),
+                .offer = offer_for(context.isa, weight->format, may_round),
                 .node = &node,
                 .input = input,
                 .rounding = rounding,

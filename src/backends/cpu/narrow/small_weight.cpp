@@ -71,7 +71,7 @@ class Finder {
     const WeightPart part{node.inputs[0], axis, columns};
     switch (operand(node, 0).type.dtype) {
       case bf16:
-        return add_part(WeightFormat::bfloat16, part);
+        return add_bfloat16(part);
       case f16:
         return add_part(WeightFormat::float16, part);
       default:
@@ -85,6 +85,19 @@ class Finder {
   static bool varies_only_along(const Type& type, int axis) {
     const Size count = product(type.shape);
     return count == 1 || (type.rank() >= -axis && count == type.shape[type.rank() + axis]);
+  }
+
+  // src/precision marks its own with a bitcast that changes nothing.
+  bool add_bfloat16(WeightPart part) {
+    const Node& node = graph_[part.codes];
+    if (const auto* transposed = node.as<op::Transpose>();
+        transposed != nullptr && node.type.rank() == 2) {
+      return add_bfloat16({node.inputs[0], transposed->order[part.axis], part.columns});
+    }
+    const bool marked = node.is<op::Bitcast>() && operand(node, 0).type.dtype == bf16;
+    if (marked) part.codes = node.inputs[0];
+    weight.allows_rounding = marked && (weight.parts.empty() || weight.allows_rounding);
+    return add_part(WeightFormat::bfloat16, part);
   }
 
   bool add_part(WeightFormat format, const WeightPart& part) {

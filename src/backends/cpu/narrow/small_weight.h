@@ -30,6 +30,8 @@ struct SmallWeight {
   int64_t columns = 0;
   std::vector<WeightPart> parts;
   std::vector<ColumnScale> scales;
+  // Whether precision="bfloat16" made every part, which lets a product round its activations too.
+  bool allows_rounding = false;
 };
 
 // `value` is a float32 constant, whose columns or filters run along `axis`.

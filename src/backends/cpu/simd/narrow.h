@@ -5,7 +5,7 @@
 //   multiply_pairs      the same, added to nothing
 //   join_halves(s)      the sum of each lane's two signed halves
 //   add_halves(s, h)    s + join_halves(h)
-//   add_quads(s, w, x)  adds all four products to the whole lane: AVX-512 VNNI's instruction
+//   add_quads(s, w, x)  adds all four products to the whole lane: VNNI's instruction, if kHasQuads
 //   load_float16(p)     kLanes of them, widened
 //   store_bytes(p, v)   the lanes of four vectors, each from 0 to 255, in order
 #pragma once
@@ -17,6 +17,8 @@
 #endif
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
+
+inline constexpr bool kHasQuads = kIsa >= Isa::avx2;
 
 #if defined(__AVX2__) && defined(__FMA__) && !defined(FUSEE_TARGET_EMULATED)
 
@@ -49,7 +51,12 @@ FUSEE_INLINE IVec add_halves(IVec sums, IVec halves) {
 }
 
 FUSEE_INLINE IVec add_quads(IVec sums, IVec w, IVec x) {
+#ifdef __AVX512F__
   asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(w.raw), "v"(x.raw));
+#else
+  // Without the prefix, an assembler takes AVX-512's encoding at this width too.
+  asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(w.raw), "x"(x.raw));
+#endif
   return sums;
 }
 

@@ -1,0 +1,40 @@
+// Which instructions multiply small weights.
+#pragma once
+
+#include <string>
+
+#include "backends/cpu/isa.h"
+#include "backends/cpu/kernels/avx512/matrix_gemm.h"
+
+namespace fusee::detail::cpu {
+
+// `plain` is the instruction set's own.
+enum class Unit : uint8_t { plain, vnni, avx512_bf16, amx_bf16, amx_int8 };
+
+struct Offer {
+  Unit any_rows = Unit::plain;
+  Unit many_rows = Unit::plain;
+};
+
+// The best that the processor has and the environment allows. `may_round` says whether the
+// activations may be rounded to bfloat16.
+Offer offer_for(Isa isa, WeightFormat format, bool may_round = false);
+
+struct Arithmetic {
+  Unit unit = Unit::plain;
+  std::string suffix;  // Of the kernel's name: the unit, and why no better one is used.
+};
+
+// For a product of so many rows. The first to need a unit gets permission to use it, and checks it.
+Arithmetic choose_arithmetic(Isa isa, Offer offer, int64_t rows);
+
+// AMX takes its activations as they are rounded for VNNI.
+const IntegerKernels& integer_kernels(Isa isa, Unit unit);
+
+// For AVX-512 alone.
+const MatrixKernels& matrix_kernels(Isa isa);
+
+using NarrowKernel = void (*)(const NarrowBlock&);
+NarrowKernel narrow_kernel(Isa isa, Unit unit, WeightFormat format);
+
+}  // namespace fusee::detail::cpu
