@@ -1,6 +1,7 @@
 #include "fusee/c_api.h"
 
 #include <cstring>
+#include <new>
 
 #include "api/handles.h"
 #include "api/session.h"
@@ -44,6 +45,8 @@ fusee_status guarded(const Body& body) noexcept {
     return failed(FUSEE_FORMAT_ERROR, error.what());
   } catch (const UnsupportedError& error) {
     return failed(FUSEE_UNSUPPORTED_ERROR, error.what());
+  } catch (const std::bad_alloc&) {
+    return failed(FUSEE_ERROR, "Out of memory.");
   } catch (const std::exception& error) {
     return failed(FUSEE_ERROR, error.what());
   }

@@ -2,6 +2,7 @@
 
 #include "aten/call.h"
 #include "aten/lower_call.h"
+#include "core/out_of_memory.h"
 #include "fusee/error.h"
 
 namespace fusee::detail::aten {
@@ -59,6 +60,8 @@ class TraceLowering {
       graph_.set_origin(std::make_shared<const Origin>(call.origin));
       try {
         lower_call(scope_, call);
+      } catch (const OutOfMemory&) {
+        throw;
       } catch (const Error& error) {
         if (!blind || !is_supported(call.op, call.overload)) refusals.add(call, error.what());
         blind = !stand_in_for(call) || blind;

@@ -36,12 +36,13 @@ struct Registry {
 // Never destroyed, as other threads may be in calls while the process exits.
 Registry& registry() {
   static Registry* const only = [] {
+    auto* made = new Registry;  // First, or a second attempt would add the handlers again.
     pthread_atfork([] { registry().lock(); }, [] { registry().unlock(); },
                    [] {
                      ++depth;
                      registry().unlock();
                    });
-    return new Registry;
+    return made;
   }();
   return *only;
 }

@@ -8,6 +8,7 @@
 
 #include "core/checked.h"
 #include "core/fork_safe.h"
+#include "core/out_of_memory.h"
 #include "core/sanitizer.h"
 #include "core/text.h"
 
@@ -17,13 +18,14 @@ namespace {
 constexpr int64_t huge_page = int64_t{2} << 20;
 
 [[noreturn]] void refuse(int64_t bytes) {
-  throw Error(cat("Out of memory: could not allocate ", format_bytes(bytes), '.'));
+  throw OutOfMemory(cat("Out of memory: could not allocate ", format_bytes(bytes), '.'));
 }
 
+// Null if the system refuses.
 std::shared_ptr<void> map_huge_pages(int64_t bytes) {
   const int64_t length = checked_add(round_up(bytes, 4096), huge_page);
   void* start = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) refuse(bytes);
+  if (start == MAP_FAILED) return nullptr;
   std::shared_ptr<void> mapping(start, [length](void* p) { munmap(p, length); });
   size_t space = length;
   std::align(huge_page, bytes, start, space);
@@ -44,7 +46,9 @@ class Slabs {
     const std::scoped_lock lock(mutex_);
     std::shared_ptr<void> slab = current_.lock();
     if (!slab || used_ + bytes > slab_bytes) {
-      current_ = slab = map_huge_pages(slab_bytes);
+      slab = map_huge_pages(slab_bytes);
+      if (!slab) return nullptr;
+      current_ = slab;
       used_ = 0;
     }
     void* block = static_cast<std::byte*>(slab.get()) + used_;
@@ -86,9 +90,10 @@ std::shared_ptr<void> allocate(int64_t bytes) {
 
 std::shared_ptr<void> allocate_resident(int64_t bytes) {
   if (guards_each_block || bytes < 32768) return allocate(bytes);
-  if (bytes > Slabs::largest_block) return map_huge_pages(bytes);
   static Slabs& slabs = *new Slabs;  // Other threads may be in calls while the process exits.
-  return slabs.cut(bytes);
+  auto memory = bytes > Slabs::largest_block ? map_huge_pages(bytes) : slabs.cut(bytes);
+  // Where there is no room for a whole slab, there may be for the block.
+  return memory ? memory : allocate(bytes);
 }
 
 }  // namespace fusee::detail

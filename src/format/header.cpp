@@ -151,6 +151,8 @@ Header read_header(std::span<const std::byte> file, std::span<const std::byte>& 
     return header;
   } catch (const FormatError&) {
     throw;
+  } catch (const std::bad_alloc&) {
+    throw;
   } catch (const std::exception& error) {
     if (ours || recognised == fusee_file) {
       throw FormatError(cat("has been altered or damaged: ", printable(error.what()), '.'));

@@ -1,6 +1,7 @@
 #include <cstring>
 
 #include "core/mapped_file.h"
+#include "core/out_of_memory.h"
 #include "core/strides.h"
 #include "format/checksum.h"
 #include "format/file.h"
@@ -72,6 +73,8 @@ Program read(const std::string& subject, Bytes file, const std::shared_ptr<void>
   }
   try {
     return read_verified(header, data, owner);
+  } catch (const OutOfMemory&) {
+    throw;
   } catch (const Error& error) {
     const std::string_view reason = error.what();
     throw FormatError(cat(subject, " holds a program that is malformed, or needs a newer Fusee: ",

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "core/element.h"
+#include "core/out_of_memory.h"
 #include "core/size_parser.h"
 #include "fusee/error.h"
 #include "ir/attribute_names.h"
@@ -38,6 +39,8 @@ class Parser {
       if (!in_.at_end()) in_.fail("expected the end of the graph");
       verify(graph_);
     } catch (const FormatError&) {
+      throw;
+    } catch (const OutOfMemory&) {
       throw;
     } catch (const Error& error) {
       in_.fail(error.what());

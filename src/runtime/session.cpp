@@ -52,7 +52,21 @@ Tensor prepared(const Tensor& argument, DType dtype) {
 
 void write_back(const Tensor& value, const Tensor& argument) {
   if (!value.device().is_cpu()) return copy_across(value, argument);
-  argument.copy_from(eval::converted(value, argument.dtype()));
+  argument.copy_from(value);
+}
+
+// Calls `use` with the stream's next seed, which goes back if it throws, so that a second try draws
+// the same numbers. It stays taken if another thread has drawn since.
+template <class Use>
+auto with_next_seed(std::atomic<uint64_t>& stream, Use use) {
+  const uint64_t place = stream++;
+  try {
+    return use(eval::random_bits(0, place));
+  } catch (...) {
+    uint64_t next = place + 1;
+    stream.compare_exchange_strong(next, place);
+    throw;
+  }
 }
 
 bool is_on_host(const Tensor& tensor) { return tensor.device().is_cpu(); }
@@ -155,26 +169,22 @@ Session::Progress Session::progress() const {
 }
 
 void Session::resume(Progress progress) {
-  stream_ = progress.random_stream;
   replace_state(std::move(progress.state));
+  stream_ = progress.random_stream;
 }
 
 std::vector<Tensor> Session::run(std::span<const Tensor> arguments, int method,
                                  std::optional<uint64_t> seed, bool keep_on_device) {
-  if (!seed) seed = draws_random_numbers(method) ? next_seed() : 0;
-  return call(arguments, method, *seed, keep_on_device, nullptr);
+  const auto with_seed = [&](uint64_t chosen) {
+    return call(arguments, method, chosen, keep_on_device, nullptr);
+  };
+  if (seed || !draws_random_numbers(method)) return with_seed(seed.value_or(0));
+  return with_next_seed(stream_, with_seed);
 }
 
 std::vector<Tensor> Session::run_if(std::span<const Tensor> arguments, const Approval& approve) {
-  const uint64_t place = stream_++;
-  try {
-    return call(arguments, 0, eval::random_bits(0, place), false, nullptr, approve);
-  } catch (const Error&) {
-    // Sizes may depend on the random numbers, so a second try must draw the same ones.
-    uint64_t next = place + 1;
-    stream_.compare_exchange_strong(next, place);
-    throw;
-  }
+  return with_next_seed(
+      stream_, [&](uint64_t seed) { return call(arguments, 0, seed, false, nullptr, approve); });
 }
 
 std::vector<Tensor> Session::run_in_place(std::span<const Tensor> arguments, int method,
@@ -220,6 +230,11 @@ void Session::bring_state_to_stream() {
 void Session::commit(std::span<const int> writes, std::span<Tensor> values,
                      std::span<const Tensor> arguments) {
   const int64_t first_state = std::ssize(arguments);
+  // Converting takes memory, so all of it is done before anything is written.
+  for (size_t i = 0; i < writes.size(); ++i) {
+    if (writes[i] >= first_state || !is_on_host(values[i])) continue;
+    values[i] = eval::converted(values[i], arguments[writes[i]].dtype());
+  }
   for (size_t i = 0; i < writes.size(); ++i) {
     if (writes[i] < first_state) write_back(values[i], arguments[writes[i]]);
   }

@@ -14,7 +14,9 @@
 
 #include "core/checked.h"
 #include "core/memory.h"
+#include "core/out_of_memory.h"
 #include "core/text.h"
+#include "runtime/core_shares.h"
 #include "runtime/processor.h"
 #include "runtime/tile_range.h"
 
@@ -37,8 +39,7 @@ constexpr auto yield_interval = 50us;
 // offers the core between steps, before a slice ends, and the others do its share meanwhile.
 constexpr auto longest_turn = 400us;
 
-// Processors fetch cache lines in pairs.
-constexpr size_t apart = 2 * cache_line;
+constexpr auto retry_refused_thread = 100ms;
 
 // Spins until `ready()`, and returns true, or until `give_up(time waited)`.
 template <class Ready, class GiveUp>
@@ -81,7 +82,8 @@ std::byte* thread_scratch(int64_t bytes) {
   void* grown = std::aligned_alloc(cache_line, size);
   if (grown == nullptr || pthread_setspecific(key, grown) != 0) {
     std::free(grown);
-    throw Error(cat("Out of memory: could not allocate ", format_bytes(size), " of scratch."));
+    throw OutOfMemory(
+        cat("Out of memory: could not allocate ", format_bytes(size), " of scratch."));
   }
   std::free(held);
   capacity = size;
@@ -97,46 +99,45 @@ struct InsideTile {
   ~InsideTile() { inside_tile = false; }
 };
 
-}  // namespace
-
-// The process's worker threads. The caller that holds them is thread 0.
-//
-// They are never destroyed: joining threads at exit would hang in a forked child, and race with
-// calls that other threads are still making.
-class Workers {
+// One caller's steps. Any thread may take tiles from them at any time.
+class Team {
  public:
-  // Null while another caller holds them.
-  static Workers* acquire(int threads) {
-    Workers& workers = instance();
-    int none = 0;
-    if (workers.wanted_.load(std::memory_order_relaxed) != 0 ||
-        !workers.wanted_.compare_exchange_strong(none, threads, std::memory_order_acquire)) {
-      return nullptr;
+  struct alignas(apart) Seat {
+    TileRange share;
+    std::atomic<uint32_t> step_number = 0;  // Changes when there is a new share.
+  };
+
+  const Seat& seat(int index) const { return seats_[index]; }
+
+  void offer(const Work& work, int64_t first_tile, int64_t tiles, int threads) {
+    step_ = {work, first_tile, float_mode()};
+    unfinished_.store(tiles, std::memory_order_relaxed);
+    ++step_number_;
+    for (int i = 0; i < threads; ++i) {
+      seats_[i].share.offer(ceil_div(tiles * i, threads), ceil_div(tiles * (i + 1), threads),
+                            threads);
+      seats_[i].step_number.store(step_number_, std::memory_order_release);
     }
-    if (workers.started_ < threads) workers.grow(threads);
-    return &workers;
   }
 
-  void release() { wanted_.store(0, std::memory_order_release); }
-
-  void run(const Work& work, int threads) {
-    for (int64_t first = 0; first < work.tiles;) {
-      const int64_t tiles = std::min(work.tiles - first, TileRange::most_tiles);
-      step_ = {work, first, float_mode()};
-      run_step(tiles, static_cast<int>(std::min<int64_t>({threads, started_, tiles})));
-      if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
-      first += tiles;
+  // Runs tiles until none is left, or until `stays()` is false.
+  template <class Stays>
+  void take_part(int index, Stays stays) {
+    const int threads = seats_[index].share.threads();
+    for (int i = 0; i < threads && stays(); ++i) {
+      const int victim = index + i < threads ? index + i : index + i - threads;
+      drain(seats_[victim].share, index, i == 0, stays);
     }
+  }
+
+  void finish() {
+    take_part(0, [] { return true; });
+    spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; },
+               [](Clock::duration) { return false; });
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 
  private:
-  struct alignas(apart) Thread {
-    TileRange share;
-    std::atomic<uint32_t> step_number = 0;  // Changes when there is a new share.
-    std::atomic<int> asleep = 0;
-    Workers* workers = nullptr;
-  };
-
   // Written by the caller, and read only by a thread that holds an unfinished tile.
   struct Step {
     Work work;
@@ -144,98 +145,8 @@ class Workers {
     uint32_t float_mode;
   };
 
-  static Workers& instance() {
-    static std::atomic<Workers*> current = nullptr;
-    Workers* workers = current.load(std::memory_order_acquire);
-    if (workers != nullptr) return *workers;
-    // A forked child has none of its parent's threads, so it starts again.
-    [[maybe_unused]] static const int registered =
-        pthread_atfork(nullptr, nullptr, [] { current.store(nullptr); });
-    auto fresh = std::make_unique<Workers>();
-    return current.compare_exchange_strong(workers, fresh.get()) ? *fresh.release() : *workers;
-  }
-
-  // If the system refuses a thread, steps are shared among those that there are.
-  void grow(int threads) {
-    // A new thread inherits the mask. Signals belong to the application, but for a fault's own.
-    sigset_t blocked;
-    sigset_t previous;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    for (; started_ < threads; ++started_) {
-      threads_[started_].workers = this;
-      pthread_t handle{};
-      if (pthread_create(&handle, nullptr, serve, &threads_[started_]) != 0) break;
-#ifdef __linux__
-      pthread_setname_np(handle, "fusee");
-#endif
-      pthread_detach(handle);
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-  }
-
-  [[noreturn]] static void* serve(void* argument) {
-    auto* self = static_cast<Thread*>(argument);
-    Workers& workers = *self->workers;
-    const auto index = static_cast<int>(self - workers.threads_.data());
-    inside_tile = true;
-    auto turn_began = Clock::now();
-    for (uint32_t seen = 0;;) {
-      workers.await_step(index, seen);
-      seen = self->step_number.load(std::memory_order_acquire);
-      workers.take_part(index, self->share.threads());
-      if (Clock::now() - turn_began > longest_turn) {
-        std::this_thread::yield();
-        turn_began = Clock::now();
-      }
-    }
-  }
-
-  void await_step(int index, uint32_t seen) {
-    Thread& self = threads_[index];
-    const auto ready = [&] { return self.step_number.load(std::memory_order_relaxed) != seen; };
-    Clock::duration last_wanted{};
-    const auto give_up = [&](Clock::duration waited) {
-      if (index < wanted_.load(std::memory_order_relaxed)) last_wanted = waited;
-      return waited > spin_within_region || waited - last_wanted > spin_between_regions;
-    };
-    if (spin_until(ready, give_up)) return;
-    self.asleep.store(1);
-    sleepers_.fetch_add(1);
-    if (!ready()) self.asleep.wait(1);
-    self.asleep.store(0);
-    sleepers_.fetch_sub(1);
-  }
-
-  void run_step(int64_t tiles, int threads) {
-    unfinished_.store(tiles, std::memory_order_relaxed);
-    if (++step_number_ == 0) ++step_number_;  // Zero is what a new thread has seen.
-    for (int i = 0; i < threads; ++i) {
-      threads_[i].share.offer(ceil_div(tiles * i, threads), ceil_div(tiles * (i + 1), threads),
-                              threads);
-      threads_[i].step_number.store(step_number_, std::memory_order_release);
-    }
-    // A write, so that a worker on its way to sleep either is counted here or sees its share.
-    if (sleepers_.fetch_add(0) > 0) {
-      for (int i = 1; i < threads; ++i) {
-        std::atomic<int>& asleep = threads_[i].asleep;
-        if (asleep.load() != 0 && asleep.exchange(0) != 0) asleep.notify_one();
-      }
-    }
-    take_part(0, threads);
-    spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; },
-               [](Clock::duration) { return false; });
-  }
-
-  void take_part(int index, int threads) {
-    for (int i = 0; i < threads; ++i) {
-      const int victim = index + i < threads ? index + i : index + i - threads;
-      drain(threads_[victim].share, index, i == 0);
-    }
-  }
-
-  void drain(TileRange& share, int index, bool owner) {
+  template <class Stays>
+  void drain(TileRange& share, int index, bool owner, Stays stays) {
     std::optional<int64_t> claimed = share.claim(index, owner);
     if (!claimed) return;
     // The step cannot end before these tiles are counted, so all further claims belong to it.
@@ -243,7 +154,7 @@ class Workers {
     if (index != 0 && float_mode() != step.float_mode) set_float_mode(step.float_mode);
     std::byte* scratch = nullptr;
     int64_t count = 0;
-    for (; claimed; claimed = share.claim(index, owner), ++count) {
+    for (; claimed; claimed = stays() ? share.claim(index, owner) : std::nullopt, ++count) {
       const int64_t tile = step.first_tile + *claimed;
       try {
         if (scratch == nullptr) scratch = thread_scratch(step.work.scratch_bytes);
@@ -262,26 +173,188 @@ class Workers {
     failed_tile_ = tile;
   }
 
-  std::array<Thread, most_threads> threads_;
+  std::array<Seat, most_threads> seats_;
 
   // These share a line, which a worker then fetches once for both.
   alignas(apart) Step step_{};
   std::atomic<int64_t> unfinished_ = 0;
 
-  alignas(apart) std::atomic<int> wanted_ = 0;  // The holder's threads, or zero if there is none.
-
-  alignas(apart) std::atomic<int> sleepers_ = 0;
-  int started_ = 1;
-  uint32_t step_number_ = 0;
+  alignas(apart) uint32_t step_number_ = 0;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;
   int64_t failed_tile_ = 0;
 };
 
+}  // namespace
+
+// The process's worker threads. Each takes the seat that `CoreShares` gives it, and leaves that
+// seat after the tile that it is on.
+//
+// They are never destroyed: joining threads at exit would hang in a forked child, and race with
+// calls that other threads are still making.
+class Workers {
+ public:
+  static Workers& instance() {
+    static std::atomic<Workers*> current = nullptr;
+    Workers* workers = current.load(std::memory_order_acquire);
+    if (workers != nullptr) return *workers;
+    // A forked child has none of its parent's threads, so it starts again.
+    [[maybe_unused]] static const int registered =
+        pthread_atfork(nullptr, nullptr, [] { current.store(nullptr); });
+    auto fresh = std::make_unique<Workers>();
+    return current.compare_exchange_strong(workers, fresh.get()) ? *fresh.release() : *workers;
+  }
+
+  CoreShares& shares() { return shares_; }
+
+  void run(const Work& work, int caller, int threads) {
+    for (int64_t first = 0; first < work.tiles;) {
+      const int64_t tiles = std::min(work.tiles - first, TileRange::most_tiles);
+      const Helpers helpers = hire(caller, static_cast<int>(std::min<int64_t>(threads, tiles)) - 1);
+      if (helpers.count == 0) {
+        // Just one tile, as workers may come free in the course of a long step.
+        work.call(work.context, first++, thread_scratch(work.scratch_bytes));
+        continue;
+      }
+      Team& team = team_of(caller);
+      team.offer(work, first, tiles, helpers.count + 1);
+      wake(helpers);
+      team.finish();
+      first += tiles;
+    }
+  }
+
+ private:
+  using Helpers = CoreShares::Helpers;
+  using Post = CoreShares::Post;
+
+  struct alignas(apart) Thread {
+    std::atomic<int> asleep = 0;
+    Workers* workers = nullptr;
+  };
+
+  // What a worker last saw. A caller has no team before its first step with helpers.
+  struct Sight {
+    Post post;
+    Team* team = nullptr;
+    uint32_t step_number = 0;
+
+    bool operator==(const Sight&) const = default;
+  };
+
+  Helpers hire(int caller, int wanted) {
+    if (shares_.helpers(caller).count < wanted) shares_.review();
+    Helpers helpers = shares_.helpers(caller);
+    int end = helpers.first + std::min<int>(helpers.count, wanted);
+    if (end > helpers.first && end > started_.load(std::memory_order_relaxed)) end = grow(end);
+    helpers.count = static_cast<int16_t>(std::max(end - helpers.first, 0));
+    return helpers;
+  }
+
+  Team& team_of(int caller) {
+    std::atomic<Team*>& team = teams_[caller];
+    if (team.load(std::memory_order_relaxed) == nullptr) team.store(new Team);
+    return *team.load(std::memory_order_relaxed);
+  }
+
+  void wake(Helpers helpers) {
+    // A write, so that a worker on its way to sleep either is counted here or sees its share.
+    if (sleepers_.fetch_add(0) == 0) return;
+    for (int i = helpers.first; i < helpers.first + helpers.count; ++i) {
+      std::atomic<int>& asleep = threads_[i].asleep;
+      if (asleep.load() != 0 && asleep.exchange(0) != 0) asleep.notify_one();
+    }
+  }
+
+  // Gives how many of the first `count` workers exist, which is fewer if the system refuses one.
+  int grow(int count) {
+    const std::scoped_lock lock(growing_);
+    // A new thread inherits the mask. Signals belong to the application, but for a fault's own.
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+    while (started_ < count && Clock::now() >= next_attempt_) {
+      Thread& thread = threads_[started_];
+      thread.workers = this;
+      sigset_t previous;
+      pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+      pthread_t handle{};
+      if (pthread_create(&handle, nullptr, serve, &thread) == 0) {
+#ifdef __linux__
+        pthread_setname_np(handle, "fusee");
+#endif
+        pthread_detach(handle);
+        ++started_;
+      } else {
+        next_attempt_ = Clock::now() + retry_refused_thread;
+      }
+      pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    }
+    return std::min<int>(started_, count);
+  }
+
+  [[noreturn]] static void* serve(void* argument) {
+    auto* self = static_cast<Thread*>(argument);
+    Workers& workers = *self->workers;
+    const auto index = static_cast<int>(self - workers.threads_.data());
+    inside_tile = true;
+    // A thread's first exception allocates its record of them, and aborts if there is no memory.
+    [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
+    auto turn_began = Clock::now();
+    for (Sight seen;;) {
+      workers.await_change(index, seen);
+      seen = workers.look(index);
+      if (seen.team == nullptr) continue;
+      seen.team->take_part(seen.post.seat,
+                           [&] { return workers.shares_.post(index) == seen.post; });
+      if (Clock::now() - turn_began > longest_turn) {
+        std::this_thread::yield();
+        turn_began = Clock::now();
+      }
+    }
+  }
+
+  Sight look(int index) const {
+    Sight sight{shares_.post(index)};
+    if (sight.post.caller == CoreShares::nobody) return sight;
+    sight.team = teams_[sight.post.caller].load(std::memory_order_acquire);
+    if (sight.team == nullptr) return sight;
+    sight.step_number = sight.team->seat(sight.post.seat).step_number.load();
+    return sight;
+  }
+
+  void await_change(int index, const Sight& seen) {
+    const auto ready = [&] { return look(index) != seen; };
+    const bool has_post = seen.post.caller != CoreShares::nobody;
+    Clock::duration last_wanted{};
+    const auto give_up = [&](Clock::duration waited) {
+      if (!has_post && !shares_.has_spare_core()) return true;
+      if (has_post && shares_.is_in_call(seen.post.caller)) last_wanted = waited;
+      return waited > spin_within_region || waited - last_wanted > spin_between_regions;
+    };
+    if (spin_until(ready, give_up)) return;
+    Thread& self = threads_[index];
+    self.asleep.store(1);
+    sleepers_.fetch_add(1);
+    if (!ready()) self.asleep.wait(1);
+    self.asleep.store(0);
+    sleepers_.fetch_sub(1);
+  }
+
+  CoreShares shares_{default_threads()};
+  std::array<Thread, most_threads> threads_;
+  std::array<std::atomic<Team*>, most_threads> teams_{};
+
+  alignas(apart) std::atomic<int> sleepers_ = 0;
+  std::atomic<int> started_ = 0;
+  ForkSafeMutex growing_;
+  Clock::time_point next_attempt_;
+};
+
 static_assert(most_threads <= 256, "A tile range counts threads in eight bits.");
 
 ParallelRegion::~ParallelRegion() {
-  if (workers_ != nullptr) workers_->release();
+  if (workers_ != nullptr && caller_ != CoreShares::nobody) workers_->shares().leave(caller_);
 }
 
 void ParallelRegion::run(const Work& work) {
@@ -292,9 +365,13 @@ void ParallelRegion::run(const Work& work) {
     return run_tiles(work, static_cast<std::byte*>(scratch.get()));
   }
   const InsideTile inside;
-  if (work.tiles > 1 && threads_ > 1) {
-    if (workers_ == nullptr) workers_ = Workers::acquire(std::min(threads_, most_threads));
-    if (workers_ != nullptr) return workers_->run(work, threads_);
+  const int threads = std::clamp(threads_, 1, most_threads);
+  if (workers_ == nullptr) {
+    workers_ = &Workers::instance();
+    caller_ = workers_->shares().enter(threads);
+  }
+  if (work.tiles > 1 && threads > 1 && caller_ != CoreShares::nobody) {
+    return workers_->run(work, caller_, threads);
   }
   run_tiles(work, thread_scratch(work.scratch_bytes));
 }

@@ -10,8 +10,11 @@ int default_threads();
 
 inline constexpr int most_threads = 256;
 
-// One caller's use of the process's worker threads. While another caller has them, the work runs
-// on the calling thread alone, with the same results.
+// Between data that different threads write. Processors fetch cache lines in pairs.
+inline constexpr size_t apart = 128;
+
+// One caller's use of the process's worker threads. From its first work to its end, it takes one
+// core and a fair share of the workers, which may be none. The results are the same.
 class ParallelRegion {
  public:
   explicit ParallelRegion(int threads) : threads_(threads) {}
@@ -42,6 +45,7 @@ class ParallelRegion {
 
   int threads_;
   class Workers* workers_ = nullptr;
+  int caller_ = 0;
 };
 
 }  // namespace fusee::detail
