@@ -74,7 +74,7 @@ test-pretrained: $(STAMPS)/group-test build ## generate with pretrained models; 
 bench-generation: $(STAMPS)/group-bench build ## time text generation beside its peers
 	$(BIN)/python -m bench.generation $(ARGS)
 
-BENCH_PROGRAMS = $(addprefix bench.,lengths gemm sharing precision generation trees delegate)
+BENCH_PROGRAMS = $(addprefix bench.,lengths gemm sharing scaling precision generation trees delegate)
 bench: $(STAMPS)/group-bench delegate ## run every benchmark, or with ARGS the main one; try ARGS=--help
 	@status=0; for program in bench $(if $(ARGS),,$(BENCH_PROGRAMS)); do \
 	  $(BIN)/python -m $$program $(ARGS) || status=1; echo; done; exit $$status

@@ -149,10 +149,8 @@ Graph::Graph() : builder_(std::make_shared<Builder>()) {}
 
 Value Graph::input(const std::string& name, DType dtype, const std::vector<Dim>& shape) {
   Builder& builder = *Handles::builder(*this);
-  for (detail::ValueId other : builder.graph.inputs()) {
-    if (builder.graph[other].as<detail::op::Input>()->label == name) {
-      throw Error(cat("The graph already has an input named ", quote(name), '.'));
-    }
+  if (builder.taken_by_inputs.contains(name)) {
+    throw Error(cat("The graph already has an input named ", quote(name), '.'));
   }
   require_outside_blocks(builder, "input", name);
   // Before any size is declared, since one that no input has would spoil the graph.
@@ -166,13 +164,15 @@ Value Graph::input(const std::string& name, DType dtype, const std::vector<Dim>&
   }
   detail::Type type{dtype, {}};
   for (const Dim& dim : shape) type.shape.push_back(Handles::rule(dim).size(builder, true));
-  return Handles::outer(builder_, detail::input(builder.graph, name, type));
+  const detail::Value value = detail::input(builder.graph, name, type);
+  builder.taken_by_inputs.insert(name);
+  return Handles::outer(builder_, value);
 }
 
 void Graph::output(const std::string& name, const Value& value) {
   Builder& builder = *Handles::builder(*this);
   if (Handles::builder(value) != builder_) throw Error("An output must be a value of its graph.");
-  if (std::ranges::count(builder.output_names, name) > 0) {
+  if (builder.taken_by_outputs.contains(name)) {
     throw Error(cat("The graph already has an output named ", quote(name), '.'));
   }
   require_outside_blocks(builder, "output", name);
@@ -182,6 +182,7 @@ void Graph::output(const std::string& name, const Value& value) {
   }
   builder.graph.add_output(Handles::inner(value).id);
   builder.output_names.push_back(name);
+  builder.taken_by_outputs.insert(name);
 }
 
 Value Graph::constant(const Tensor& value) {

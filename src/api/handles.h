@@ -3,6 +3,7 @@
 // What stands behind the public handles.
 
 #include <map>
+#include <set>
 
 #include "fusee/model.h"
 #include "fusee/operators.h"
@@ -15,6 +16,8 @@ struct Builder {
   Graph graph;
   std::map<std::string, Size> named_sizes;
   std::vector<std::string> output_names;
+  std::set<std::string> taken_by_inputs;
+  std::set<std::string> taken_by_outputs;
 };
 
 // A `Dim` may be made before its graph, so it is a rule for finding the size in one.

@@ -20,13 +20,20 @@ class Alias {
   // Takes a value of the tensor's type. Throws `UnsupportedError` if a view cannot be undone.
   void write(Value value) const;
 
+  // A write through a long chain goes back along it only as far as later reads need. This takes
+  // all such writes to their memory, as is needed before a branch or a loop.
+  static void finish_writes();
+
   // Whether the two are one tensor: the same view of the same memory.
-  bool is(const Alias& other) const { return memory_ == other.memory_ && chain_ == other.chain_; }
+  bool is(const Alias& other) const;
 
   // Whether the memory is older than the branch or the loop that is being lowered.
   bool is_outer() const;
 
-  // Notes that some calls find the two in the same memory, and others do not. After a write to
+  // Whether the memory was there when `Journal::clock` gave this time.
+  bool existed_at(int64_t time) const;
+
+  // Notes that some calls find this tensor, which is new, in the other's memory. After a write to
   // either, reading the other throws `UnsupportedError`.
   void may_share_with(const Alias& other) const;
 
@@ -34,33 +41,21 @@ class Alias {
   std::vector<Alias> sharers() const;
 
   // Whether such a write has happened, and a way to say that it has.
-  bool is_unknown() const { return memory_->unknown; }
+  bool is_unknown() const;
   void make_unknown() const;
 
   // Whether this tensor's memory has been written to, through any view.
-  bool written() const { return memory_->writes > 0; }
+  bool written() const;
 
  private:
   friend class Journal;
 
-  struct Memory {
-    Value value;
-    int writes = 0;
-    bool unknown = false;
-    int64_t made_at = 0;                         // On the clock that journals advance.
-    std::vector<std::weak_ptr<Memory>> sharers;  // Those that it may be.
-  };
+  struct Memory;
 
   explicit Alias(std::shared_ptr<Memory> memory) : memory_(std::move(memory)) {}
 
-  // The memory's value, and the value after each view.
-  std::vector<Value> replay() const;
-
   std::shared_ptr<Memory> memory_;
-  std::vector<ValueId> chain_;  // The nodes that first computed each view.
-  mutable Value latest_;
-  mutable int latest_writes_ = 0;
-  mutable int64_t latest_at_ = -1;
+  int view_ = 0;  // Among the memory's views, of which the first is all of it.
 };
 
 // While it lives, notes the writes to memory that is older than itself, and at its end undoes them.
@@ -72,17 +67,22 @@ class Journal {
   Journal& operator=(const Journal&) = delete;
   ~Journal();
 
+  // Advances when a journal starts or ends, which is when values may go out of scope.
+  static int64_t clock();
+
   // The base of each tensor that was written to.
   std::vector<Alias> written() const;
 
  private:
   friend class Alias;
 
+  struct Entry;
+
   static void note(const std::shared_ptr<Alias::Memory>& memory);
 
   Journal* outer_;
   int64_t started_at_;
-  std::vector<std::pair<std::shared_ptr<Alias::Memory>, Alias::Memory>> before_;
+  std::vector<Entry> before_;
 };
 
 }  // namespace fusee::detail::aten

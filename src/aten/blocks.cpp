@@ -44,6 +44,7 @@ bool contains(std::span<const Alias> tensors, const Alias& tensor) {
 struct Effects {
   std::vector<Alias> written;
   std::vector<Alias> unknown;
+  int64_t since = Journal::clock();
 
   void read_into(std::vector<Value>& values) const {
     for (const Alias& memory : written) values.push_back(memory.read());
@@ -58,15 +59,17 @@ struct Effects {
 // Puts the scope's names and all outer memory back as they were when the block began.
 class Block {
  public:
-  explicit Block(Scope& scope) : scope_(scope), before_(scope) {}
+  explicit Block(Scope& scope) : scope_(scope) { scope.enter(); }
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
-  ~Block() { scope_ = std::move(before_); }
+  ~Block() { scope_.leave(); }
 
   // Adds what the block has done so far, and tells whether any of it is new.
   bool extend(Effects& effects) const {
     bool grown = false;
     for (const Alias& memory : journal_.written()) {
+      // The first branch's own memory is older than the second branch, but new in each attempt.
+      if (!memory.existed_at(effects.since)) continue;
       std::vector<Alias>& list = memory.is_unknown() ? effects.unknown : effects.written;
       if (contains(list, memory) || contains(effects.unknown, memory)) continue;
       list.push_back(memory);
@@ -78,7 +81,6 @@ class Block {
 
  private:
   Scope& scope_;
-  Scope before_;
   Journal journal_;
 };
 
@@ -141,6 +143,7 @@ class LoopLowering {
   }
 
   Entries lower() {
+    Alias::finish_writes();
     const Graph before = graph_;
     while (!attempt()) graph_ = before;
     effects_.apply(memory_at_test_);
@@ -277,6 +280,7 @@ Entries conditional(Scope& scope, Value condition, const std::function<Entries()
                     const std::function<Entries()>& otherwise) {
   Graph& graph = scope.graph();
   const Value holds = truth(condition);
+  Alias::finish_writes();
   const Graph before = graph;
   for (Effects effects;; graph = before) {
     emit(op::If{}, {holds});

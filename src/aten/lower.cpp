@@ -1,4 +1,6 @@
 #include <set>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "aten/call.h"
 #include "aten/lower_call.h"
@@ -37,14 +39,15 @@ class TraceLowering {
       inputs_.emplace_back(input(graph_, argument.label, scope_.type(argument.type)));
       scope_.define(argument.id, {inputs_.back(), argument.is_number});
     }
+    std::unordered_map<std::string_view, size_t> positions;
     for (const auto& [name, initial] : state) {
+      positions.emplace(name, inputs_.size());
       inputs_.emplace_back(input(graph_, name, {initial.dtype(), to_shape(initial.shape())}));
     }
     for (const TraceWeight& weight : trace.weights) {
-      const auto found = std::ranges::find(state, weight.name, &State::name);
-      const Alias alias = found == state.end()
-                              ? Alias(constant(graph_, weight.value))
-                              : inputs_[trace.inputs.size() + (found - state.begin())];
+      const auto found = positions.find(weight.name);
+      const Alias alias =
+          found == positions.end() ? Alias(constant(graph_, weight.value)) : inputs_[found->second];
       weights_.push_back(alias);
       scope_.define(weight.id, {alias});
     }
@@ -72,15 +75,18 @@ class TraceLowering {
 
   // Adds the weights that the trace wrote to, if they are not there yet.
   void collect_state(std::vector<State>& state) const {
+    std::unordered_set<std::string> names;
+    for (const State& each : state) names.insert(each.name);
     for (size_t i = 0; i < weights_.size(); ++i) {
       const TraceWeight& weight = trace_.weights[i];
-      if (weights_[i].written() && std::ranges::count(state, weight.name, &State::name) == 0) {
+      if (weights_[i].written() && names.insert(weight.name).second) {
         state.push_back({weight.name, weight.value});
       }
     }
   }
 
   Variant finish() {
+    Alias::finish_writes();
     for (const Argument& output : trace_.outputs) {
       graph_.add_output(Arg(scope_, output, "result").tensor().id);
     }

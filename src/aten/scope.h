@@ -25,14 +25,26 @@ class Scope {
   Size size(const std::string& expression) const;
   Type type(const TraceType& type) const;
 
-  void define(int id, Entry entry) { entries_.insert_or_assign(id, std::move(entry)); }
+  void define(int id, Entry entry);
   const Entry& operator[](int id) const;
 
+  // `leave` puts every name back as it was at the matching `enter`.
+  void enter() { blocks_.emplace_back(); }
+  void leave();
+
  private:
+  // What a block has changed.
+  struct Changes {
+    std::vector<std::string> symbols;
+    std::vector<std::string> parsed;
+    std::unordered_map<int, std::optional<Entry>> entries;  // As they were.
+  };
+
   Graph* graph_;
   std::unordered_map<std::string, Size> symbols_;
   mutable std::unordered_map<std::string, Size> parsed_;
   std::unordered_map<int, Entry> entries_;
+  mutable std::vector<Changes> blocks_;
 };
 
 }  // namespace fusee::detail::aten

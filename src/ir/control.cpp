@@ -7,10 +7,10 @@ namespace {
 
 // The size that a value is, where that needs no call to tell.
 std::optional<Size> evident_size(Value value) {
+  while (value.node().is<op::Reshape>()) value = value.operand(0);
   const Node& node = value.node();
   if (const auto* size = node.as<op::SizeValue>()) return size->value;
   if (const auto* held = node.as<op::Constant>()) return read_element<int64_t>(held->value);
-  if (node.is<op::Reshape>()) return evident_size(value.operand(0));
   if (node.is<op::Convert>() && value.dtype() == boolean && value.operand(0).dtype() == i64) {
     if (const auto size = evident_size(value.operand(0))) return negate(equal(*size, 0));
   }

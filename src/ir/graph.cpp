@@ -66,7 +66,9 @@ ValueId Graph::add(Op op, std::vector<ValueId> inputs) {
       required_.erase(checks_.back().condition.text());
     }
     late_checks_.resize(std::get<1>(checked));
-    late_required_.resize(std::get<2>(checked));
+    for (; late_required_.size() > std::get<2>(checked); late_required_.pop_back()) {
+      required_.erase(late_required_.back().text());
+    }
     throw;
   }
   if (type.shape.size() > max_rank) {
@@ -83,15 +85,13 @@ ValueId Graph::add(Op op, std::vector<ValueId> inputs) {
 void Graph::require(const Size& condition, std::string_view reason) {
   if (condition == 0) throw Error(cat("it must hold that ", reason));
   if (condition.is_constant()) return;
-  std::string text = condition.text();
-  if (required_.contains(text)) return;
+  if (!required_.insert(condition.text()).second) return;
   std::vector<int> used;
   condition.collect_symbols(used);
   const auto from_data = [&](size_t i) { return i < symbols_.size() && symbols_[i].from_data; };
   if (open_.empty() && std::ranges::none_of(used, from_data)) {
-    required_.insert(std::move(text));
     checks_.push_back({condition, std::string(reason), origin_});
-  } else if (std::ranges::find(late_required_, condition) == late_required_.end()) {
+  } else {
     late_required_.push_back(condition);
     late_checks_.push_back({condition, std::string(reason), origin_, size()});
   }
@@ -131,7 +131,7 @@ Graph Graph::without_nodes() const {
   Graph graph;
   graph.symbols_ = symbols_;
   graph.checks_ = checks_;
-  graph.required_ = required_;
+  for (const Check& check : checks_) graph.required_.insert(check.condition.text());
   return graph;
 }
 

@@ -55,7 +55,9 @@ void Graph::nest(const Node& node) {
 
 void Graph::leave_block() {
   for (ValueId value = open_.back().start; value < size(); ++value) nodes_[value].in_scope = false;
-  late_required_.resize(open_.back().late_known);
+  for (; late_required_.size() > open_.back().late_known; late_required_.pop_back()) {
+    required_.erase(late_required_.back().text());
+  }
   open_.pop_back();
 }
 

@@ -27,7 +27,8 @@ Shape narrowed(Shape shape, const Part& part) {
 
 Value cut(Value x, const Part& part) {
   // An integer product has to find the rounding directly before it.
-  if (x.node().is<op::RoundBlocks>() && part.axis != x.rank() - 1) {
+  if (x.node().is<op::RoundBlocks>() && part.axis != x.rank() - 1 &&
+      !x.operand(0).node().is<op::RoundBlocks>()) {
     const Op rounding = x.node().op;
     return emit(rounding, {cut(x.operand(0), part)});
   }

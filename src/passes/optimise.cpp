@@ -2,6 +2,7 @@
 #include "core/debug.h"
 #include "ir/text_form.h"
 #include "ir/verifier.h"
+#include "passes/fold_long_constants.h"
 #include "passes/passes.h"
 
 namespace fusee::detail {
@@ -31,6 +32,7 @@ Graph optimise(const Graph& graph) {
                            {"absorb_padding", absorb_padding},
                            {"fold_scales", fold_scales},
                            {"hoist_slices", hoist_slices},
+                           {"fold_long_constants", fold_long_constants},
                            {"merge_products", merge_products},
                            {"simplify", simplify}};
   return run_passes(graph, pipeline);

@@ -45,7 +45,8 @@ class Simplifier {
     const Node node{op};
     if (node.is_view()) {
       // A product rounds its own activations, if nothing stands between it and the rounding.
-      if (operands[0].node().is<op::RoundBlocks>() && keeps_rows(node, operands[0], shape)) {
+      if (operands[0].node().is<op::RoundBlocks>() && keeps_rows(node, operands[0], shape) &&
+          !operands[0].operand(0).node().is<op::RoundBlocks>()) {
         const Op rounding = operands[0].node().op;
         return add(graph, rounding, {build(graph, op, {operands[0].operand(0)}, shape)});
       }

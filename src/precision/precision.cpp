@@ -4,6 +4,7 @@
 #include <set>
 
 #include "fusee/error.h"
+#include "passes/fold_long_constants.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "precision/fixed_steps.h"
@@ -125,12 +126,17 @@ class Shrinker {
   }
 
   // All sites with the same filters get the same steps, so those are stored once.
-  void fix_steps_at(const Graph& graph, ValueId conv, const Statistics& seen) {
-    Constants constants(graph, shared_);
-    const std::optional<Weight> weight = weight_of(graph, constants, graph[conv]);
-    if (!weight || fixed_.contains(identity(constants, *weight))) return;
-    fixed_[identity(constants, *weight)] =
-        fix_steps(constants.evaluate(weight->value), seen, threads_);
+  void fix_steps_at(const Method& method, std::span<const Site> sites,
+                    std::span<const Statistics> statistics) {
+    std::map<size_t, Constants> of_variant;
+    for (const auto& [variant, conv, filters] : sites) {
+      const Graph& graph = method.variants[variant].graph;
+      Constants& constants = of_variant.try_emplace(variant, graph, shared_).first->second;
+      const std::optional<Weight> weight = weight_of(graph, constants, graph[conv]);
+      if (!weight || fixed_.contains(identity(constants, *weight))) continue;
+      fixed_[identity(constants, *weight)] =
+          fix_steps(constants.evaluate(weight->value), statistics[filters], threads_);
+    }
   }
 
   void rewrite(Program& program) {
@@ -260,6 +266,9 @@ Precision precision_named(std::string_view name) {
 
 Program with_precision(Program program, Precision precision, int threads) {
   if (precision == Precision::exact || precision == Precision::tf32) return program;
+  for (Method& method : program.methods) {
+    for (Variant& variant : method.variants) variant.graph = fold_deep_constants(variant.graph);
+  }
   Shrinker(program, precision, threads).rewrite(program);
   return program;
 }
@@ -271,9 +280,7 @@ std::vector<Site> find_sites(const Program& program) {
 Program with_fixed_steps(Program program, std::span<const Site> sites,
                          std::span<const Statistics> statistics, int threads) {
   Shrinker shrinker(program, Precision::int8, threads);
-  for (const auto& [variant, conv, filters] : sites) {
-    shrinker.fix_steps_at(program.methods[0].variants[variant].graph, conv, statistics[filters]);
-  }
+  shrinker.fix_steps_at(program.methods[0], sites, statistics);
   shrinker.rewrite(program);
   return program;
 }

@@ -70,8 +70,8 @@ T only_element(const Tensor& tensor) {
 }
 
 void select_symbols(const Instruction& segment, Bindings all, std::vector<int64_t>& own) {
-  own.assign(all.size(), 0);
-  for (int symbol : segment.symbols) own[symbol] = all[symbol];
+  own.clear();
+  for (int symbol : segment.symbols) own.push_back(all[symbol]);
 }
 
 // Adds a round of a segment to the earlier ones, step by step if it took the same steps.

@@ -19,14 +19,15 @@ std::unordered_map<ValueId, int> updates_in_place(const Graph& graph, std::span<
   for (ValueId value = 0; value < graph.size(); ++value) {
     for (ValueId operand : graph[value].inputs) ++reads[operand];
   }
-  for (ValueId output : graph.outputs()) ++reads[output];
+  std::vector<int> returns(graph.size());
+  for (ValueId output : graph.outputs()) ++reads[output], ++returns[output];
   const auto values = std::span(graph.outputs()).last(writes.size());
   for (size_t i = 0; i < writes.size(); ++i) {
     if (writes[i] < 0) continue;
     const Node& node = graph[values[i]];
     const ValueId input = graph.inputs()[writes[i]];
     if ((node.is<op::Scatter>() || node.is<op::UpdateSlice>()) && node.inputs[0] == input &&
-        reads[input] == 1 && std::ranges::count(graph.outputs(), values[i]) == 1) {
+        reads[input] == 1 && returns[values[i]] == 1) {
       updates.emplace(values[i], writes[i]);
     }
   }
@@ -50,7 +51,7 @@ class PlanBuilder final : public Planner {
     }
     for (const Schedule::Entry& entry : schedule_.entries) {
       result_ = entry.group.result();
-      const View view = in_place_.contains(result_)
+      const View view = entry.overwrites || in_place_.contains(result_)
                             ? read(graph()[result_].inputs[0])
                             : temporary(graph()[result_].type.dtype, shape(result_));
       remember(result_, view);

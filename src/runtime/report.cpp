@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <map>
+#include <set>
 
 #include "fusee/error.h"
 #include "ir/symbol_sources.h"
@@ -86,39 +87,47 @@ std::string totals(const PlanReport& profile, double total_seconds, const std::s
 std::optional<std::vector<int64_t>> sample_sizes(const Graph& graph) {
   const size_t count = graph.symbols().size();
   std::vector<int64_t> symbols(count);
-  const auto failures = [&] {
-    return std::ranges::count_if(graph.checks(), [&](const Check& check) {
-      try {
-        return check.condition.evaluate(symbols) == 0;
-      } catch (const InputError&) {
-        return true;
-      }
-    });
+  const auto fails = [&](const Check& check) {
+    try {
+      return check.condition.evaluate(symbols) == 0;
+    } catch (const InputError&) {
+      return true;
+    }
+  };
+  std::vector<std::vector<const Check*>> checks_of(count);
+  for (const Check& check : graph.checks()) {
+    std::vector<int> used;
+    check.condition.collect_symbols(used);
+    for (int symbol : std::set(used.begin(), used.end())) checks_of[symbol].push_back(&check);
+  }
+  const auto failures = [&](size_t i) {
+    return std::ranges::count_if(checks_of[i], [&](const Check* check) { return fails(*check); });
   };
   const auto set = [&](size_t i, int64_t value) {
     symbols[i] = std::clamp(value, graph.symbols()[i].range.min, graph.symbols()[i].range.max);
   };
   const std::vector<SymbolSource> sources = symbol_sources(graph);
   for (size_t i = 0; i < count; ++i) set(i, sources[i].axis == 0 ? 1 : 32);
-  for (size_t round = 0; round < 2 * count && failures() > 0; ++round) {
+  for (size_t round = 0; round < 2 * count; ++round) {
     const size_t i = round % count;
-    std::pair best(failures(), symbols[i]);
+    std::pair best(failures(i), symbols[i]);
     for (int64_t value = 0; value <= 1024 && best.first > 0; ++value) {
       set(i, value);
-      if (failures() < best.first) best = {failures(), symbols[i]};
+      if (const auto left = failures(i); left < best.first) best = {left, symbols[i]};
     }
     symbols[i] = best.second;
   }
-  return failures() == 0 ? std::optional(symbols) : std::nullopt;
+  return std::ranges::none_of(graph.checks(), fails) ? std::optional(symbols) : std::nullopt;
 }
 
 std::string format_signature(const Program& program, const Method& method, const Variant& variant) {
   const Graph& graph = variant.graph;
+  const std::set<int> writes(variant.writes.begin(), variant.writes.end());
   std::vector<Row> rows;
   const int arguments = static_cast<int>(graph.inputs().size() - program.state.size());
   for (int i = 0; i < std::ssize(graph.inputs()); ++i) {
     const op::Input& input = *graph[graph.inputs()[i]].as<op::Input>();
-    const bool written = std::ranges::find(variant.writes, i) != variant.writes.end();
+    const bool written = writes.contains(i);
     rows.push_back({i < arguments ? "argument" : "state", printable(input.label),
                     cat(input.type, written ? ", written to" : "")});
   }

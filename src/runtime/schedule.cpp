@@ -1,5 +1,7 @@
 #include "runtime/schedule.h"
 
+#include <set>
+
 #include "core/mapped_file.h"
 #include "eval/eval.h"
 #include "passes/dependence.h"
@@ -43,18 +45,44 @@ int64_t distinct_bytes(const Tensor& tensor) {
   return bytes;
 }
 
+// For each value, the one in whose memory it lies. A constant has memory of its own.
+std::vector<ValueId> owners_of(const Graph& graph, const Constants& constants) {
+  std::vector<ValueId> owners(graph.size());
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    const bool borrows = graph[value].is_view() && !constants.known(value);
+    owners[value] = borrows ? owners[graph[value].inputs[0]] : value;
+  }
+  return owners;
+}
+
 // A step may read past its operand and do that node's work itself, as integer products do.
-void drop_unread(const Graph& graph, std::vector<Schedule::Entry>& entries) {
+void drop_unread(const Graph& graph, std::span<const ValueId> owners,
+                 std::vector<Schedule::Entry>& entries) {
   std::vector<bool> read(graph.size());
-  const auto mark = [&](ValueId value) {
-    while (graph[value].is_view()) value = graph[value].inputs[0];
-    read[value] = true;
-  };
+  const auto mark = [&](ValueId value) { read[owners[value]] = true; };
   std::ranges::for_each(graph.outputs(), mark);
   for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
     if (read[entry->group.result()]) std::ranges::for_each(entry->step.reads, mark);
   }
   std::erase_if(entries, [&](const Schedule::Entry& entry) { return !read[entry.group.result()]; });
+}
+
+bool is_update(const Node& node) { return node.is<op::UpdateSlice>() || node.is<op::Scatter>(); }
+
+// Or else a loop that fills a tensor row by row would copy all of it for each row.
+void chain_updates(const Graph& graph, const Constants& constants, std::span<const ValueId> owners,
+                   std::vector<Schedule::Entry>& entries) {
+  std::vector<bool> read_later(graph.size());
+  for (ValueId output : graph.outputs()) read_later[owners[output]] = true;
+  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
+    if (const Node& node = graph[entry->group.result()]; is_update(node)) {
+      const ValueId old = node.inputs[0];
+      const auto lies_in_it = [&](ValueId operand) { return owners[operand] == old; };
+      entry->overwrites = is_update(graph[old]) && !constants.known(old) && !read_later[old] &&
+                          std::ranges::count_if(node.inputs, lies_in_it) == 1;
+    }
+    for (ValueId value : entry->step.reads) read_later[owners[value]] = true;
+  }
 }
 
 // The first few groups, as far as each is read only once, by the next.
@@ -84,8 +112,9 @@ Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
   const ForEach in_parallel = [threads](int64_t count, const auto& body) {
     ParallelRegion(threads).for_each(count, 0, [&](int64_t index, std::byte*) { body(index); });
   };
-  const auto keep_if_constant = [&](ValueId value) {
-    while (!known.known(value) && graph[value].is_view()) value = graph[value].inputs[0];
+  const std::vector<ValueId> owners = owners_of(graph, known);
+  const auto keep_if_constant = [&](ValueId read) {
+    const ValueId value = owners[read];
     if (!known.known(value) || constants.contains(value)) return;
     // A transposed constant would cost a strided read in every call; a broadcast one costs none.
     const auto tensor = known.derive<Tensor>(value, "plain", [&](const Tensor& plain) {
@@ -105,6 +134,7 @@ Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
                           .anchors = [&](ValueId value) { return kernels.anchors(graph, value); }};
   const std::vector<Group> groups = form_groups(graph, computed, rules);
   const auto readers = graph.readers();
+  std::set<std::pair<ValueId, size_t>> evicted;  // With the kind of reader, for each packs anew.
   for (std::span<const Group> rest = groups; !rest.empty();) {
     std::span<const Group> chain = leading_chain(readers, rest);
     std::optional<Step> step;
@@ -120,14 +150,18 @@ Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
     for (const Group& part : chain) {
       group.nodes.insert(group.nodes.end(), part.nodes.begin(), part.nodes.end());
       for (ValueId operand : graph[part.first()].inputs) {
-        if (known.known(operand)) evict_sources(graph, operand);
+        if (known.known(operand) &&
+            evicted.emplace(operand, graph[part.first()].op.index()).second) {
+          evict_sources(graph, operand);
+        }
       }
     }
     weight_bytes += step->packed_bytes;
     entries.push_back({std::move(group), std::move(*step)});
   }
   std::ranges::for_each(graph.outputs(), keep_if_constant);
-  drop_unread(graph, entries);
+  drop_unread(graph, owners, entries);
+  chain_updates(graph, known, owners, entries);
 }
 
 }  // namespace fusee::detail

@@ -33,6 +33,7 @@ struct Schedule {
   struct Entry {
     Group group;
     Step step;
+    bool overwrites = false;  // Whether it is an update that is the last to read what it updates.
   };
 
   Graph graph;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/mapped_file.h"
+#include "core/size_renaming.h"
 #include "passes/dependence.h"
 
 namespace fusee::detail {
@@ -12,10 +13,49 @@ namespace {
 
 using Instruction = Segments::Instruction;
 
+// Or else a chain that grows from one segment to the next would take quadratic time.
+constexpr int longest_free_chain = 64;
+
+// The values that every segment which reads them computes again. That keeps weights constant, and
+// views without memory.
+std::vector<bool> free_values(const Graph& graph) {
+  std::vector<bool> free(graph.size());
+  std::vector<bool> constant(graph.size());
+  std::vector<int> chain(graph.size());
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    const Node& node = graph[value];
+    bool of_constants = true;
+    for (ValueId operand : node.inputs) {
+      of_constants = of_constants && constant[operand];
+      if (free[operand]) chain[value] = std::max(chain[value], chain[operand] + 1);
+    }
+    if (chain[value] > longest_free_chain) continue;
+    constant[value] = of_constants && ignores_the_call(node);
+    // A reshape of another view may take a copy.
+    const bool may_copy = node.is<op::Reshape>() && graph[node.inputs[0]].is_view() &&
+                          !graph[node.inputs[0]].is<op::Reshape>();
+    free[value] = constant[value] || node.is<op::SizeValue>() || (node.is_view() && !may_copy);
+  }
+  return free;
+}
+
+Op with_symbols(Op op, const std::function<Size(int)>& rename) {
+  const auto rename_all = [&](Shape& shape) {
+    for (Size& size : shape) size = renamed(size, rename);
+  };
+  const auto change = [&]<class T>(std::string_view, T& attribute) {
+    if constexpr (std::is_same_v<T, Size>) attribute = renamed(attribute, rename);
+    if constexpr (std::is_same_v<T, Shape>) rename_all(attribute);
+    if constexpr (std::is_same_v<T, Type>) rename_all(attribute.shape);
+  };
+  std::visit([&](auto& which) { which.fields(change); }, op);
+  return op;
+}
+
 class Cutter {
  public:
   Cutter(const Graph& graph, Segments& out)
-      : graph_(graph), out_(out), constant_(constant_values(graph)), slots_(graph.size(), -1) {}
+      : graph_(graph), out_(out), free_(free_values(graph)), slots_(graph.size(), -1) {}
 
   void cut() {
     for (ValueId input : graph_.inputs()) slot(input);
@@ -51,14 +91,7 @@ class Cutter {
     std::set<ValueId> inputs;
   };
 
-  // Whether every segment that reads a value computes it again. That keeps weights constant, and
-  // views without memory. A reshape of another view may take a copy.
-  bool is_free(ValueId value) const {
-    const Node& node = graph_[value];
-    if (constant_[value] || node.is<op::SizeValue>()) return true;
-    if (!node.is<op::Reshape>()) return node.is_view();
-    return graph_[node.inputs[0]].is<op::Reshape>() || !graph_[node.inputs[0]].is_view();
-  }
+  bool is_free(ValueId value) const { return free_[value]; }
 
   int slot(ValueId value) {
     if (slots_[value] < 0) slots_[value] = out_.slot_count++;
@@ -132,7 +165,8 @@ class Cutter {
     assertions_.clear();
   }
 
-  void declare_symbols(const Part& part, Instruction& segment) const {
+  // Gives the segment's own symbol for each of the whole graph's that it uses.
+  std::map<int, Size> declare_symbols(const Part& part, Instruction& segment) const {
     std::vector<int> used;
     for (ValueId value : part.inputs) {
       for (const Size& size : graph_[value].type.shape) size.collect_symbols(used);
@@ -141,23 +175,22 @@ class Cutter {
       if (graph_[value].is<op::SizeValue>()) continue;
       std::ranges::copy(symbols_of(graph_[value].op), std::back_inserter(used));
     }
-    const std::set<int> distinct(used.begin(), used.end());
-    for (int i = 0; i < std::ssize(graph_.symbols()); ++i) {
-      if (!distinct.contains(i)) {
-        segment.graph.add_symbol({.range = {0, 0}});
-        continue;
-      }
-      const auto position = static_cast<int>(segment.sizes.size());
-      segment.symbols.push_back(i);
-      segment.sizes.push_back(segment.graph.add_symbol({graph_.symbols()[i].range, position}));
-      segment.graph.add(op::Input{cat('s', i), {i64, {}}});
+    std::map<int, Size> own;
+    for (int symbol : std::set<int>(used.begin(), used.end())) {
+      const Range& range = graph_.symbols()[symbol].range;
+      own[symbol] = segment.graph.add_symbol({range, static_cast<int>(segment.sizes.size())});
+      segment.symbols.push_back(symbol);
+      segment.sizes.push_back(Size::symbol(symbol, range));
+      segment.graph.add(op::Input{cat('s', symbol), {i64, {}}});
     }
+    return own;
   }
 
   void build(const Part& part) {
     Instruction& segment = out_.instructions[part.instruction];
     Graph& graph = segment.graph;
-    declare_symbols(part, segment);
+    const std::map<int, Size> own = declare_symbols(part, segment);
+    const auto rename = [&](int symbol) { return own.at(symbol); };
     std::map<ValueId, ValueId> copies;
     for (ValueId value : part.nodes) {
       if (const auto* size = graph_[value].as<op::SizeValue>()) {
@@ -167,7 +200,8 @@ class Cutter {
     }
     for (ValueId value : part.inputs) {
       segment.reads.push_back(slots_[value]);
-      copies[value] = graph.add(op::Input{cat('%', value), graph_[value].type});
+      copies[value] =
+          graph.add(with_symbols(op::Input{cat('%', value), graph_[value].type}, rename));
     }
     for (ValueId value : part.nodes) {
       const Node& node = graph_[value];
@@ -175,13 +209,26 @@ class Cutter {
         std::vector<ValueId> operands;
         for (ValueId operand : node.inputs) operands.push_back(copies.at(operand));
         graph.set_origin(node.origin);
-        copies[value] = graph.add(node.op, std::move(operands));
+        copies[value] = graph.add(with_symbols(node.op, rename), std::move(operands));
       }
       if (is_free(value) ? part.wanted.contains(value) : slots_[value] >= 0) {
         segment.writes.push_back(slots_[value]);
         graph.add_output(copies[value]);
       }
     }
+  }
+
+  // For each instruction, the `end` of the innermost loop that repeats it, or -1.
+  std::vector<int> loop_ends() const {
+    const std::vector<Instruction>& all = out_.instructions;
+    std::vector<int> ends(all.size(), -1);
+    std::vector<int> open;
+    for (auto at = static_cast<int>(all.size()); at-- > 0;) {
+      if (!open.empty() && all[open.back()].partner == at) open.pop_back();
+      if (all[at].partner >= 0 && all[at].partner < at) open.push_back(at);
+      if (!open.empty()) ends[at] = open.back();
+    }
+    return ends;
   }
 
   void find_releases() {
@@ -196,15 +243,14 @@ class Cutter {
       for (int slot : all[at].reads) last[slot] = at;
     }
     for (int slot : out_.outputs) last[slot] = count;
-    for (int at = 0; at < count; ++at) {
-      const int loop = all[at].partner;
-      if (loop < 0 || loop > at) continue;
-      // What a loop reads from before it, every round needs.
-      for (int slot = 0; slot < out_.slot_count; ++slot) {
-        if (first[slot] < loop && loop < last[slot] && last[slot] <= at) last[slot] = at + 1;
-      }
-    }
+    const std::vector<int> ends = loop_ends();
     for (int slot = 0; slot < out_.slot_count; ++slot) {
+      if (last[slot] == count) continue;
+      // What a loop reads from before it, every round needs.
+      for (int end = ends[last[slot]]; end >= 0 && first[slot] < all[end].partner;
+           end = ends[all[end].partner]) {
+        last[slot] = end + 1;
+      }
       // Only segments release: control may have just written the slot for the next round.
       if (last[slot] >= count || all[last[slot]].control >= 0) continue;
       all[last[slot]].releases.push_back(slot);
@@ -219,7 +265,7 @@ class Cutter {
 
   const Graph& graph_;
   Segments& out_;
-  std::vector<bool> constant_;
+  std::vector<bool> free_;
   std::vector<int> slots_;  // Each value's, if it has one.
   std::vector<Part> parts_;
   std::vector<OpenBlock> open_;

@@ -11,8 +11,8 @@ struct Segments {
     ValueId control = -1;  // -1 for a segment.
 
     // A segment tests `checks`, and then runs `graph` if that has outputs. The graph's inputs are
-    // `sizes`, each as a 0-d int64, and then `reads`. Its symbols other than `symbols` are 0, so
-    // that they cause no new plan.
+    // `sizes`, each as a 0-d int64, and then `reads`. It has only the symbols that it uses, and
+    // `symbols` gives the index of each in the whole graph.
     std::vector<Check> checks;
     Graph graph;
     std::vector<int> symbols;

@@ -185,10 +185,11 @@ def _write(recording: Recording, weights: Weights) -> _core.Trace:
         if value in numbers and not value.layout.dtype.is_floating_point
     }
     sources = {text: at for at, text in integers.items()}
-    for name, least in sizes.remaining().items():
+    remaining = sizes.remaining()
+    for name, least in remaining.items():
         trace.add_symbol(name, least, sources.get(name, -1))
     for at, text in integers.items():
-        if text not in sizes.remaining() or sources[text] != at:
+        if text not in remaining or sources[text] != at:
             trace.add_symbol(f"n{at}", -(2**63), at)
             trace.add_guard(
                 f"n{at} == {text}",

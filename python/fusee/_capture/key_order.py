@@ -47,7 +47,8 @@ def _effects(subject: Subject, args: Any, kwargs: Any, recipes: dict[Any, int]) 
                 number_calls(block.calls, depth + 1)
                 inner.append(tuple(map(identity, leaves(block.outputs))))
             # A tensor's elements are also those that have been written to its memory so far.
-            history = [tuple(writes.get(identity(x.root), ())) for x in call.read()]
+            # The last write's recipe names the one before it.
+            history = [tuple(writes.get(identity(x.root), ())[-1:]) for x in call.read()]
             given = tuple(map(identity, leaves(list(call.arguments.values()))))
             recipe = (name_of(call.operator), given, *history, *inner)
             number = recipes.setdefault(recipe, len(recipes))

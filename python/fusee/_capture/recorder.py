@@ -79,7 +79,7 @@ class Recorder(TorchDispatchMode):
     def add_input(
         self, name: str, layout: Layout, example: Layout | None = None, device: torch.device = CPU
     ) -> Traced:
-        value = Value(layout, name=name, example=example, device=device)
+        value = Value(layout, name=name, is_input=True, example=example, device=device)
         if device != CPU and self.home == CPU:
             self.home, self._tracks_devices = device, True
         self.recording.inputs.append(value)
@@ -295,7 +295,7 @@ class Recorder(TorchDispatchMode):
     def _write_out(self, out: Any, result: Any) -> Any:
         """PyTorch resizes an `out` of another shape, which gives it other memory."""
         value = self.value_of(out)
-        is_own = value.base is None and value.weight is None and value not in self.recording.inputs
+        is_own = value.base is None and value.weight is None and not value.is_input
         with self:
             is_blank = is_own and key_of(out.numel()) == 0
             if not is_blank and out.ndim == result.ndim and out.shape == result.shape:
@@ -305,7 +305,7 @@ class Recorder(TorchDispatchMode):
             return repointed(out, result.to(out.dtype, copy=True))
 
     def is_intermediate(self, tensor: torch.Tensor) -> bool:
-        return isinstance(tensor, Traced) and tensor._fusee_value not in self.recording.inputs
+        return isinstance(tensor, Traced) and not tensor._fusee_value.is_input
 
     def argument(self, leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):

@@ -9,12 +9,14 @@ from typing import Any
 import torch
 
 from fusee._capture import devices
+from fusee._capture.call_index import CHANGING, CallIndex
 from fusee._capture.inference import Arguments, invoke
 from fusee._capture.nested import leaves, map_leaves
-from fusee._capture.sizes import SYMBOLIC, Sizes, hint
+from fusee._capture.sizes import SYMBOLIC, Sizes
 from fusee._capture.traced import CPU, DataDependenceError, Value
 
-_CHANGING = "its Python code reads elements that change between calls"
+# The results of up to this many elements that `evaluate` computes are kept for the next time.
+_LARGEST_KEPT = 4096
 _VIEWS_OR_COPIES = {"reshape", "reshape_as", "flatten", "ravel", "contiguous"}
 
 
@@ -110,6 +112,7 @@ class Recording:
     frozen: dict[Value, str] = field(default_factory=dict)
     # How many calls came before the innermost loop that is being recorded.
     before_loop: int = 0
+    _index: CallIndex = field(default_factory=CallIndex)
 
     def written(self) -> set[Value]:
         """The owners of all the memory that has been written."""
@@ -126,11 +129,12 @@ class Recording:
         return next((device for device in found if device and device != CPU), CPU)
 
     def has_views(self, value: Value) -> bool:
-        return any(x.base is value for c in self.calls if not c.written() for x in c.results)
+        return self._index.follow(self.calls).views[value] > 0
 
     def drop_dead_calls(self) -> None:
         """Keeps the calls that an output, a write that outlives the run, or an assertion needs."""
         self.calls = _live(self.calls, self.outputs, self.inputs)
+        self._index = CallIndex()
 
     def depends_on_strides(self) -> bool:
         """Whether a write would show elsewhere, had some `reshape` given a view and not a copy."""
@@ -139,16 +143,21 @@ class Recording:
         for value in (*self.inputs, *self.outputs):
             if isinstance(value, Value):
                 last_read[value.root] = len(calls)
-        twins: dict[Value, set[Value]] = {}
+
+        def end_of(value: Value) -> int:
+            return len(calls) if value.weight is not None else last_read.get(value, -1)
+
+        # Of the values that may be one memory, the two that are in use the longest.
+        twins: dict[Value, list[Value]] = {}
         for at, call in enumerate(calls):
             for written in call.written():
-                others = twins.get(written.root, set()) - {written.root}
-                if any(x.weight is not None or last_read.get(x, -1) > at for x in others):
+                others = twins.get(written.root, ())
+                if any(x is not written.root and end_of(x) > at for x in others):
                     return True
             for copy in call.results:
                 if copy.sometimes_base is not None:
-                    twins[copy] = twins.setdefault(copy.sometimes_base, {copy.sometimes_base})
-                    twins[copy].add(copy)
+                    twins[copy] = twins.setdefault(copy.sometimes_base, [copy.sometimes_base])
+                    twins[copy][:] = sorted([*twins[copy], copy], key=end_of)[-2:]
         return False
 
     def inputs_whose_strides_matter(self) -> dict[Value, str]:
@@ -163,7 +172,7 @@ class Recording:
                 matters = max(last_write.get(x, 0) for x in memories) > at
             else:
                 matters = name == "as_strided"
-            if matters and call.arguments["self"].root in self.inputs:
+            if matters and call.arguments["self"].root.is_input:
                 found.setdefault(call.arguments["self"].root, call.line or "an unknown line")
         return found
 
@@ -174,35 +183,42 @@ class Recording:
 
         `settle`, if given, is asked for the value of each such size instead.
         """
-        written = self.written()
-        needed, steps = {wanted}, []
-        for at, call in reversed(list(enumerate(self.calls))):
-            if not needed.isdisjoint(call.results):
-                numbers = [x for x in leaves([*call.arguments.values()]) if isinstance(x, SYMBOLIC)]
-                # The rest of a loop's body may yet write to a tensor from before the loop.
-                if call.gives_symbols or at < self.before_loop or None in map(hint, numbers):
-                    raise DataDependenceError(_CHANGING)
-                if torch.Tag.nondeterministic_seeded in call.operator.tags:
-                    raise DataDependenceError("its Python code reads a random tensor's elements")
-                steps.append(call)
-                needed.update(call.read())
-        if any(
-            value.root in written or value in self.inputs or value.from_block for value in needed
-        ):
-            raise DataDependenceError(_CHANGING)
-        if any(value.from_block for value in written):
-            raise DataDependenceError(_CHANGING)
+        index = self._index.follow(self.calls)
+        keeps = settle is None and self.before_loop == 0
+        kept = index.elements if keeps else {}
+        needed, pending, steps = {wanted}, [wanted], set[int]()
+        while pending:
+            value = pending.pop()
+            if reason := index.why_it_varies(value):
+                raise DataDependenceError(reason)
+            at = index.position.get(value)
+            if at is None or at in steps or value in kept:
+                continue
+            # The rest of a loop's body may yet write to a tensor from before the loop.
+            if at < self.before_loop:
+                raise DataDependenceError(CHANGING)
+            steps.add(at)
+            pending += set(self.calls[at].read()) - needed
+            needed.update(self.calls[at].read())
+        if index.writes_to_handed_on:
+            raise DataDependenceError(CHANGING)
 
         known = {x: devices.on_host(x.weight) for x in needed if x.weight is not None}
         self.frozen.update(dict.fromkeys(known, line))
+        known.update({x: kept[x] for x in needed if x in kept})
 
         def concrete(leaf: Any) -> Any:
             if isinstance(leaf, Value):
                 return known[leaf]
             return (settle or self.sizes.fix)(leaf) if isinstance(leaf, SYMBOLIC) else leaf
 
-        for call in reversed(steps):
+        for call in (self.calls[at] for at in sorted(steps)):
             given = {name: map_leaves(concrete, each) for name, each in call.arguments.items()}
             tensors = [x for x in leaves(invoke(call.operator, given)) if torch.is_tensor(x)]
             known.update(zip(call.results, tensors, strict=True))
-        return known[wanted]
+        if not keeps:
+            return known[wanted]
+        index.sources.update(value.root for value in needed)
+        small = {x: each for x, each in known.items() if each.numel() <= _LARGEST_KEPT}
+        index.elements.update(small)
+        return known[wanted].clone() if wanted in small and wanted.weight is None else known[wanted]

@@ -58,6 +58,7 @@ class Value:
     # For a copy, the value of which it would be a view at some other sizes.
     sometimes_base: "Value | None" = None
     name: str = ""
+    is_input: bool = False
     weight: torch.Tensor | None = None
     # Whether a branch or a loop hands it on, so that it may be the memory of any other value.
     from_block: bool = False

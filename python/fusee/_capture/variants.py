@@ -91,9 +91,11 @@ def capture_variants(subject: Subject) -> list[Variant]:
     for variant in variants:  # The list grows meanwhile.
         guards = variant.recording.sizes.guards
         for at, guard in enumerate(guards):
+            if guard.other_side is OtherSide.NOTHING:
+                continue
             path = tuple(each.condition for each in guards[: at + 1])
             is_broadcast = guard.other_side is OtherSide.BROADCAST
-            if guard.other_side is OtherSide.NOTHING or path in tried:
+            if path in tried:
                 continue
             if is_broadcast and not (is_small or _ties_floats(subject, guard.condition)):
                 continue

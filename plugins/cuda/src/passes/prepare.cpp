@@ -1,3 +1,4 @@
+#include "passes/fold_long_constants.h"
 #include "passes/gpu_passes.h"
 #include "passes/passes.h"
 
@@ -19,6 +20,7 @@ Graph prepare(const Graph& graph, DType products) {
                            {"fold_norms", fold_norms},
                            {"fold_scales", fold_scales},
                            {"hoist_slices", hoist_slices},
+                           {"fold_long_constants", fold_long_constants},
                            {"merge_products", merge_products},
                            {"round_products", round},
                            {"fit_kernels", fit_kernels},

@@ -33,7 +33,10 @@ std::optional<float> whole_bound(const Graph& graph, const Node& node, Fn fn) {
 bool is_kept(const Context& context, ValueId value, ValueId reader) {
   const Graph& graph = context.graph;
   if (!graph[value].is_elementwise() && !anchors(graph, value)) return true;
-  for (ValueId other = value + 1; other < graph.size(); ++other) {
+  // To miss a reader costs only a step, and to look through the whole graph takes quadratic time.
+  constexpr int kFarthestReader = 4096;
+  const ValueId end = std::min(graph.size(), value + kFarthestReader);
+  for (ValueId other = value + 1; other < end; ++other) {
     if (other != reader && std::ranges::count(graph[other].inputs, value) > 0) return true;
   }
   return std::ranges::count(graph.outputs(), value) > 0;
