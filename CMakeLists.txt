@@ -12,6 +12,7 @@ set(FUSEE_GOOGLETEST_SOURCE "" CACHE PATH "GoogleTest's source, to build it too,
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Settings)
+include(Precompiled)
 include(Sanitizers)
 
 add_library(fusee SHARED)
@@ -19,6 +20,9 @@ add_library(fusee::fusee ALIAS fusee)
 target_include_directories(fusee PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(fusee PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 fusee_guide_fuzzer(fusee)
+if(FUSEE_SANITIZE)
+  fusee_precompile_headers(fusee)
+endif()
 
 # Lowering is built for size, which also halves the time to build it. The IR and the passes are not,
 # because they run each time a file is loaded. They come first, as the linker keeps the first copy
@@ -77,6 +81,7 @@ if(FUSEE_TESTS)
   set_source_files_properties(tests/cpp/format/file_test.cpp PROPERTIES
                               COMPILE_DEFINITIONS FUSEE_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
   target_compile_options(fusee_tests PRIVATE -O0)
+  fusee_precompile_headers(fusee_tests <gmock/gmock.h> <gtest/gtest.h>)
   target_link_libraries(fusee_tests PRIVATE fusee fusee_cases GTest::gmock GTest::gtest_main)
   if(FUSEE_CUDA)
     list(FILTER test_sources INCLUDE REGEX "/tests/cpp/cuda/")

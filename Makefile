@@ -19,6 +19,7 @@ JOBS ?= $(shell nproc)
 export PATH := $(BIN):$(PATH)
 # With paths relative to the checkout, ccache shares objects with the builds of `package-check`.
 export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_SLOPPINESS := pch_defines,time_macros
 
 .PHONY: help demo build test test-cpp test-python bench lint tidy format package-check install-check clean \
         configure-tests bench-operators conformance zoo test-large
@@ -109,9 +110,12 @@ lint: $(STAMPS)/group-lint ## check the formatting, and run ruff and mypy
 tidy: prepare-tidy run-tidy ## run clang-tidy, which takes minutes
 
 # With its own copy of the commands, clang-tidy can run while other targets configure the build.
+# The copy names no precompiled header, which is GCC's and would hide a missing #include.
 .PHONY: prepare-tidy run-tidy
 prepare-tidy: $(STAMPS)/group-lint delegate configure-tests
-	mkdir -p $(BUILD)/tidy && cp $(BUILD)/compile_commands.json $(BUILD)/tidy
+	mkdir -p $(BUILD)/tidy
+	sed -E 's/ -fpch-preprocess//; s/ -Winvalid-pch//; s/ -include [^ ]*cmake_pch.hxx//' \
+	  $(BUILD)/compile_commands.json > $(BUILD)/tidy/compile_commands.json
 
 TIDY_SOURCES ?= .*
 run-tidy:
