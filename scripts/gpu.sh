@@ -65,6 +65,7 @@ stage_python() {
   local options=()
   has xdist && options+=(--numprocesses $(((cores * 3 + 3) / 4)))
   has pytest_timeout && options+=(--timeout 300 --timeout-method thread)
+  has markdown_it && options+=(tests/python/docs)
   OMP_NUM_THREADS=2 "$python" -m pytest -q -m gpu --tb=short "${options[@]}" tests/python/cuda
 }
 
