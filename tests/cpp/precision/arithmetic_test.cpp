@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/extensions.h"
+#include "eval/conversion.h"
 #include "eval/eval.h"
 #include "precision/precision.h"
 #include "support/random_graph.h"
