@@ -2,7 +2,7 @@
 
 from fusee import generation
 from fusee._compile import compile
-from fusee._core import Error, FormatError, InputError, Model, UnsupportedError
+from fusee._core import Error, FormatError, InputError, Model, OutOfMemoryError, UnsupportedError
 from fusee._load import load
 from fusee._verify import verify
 
@@ -11,6 +11,7 @@ __all__ = [
     "FormatError",
     "InputError",
     "Model",
+    "OutOfMemoryError",
     "UnsupportedError",
     "compile",
     "generation",

@@ -15,6 +15,9 @@ class InputError(Error):
 class FormatError(Error):
     """A file is malformed."""
 
+class OutOfMemoryError(Error, MemoryError):
+    """There is no room for a tensor, or for a call's working memory."""
+
 @final
 class Model:
     """A compiled model. Call it as you would the module that it was made from."""

@@ -38,9 +38,11 @@ TensorTree run_by_path(const Model& model, const TensorTree& inputs) {
       throw InputError(cat("The input ", quote(port.name), " is missing."));
     flat.push_back(found->second);
   }
-  flat = model.run(flat);
+  // Made first, as nothing may fail once the call has changed the state.
   TensorTree outputs;
-  for (size_t i = 0; i < flat.size(); ++i) outputs.emplace(model.outputs()[i].name, flat[i]);
+  for (const Port& port : model.outputs()) outputs.try_emplace(port.name);
+  flat = model.run(flat);
+  for (size_t i = flat.size(); i-- > 0;) outputs.at(model.outputs()[i].name) = flat[i];
   return outputs;
 }
 

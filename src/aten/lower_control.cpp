@@ -3,6 +3,7 @@
 #include "aten/blocks.h"
 #include "aten/call.h"
 #include "aten/lower_call.h"
+#include "core/out_of_memory.h"
 #include "fusee/error.h"
 
 namespace fusee::detail::aten {
@@ -35,6 +36,8 @@ Entries lower_block(Scope& scope, const TraceCall& owner, size_t index, const En
     scope.graph().set_origin(origin);
     try {
       lower_call(scope, call);
+    } catch (const OutOfMemory&) {
+      throw;
     } catch (const Error& error) {
       const std::string_view why = error.what();
       unsupported(cat(call.op, located(origin), why.empty() ? "" : ": ", why));

@@ -2,6 +2,7 @@
 
 #include "core/callers_tensor.h"
 #include "core/mapped_file.h"
+#include "core/out_of_memory.h"
 #include "format/checksum.h"
 #include "format/file.h"
 #include "format/header.h"
@@ -55,6 +56,8 @@ void require_readable(const std::string& json, std::span<const NamedTensor> tens
   for (const auto& [name, tensor] : tensors) by_name.emplace(name, &tensor);
   try {
     read_program(json, [&](const std::string& name, DType) { return *by_name.at(name); });
+  } catch (const OutOfMemory&) {
+    throw;
   } catch (const Error& error) {
     throw UnsupportedError(cat("The model cannot be saved: ", error.what()));
   }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "core/out_of_memory.h"
 #include "core/text.h"
 #include "fusee/error.h"
 
@@ -12,6 +13,7 @@ nb::handle base_error;
 nb::handle unsupported_error;
 nb::handle input_error;
 nb::handle format_error;
+nb::handle out_of_memory_error;
 
 nb::handle define(nb::module_& module, const char* name, nb::handle base, const char* doc) {
   const std::string qualified = cat("fusee.", name);
@@ -36,6 +38,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     raise(input_error, error);
   } catch (const FormatError& error) {
     raise(format_error, error);
+  } catch (const OutOfMemory& error) {
+    raise(out_of_memory_error, error);
   } catch (const Error& error) {
     raise(base_error, error);
   }
@@ -49,6 +53,9 @@ void bind_errors(nb::module_& module) {
                              "The program needs operators or features that Fusee lacks.");
   input_error = define(module, "InputError", base_error, "The arguments do not fit the model.");
   format_error = define(module, "FormatError", base_error, "A file is malformed.");
+  out_of_memory_error =
+      define(module, "OutOfMemoryError", nb::make_tuple(base_error, nb::handle(PyExc_MemoryError)),
+             "There is no room for a tensor, or for a call's working memory.");
   nb::register_exception_translator(translate);
 }
 

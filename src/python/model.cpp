@@ -50,6 +50,7 @@ class Model {
   }
 
   nb::object call(const Actuals& actuals) const {
+    require_known_state();
     Inputs inputs = convert(actuals);
     const bool follows_torch = session_->draws_random_numbers() && !is_seeded_;
     const std::optional<uint64_t> seed = follows_torch ? seed_from_torch() : std::nullopt;
@@ -63,20 +64,13 @@ class Model {
       const Unlocked unlocked;
       outputs = session_->run(inputs.tensors, 0, seed);
     }
-    std::vector<nb::object>& results = inputs.objects;
-    results.resize(outputs.size());
-    trees::PackedResults packed(inputs.all_numpy, outputs.size());
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (output_leaves_[i]->kind() == Tree::Kind::number) {
-        results[i] = to_numpy(std::move(outputs[i])).attr("item")();
-      } else if (output_leaves_[i]->may_be_packed() && packed.add(outputs[i])) {
-        results[i].reset();
-      } else {
-        results[i] = (inputs.all_numpy ? to_numpy : to_torch)(std::move(outputs[i]));
-      }
+    try {
+      return results_of(outputs, inputs);
+    } catch (...) {
+      // A second try would count this call twice.
+      needs_reset_ = !session_->program().state.empty();
+      throw;
     }
-    nb::object* next = results.data();
-    return interface_->results.unflatten(next, &packed);
   }
 
   std::string profile(const Actuals& actuals) const {
@@ -93,8 +87,11 @@ class Model {
   }
 
   void reset() const {
-    const Unlocked unlocked;
-    session_->reset();
+    {
+      const Unlocked unlocked;
+      session_->reset();
+    }
+    needs_reset_ = false;
   }
 
   void seed(nb::handle seed) const {
@@ -120,6 +117,7 @@ class Model {
   nb::object fork() const { return make_model(interface_, session_->fork()); }
 
   nb::object copy() const {
+    require_known_state();
     std::unique_ptr<Session> copied;
     {
       const Unlocked unlocked;
@@ -128,9 +126,36 @@ class Model {
     return make_model(interface_, std::move(copied), is_seeded_);
   }
 
-  nb::object reduce() const { return pickled(*interface_, *session_, is_seeded_); }
+  nb::object reduce() const {
+    require_known_state();
+    return pickled(*interface_, *session_, is_seeded_);
+  }
 
  private:
+  void require_known_state() const {
+    if (!needs_reset_) return;
+    throw Error(
+        "An earlier call changed the model's state, and then failed to hand over its results. "
+        "Call reset() first.");
+  }
+
+  nb::object results_of(std::vector<Tensor>& outputs, Inputs& inputs) const {
+    std::vector<nb::object>& results = inputs.objects;
+    results.resize(outputs.size());
+    trees::PackedResults packed(inputs.all_numpy, outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (output_leaves_[i]->kind() == Tree::Kind::number) {
+        results[i] = to_numpy(std::move(outputs[i])).attr("item")();
+      } else if (output_leaves_[i]->may_be_packed() && packed.add(outputs[i])) {
+        results[i].reset();
+      } else {
+        results[i] = (inputs.all_numpy ? to_numpy : to_torch)(std::move(outputs[i]));
+      }
+    }
+    nb::object* next = results.data();
+    return interface_->results.unflatten(next, &packed);
+  }
+
   // Null unless the results are to be PyTorch's tensors on a GPU.
   const TorchGpu* torch_gpu_for(const Inputs& inputs) const {
     if (!on_gpu_ || (!inputs.any_on_gpu && (takes_tensors_ || inputs.all_numpy))) return nullptr;
@@ -202,7 +227,10 @@ class Model {
   std::vector<bool> is_written_;
   bool writes_ = false;
   bool takes_tensors_ = false;
-  mutable bool is_seeded_;  // Read and written under the GIL.
+
+  // Read and written under the GIL.
+  mutable bool is_seeded_;
+  mutable bool needs_reset_ = false;
 };
 
 struct Instance {

@@ -1,10 +1,14 @@
 #include "runtime/default_threads.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <fstream>
 #include <numeric>
+#include <optional>
 #include <set>
 #include <thread>
 #include <vector>
@@ -15,15 +19,31 @@
 namespace fusee::detail {
 namespace {
 
-std::vector<int> allowed_processors() {
+std::atomic<int> largest_default = 0;
+
+#ifdef __linux__
+// One `cpu_set_t` is too small for the largest machines, and the call then fails.
+using Affinity = std::array<cpu_set_t, 8>;
+
+// That of the calling thread together with that of another, where 0 is the calling thread again.
+std::optional<Affinity> affinity_with(pid_t other) {
+  Affinity own{};
+  Affinity others{};
+  if (sched_getaffinity(0, sizeof own, own.data()) != 0) return std::nullopt;
+  if (sched_getaffinity(other, sizeof others, others.data()) == 0) {
+    CPU_OR_S(sizeof own, own.data(), own.data(), others.data());
+  }
+  return own;
+}
+#endif
+
+std::vector<int> allowed_processors([[maybe_unused]] pid_t other) {
   std::vector<int> allowed;
 #ifdef __linux__
-  // One `cpu_set_t` is too small for the largest machines, and the call then fails.
-  std::vector<cpu_set_t> sets(8);
-  const size_t bytes = sets.size() * sizeof(cpu_set_t);
-  if (sched_getaffinity(0, bytes, sets.data()) == 0) {
-    for (size_t cpu = 0; cpu < bytes * 8; ++cpu) {
-      if (CPU_ISSET_S(cpu, bytes, sets.data())) allowed.push_back(static_cast<int>(cpu));
+  if (const std::optional<Affinity> sets = affinity_with(other)) {
+    for (size_t cpu = 0; cpu < sizeof(Affinity) * 8; ++cpu) {
+      if (CPU_ISSET_S(cpu, sizeof(Affinity), sets->data()))
+        allowed.push_back(static_cast<int>(cpu));
     }
     return allowed;
   }
@@ -94,6 +114,24 @@ int usable_cores(std::span<const int> allowed, const std::string& root) {
   return static_cast<int>(std::clamp<int64_t>(cores, 1, most_threads));
 }
 
-int default_threads() { return usable_cores(allowed_processors(), ""); }
+int default_threads() {
+  const int cores = usable_cores(allowed_processors(0), "");
+  int largest = largest_default.load();
+  while (largest < cores && !largest_default.compare_exchange_weak(largest, cores)) {
+  }
+  return cores;
+}
+
+int largest_default_threads() { return largest_default.load(); }
+
+int process_cores() { return usable_cores(allowed_processors(getpid()), ""); }
+
+void widen_affinity_to_process() {
+#ifdef __linux__
+  if (const std::optional<Affinity> sets = affinity_with(getpid())) {
+    sched_setaffinity(0, sizeof(Affinity), sets->data());
+  }
+#endif
+}
 
 }  // namespace fusee::detail

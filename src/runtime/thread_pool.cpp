@@ -17,6 +17,7 @@
 #include "core/out_of_memory.h"
 #include "core/text.h"
 #include "runtime/core_shares.h"
+#include "runtime/default_threads.h"
 #include "runtime/processor.h"
 #include "runtime/tile_range.h"
 
@@ -67,6 +68,9 @@ bool spin_until(Ready ready, GiveUp give_up) {
 
 thread_local bool inside_tile = false;
 
+// A thread's first exception allocates its record of them, and aborts if there is no memory then.
+void prepare_to_throw() { [[maybe_unused]] const volatile int count = std::uncaught_exceptions(); }
+
 // The calling thread's scratch. A key frees it and not a destructor, which on the main thread
 // would run before those of static objects that may still call a model.
 std::byte* thread_scratch(int64_t bytes) {
@@ -78,6 +82,7 @@ std::byte* thread_scratch(int64_t bytes) {
   thread_local int64_t capacity = 0;
   void* held = pthread_getspecific(key);
   if (held != nullptr && bytes <= capacity) return static_cast<std::byte*>(held);
+  prepare_to_throw();
   const int64_t size = round_up(std::max<int64_t>(bytes, 1), 4096);
   void* grown = std::aligned_alloc(cache_line, size);
   if (grown == nullptr || pthread_setspecific(key, grown) != 0) {
@@ -207,6 +212,12 @@ class Workers {
 
   CoreShares& shares() { return shares_; }
 
+  // A model may have been opened with the default before the process was given fewer cores, as in
+  // a server that forks and pins its children. Only a larger number asks for more than the cores.
+  int threads_for(int wanted) const {
+    return std::clamp(wanted, 1, wanted <= former_cores_ ? cores_ : most_threads);
+  }
+
   void run(const Work& work, int caller, int threads) {
     for (int64_t first = 0; first < work.tiles;) {
       const int64_t tiles = std::min(work.tiles - first, TileRange::most_tiles);
@@ -298,8 +309,8 @@ class Workers {
     Workers& workers = *self->workers;
     const auto index = static_cast<int>(self - workers.threads_.data());
     inside_tile = true;
-    // A thread's first exception allocates its record of them, and aborts if there is no memory.
-    [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
+    prepare_to_throw();
+    widen_affinity_to_process();
     auto turn_began = Clock::now();
     for (Sight seen;;) {
       workers.await_change(index, seen);
@@ -341,7 +352,9 @@ class Workers {
     sleepers_.fetch_sub(1);
   }
 
-  CoreShares shares_{default_threads()};
+  int cores_ = process_cores();
+  int former_cores_ = largest_default_threads();
+  CoreShares shares_{cores_};
   std::array<Thread, most_threads> threads_;
   std::array<std::atomic<Team*>, most_threads> teams_{};
 
@@ -365,13 +378,13 @@ void ParallelRegion::run(const Work& work) {
     return run_tiles(work, static_cast<std::byte*>(scratch.get()));
   }
   const InsideTile inside;
-  const int threads = std::clamp(threads_, 1, most_threads);
   if (workers_ == nullptr) {
     workers_ = &Workers::instance();
-    caller_ = workers_->shares().enter(threads);
+    threads_ = workers_->threads_for(threads_);
+    caller_ = workers_->shares().enter(threads_);
   }
-  if (work.tiles > 1 && threads > 1 && caller_ != CoreShares::nobody) {
-    return workers_->run(work, caller_, threads);
+  if (work.tiles > 1 && threads_ > 1 && caller_ != CoreShares::nobody) {
+    return workers_->run(work, caller_, threads_);
   }
   run_tiles(work, thread_scratch(work.scratch_bytes));
 }

@@ -1,6 +1,7 @@
 #include "runtime/turn.h"
 
 #include <tuple>
+#include <utility>
 
 #include "fusee/error.h"
 #include "runtime/interruption.h"
@@ -18,8 +19,8 @@ void Turn::lock() {
   {
     const std::scoped_lock guard(renewing_);
     if (lock_->depth != fork_depth() && (turns_held == 0 || lock_->holder != self)) {
-      std::ignore = lock_.release();  // It may be locked, and so cannot be destroyed.
-      lock_ = std::make_unique<Lock>();
+      // The old one may be locked, and so cannot be destroyed.
+      std::ignore = std::exchange(lock_, std::make_unique<Lock>()).release();
     }
   }
   if (lock_->holder == self) throw Error("A model with state is used from within its own call.");

@@ -1,6 +1,7 @@
 #include "runtime/thread_pool.h"
 
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -9,7 +10,14 @@
 #include <cfenv>
 #include <csignal>
 #include <cstring>
+#include <latch>
 #include <thread>
+
+#include "runtime/core_shares.h"
+
+// Or ThreadSanitizer would end a forked child as soon as it starts a worker.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" const char* __tsan_default_options() { return "die_after_fork=0"; }
 
 namespace fusee::detail {
 namespace {
@@ -23,11 +31,49 @@ bool runs_each_tile_once(ParallelRegion& region, int64_t tiles) {
 // Runs one tile on each of `threads` threads: no tile ends before all have begun.
 template <class Body>
 void on_each_thread(int threads, Body body) {
+  std::this_thread::sleep_for(2 * CoreShares::grace);  // For earlier callers to lose their shares.
   std::atomic<int> arrived = 0;
   ParallelRegion(threads).for_each(threads, 0, [&](int64_t, std::byte*) {
     for (++arrived; arrived < threads;) std::this_thread::yield();
     body();
   });
+}
+
+// The threads that take part in a step which is long enough for any worker to wake.
+int64_t threads_in_a_step(ParallelRegion& region) {
+  std::vector<std::thread::id> threads(40);
+  region.for_each(40, 0, [&](int64_t tile, std::byte*) {
+    threads[tile] = std::this_thread::get_id();
+    usleep(100);
+  });
+  std::ranges::sort(threads);
+  return std::unique(threads.begin(), threads.end()) - threads.begin();
+}
+
+// Whether `check` holds in a forked child, which has a pool of its own.
+template <class Check>
+bool holds_in_a_child(Check check) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(check() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+int allowed_processors() {
+  cpu_set_t set;
+  sched_getaffinity(0, sizeof set, &set);
+  return CPU_COUNT(&set);
+}
+
+void pin_this_thread() {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  CPU_SET(sched_getcpu(), &set);
+  sched_setaffinity(0, sizeof set, &set);
 }
 
 TEST(ThreadPool, RunsEachTileOnceForConcurrentCallers) {
@@ -37,8 +83,66 @@ TEST(ThreadPool, RunsEachTileOnceForConcurrentCallers) {
       for (int tiles = 0; tiles < 40; tiles += 3) ASSERT_TRUE(runs_each_tile_once(region, tiles));
     }
   };
-  const std::jthread other(call);
+  const std::jthread others[] = {std::jthread(call), std::jthread(call)};
   call();
+}
+
+// With threads to spare, each caller has helpers, and they change hands as callers come and go.
+TEST(ThreadPool, KeepsCallersTilesAndFailuresApartWhileWorkersMove) {
+  const auto call = [](int self) {
+    for (int i = 0; i < 40; ++i) {
+      if (i % 10 == self) std::this_thread::sleep_for(2 * CoreShares::grace);
+      ParallelRegion region(8);
+      ASSERT_TRUE(runs_each_tile_once(region, 50 + self));
+      try {
+        region.for_each(30, 0, [&](int64_t tile, std::byte*) {
+          std::this_thread::yield();
+          if (tile >= 10 + self) throw std::out_of_range(std::to_string(tile));
+        });
+        FAIL();
+      } catch (const std::out_of_range& error) {
+        ASSERT_EQ(error.what(), std::to_string(10 + self));
+      }
+    }
+  };
+  const std::jthread others[] = {std::jthread(call, 1), std::jthread(call, 2)};
+  call(0);
+}
+
+TEST(ThreadPool, RestsItsWorkersWhileEachCoreHasACallerAndNoLonger) {
+  const int cores = std::max(default_threads(), 2);
+  std::latch entered(cores - 1);
+  std::latch released(1);
+  std::vector<std::jthread> others;
+  for (int i = 1; i < cores; ++i) {
+    others.emplace_back([&] {
+      ParallelRegion(cores).for_each(1, 0, [&](int64_t, std::byte*) {
+        entered.count_down();
+        released.wait();
+      });
+    });
+  }
+  entered.wait();
+  ParallelRegion region(cores);
+  EXPECT_EQ(threads_in_a_step(region), 1);
+  released.count_down();
+  others.clear();
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
+  while (threads_in_a_step(region) == 1) ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+}
+
+TEST(ThreadPool, ServesMoreCallersThanItCanNumber) {
+  constexpr int callers = most_threads + 4;
+  std::latch entered(callers);
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < callers; ++i) {
+    threads.emplace_back([&] {
+      ParallelRegion region(2);
+      EXPECT_TRUE(runs_each_tile_once(region, 5));
+      entered.arrive_and_wait();
+      EXPECT_TRUE(runs_each_tile_once(region, 5));
+    });
+  }
 }
 
 TEST(ThreadPool, UsesNoMoreThreadsThanAskedFor) {
@@ -103,15 +207,32 @@ TEST(ThreadPool, WakesWorkersThatHaveGoneToSleep) {
 
 TEST(ThreadPool, StartsNewWorkersAfterAFork) {
   on_each_thread(2, [] {});
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(60);
-    on_each_thread(2, [] {});
-    _exit(0);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(holds_in_a_child([] {
+    std::atomic<int> runs = 0;
+    on_each_thread(2, [&] { ++runs; });
+    return runs == 2;
+  }));
+}
+
+TEST(ThreadPool, HoldsTheParentsDefaultToTheCoresOfAPinnedChild) {
+  const int threads = default_threads();
+  EXPECT_TRUE(holds_in_a_child([&] {
+    pin_this_thread();
+    ParallelRegion region(threads);
+    return threads_in_a_step(region) == 1;
+  }));
+}
+
+TEST(ThreadPool, DoesNotPinWorkersToTheThreadThatStartsThem) {
+  EXPECT_TRUE(holds_in_a_child([] {
+    const int all = allowed_processors();
+    std::atomic<int> seen = 0;
+    std::jthread([&] {
+      pin_this_thread();
+      on_each_thread(2, [&] { seen += allowed_processors(); });
+    }).join();
+    return seen == 1 + all;
+  }));
 }
 
 }  // namespace

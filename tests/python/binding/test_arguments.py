@@ -111,7 +111,12 @@ def test_an_argument_that_contains_itself_is_refused():
 
 
 def test_every_error_is_a_fusee_error():
-    for kind in (fusee.InputError, fusee.UnsupportedError, fusee.FormatError):
+    for kind in (
+        fusee.InputError,
+        fusee.UnsupportedError,
+        fusee.FormatError,
+        fusee.OutOfMemoryError,
+    ):
         assert issubclass(kind, fusee.Error)
         assert kind.__module__ == "fusee"
 
