@@ -63,6 +63,10 @@ def is_capped() -> bool:
     return "avx512f" in _flags() and AVX2_CAP.items() <= os.environ.items()
 
 
+def has_bfloat16() -> bool:
+    return "avx512_bf16" in _flags() and not is_capped()
+
+
 def _flags() -> list[str]:
     return Path("/proc/cpuinfo").read_text().split()
 

@@ -217,6 +217,8 @@ class OpenVino(ExportingPeer):
     name = "openvino"
     settings = "PyTorch frontend, f32, latency hint, shared inputs and outputs"
     packages: tuple[str, ...] = ("openvino",)
+    # Left alone, it takes bfloat16 wherever the processor has it.
+    precision_hint = "f32"
 
     def export(self, workload: Workload, folder: Path) -> None:
         import openvino as ov
@@ -231,8 +233,7 @@ class OpenVino(ExportingPeer):
 
         config = {
             "PERFORMANCE_HINT": "LATENCY",
-            # Left alone, it takes bfloat16 wherever the processor has it.
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": self.precision_hint,
             "INFERENCE_NUM_THREADS": threads,
         }
         if cache:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from bench import race
+from bench import machine, race
 from bench.case import Case
 from bench.runtimes import Call, Fusee, OnnxRuntime, OnnxRuntimeTransformers, OpenVino, Runtime
 
@@ -115,6 +116,23 @@ class OpenVinoInt8(OpenVino):
         ov.save_model(model, folder / "model.xml", compress_to_fp16=False)
 
 
+class OpenVinoInt8Bfloat16(OpenVino):
+    """What is not int8 runs in bfloat16, as it does by default wherever the processor has that."""
+
+    name = "openvino-bf16"
+    settings = OpenVinoInt8.settings.replace("f32", "bf16")
+    packages = OpenVinoInt8.packages
+    tolerance = TOLERANCE
+    precision_hint = "bf16"
+
+    def __init__(self, quantised: Path) -> None:
+        self.quantised = quantised
+
+    def export(self, workload: Workload, folder: Path) -> None:
+        for name in ("model.xml", "model.bin"):
+            shutil.copy(self.quantised / name, folder)
+
+
 def for_case(case: Case, is_transformer: bool) -> Iterator[Runtime]:
     """ONNX Runtime advises dynamic quantisation for transformers, and static for the rest."""
     reference, _ = race.prepare_reference(case)
@@ -130,4 +148,7 @@ def for_case(case: Case, is_transformer: bool) -> Iterator[Runtime]:
     else:
         yield FuseeCalibrated()
         yield OnnxRuntimeStatic(exported(OnnxRuntime()))
-    yield OpenVinoInt8(exported(OpenVino()), is_transformer)
+    quantised = OpenVinoInt8(exported(OpenVino()), is_transformer)
+    yield quantised
+    if machine.has_bfloat16():
+        yield OpenVinoInt8Bfloat16(exported(quantised))

@@ -33,10 +33,11 @@ constexpr int64_t leading_share = 256;
 
 bool is_integer(Precision precision) { return precision >= Precision::int8; }
 
-// A float32 model may widen bfloat16 weights itself, and its activations must then keep all their
-// bits. A bitcast that changes nothing tells a backend that it may round them. It lasts through
-// passes and files, and neither lowering nor the builder makes one.
-Value mark(Value weight) { return emit(op::Bitcast{bf16}, {weight}); }
+// A bitcast that changes nothing tells a backend that it may round a product's activations as its
+// matrix unit needs. Without it they keep the program's own bits, as they must where a float32
+// model widens bfloat16 weights itself. It lasts through passes and files, and neither lowering nor
+// the builder makes one.
+Value mark(Value weight) { return emit(op::Bitcast{weight.dtype()}, {weight}); }
 
 bool is_mark(const Graph& graph, const Node& node) {
   return node.is<op::Bitcast>() && graph[node.inputs[0]].type.dtype == node.type.dtype;
@@ -236,8 +237,11 @@ class Shrinker {
     if (node.is<op::Take>()) {
       return decode(graph, codes, [&](Value all) { return emit(node.op, {all, operands[1]}); });
     }
-    const bool marked = precision == Precision::bfloat16 && node.is<op::Matmul>();
-    const Value weight = decode(graph, codes, [&](Value all) { return marked ? mark(all) : all; });
+    const bool marked =
+        is_integer(precision) || (precision == Precision::bfloat16 && node.is<op::Matmul>());
+    const Value weight = decode(graph, codes, [&](Value all) {
+      return marked && all.dtype() == codes.values.dtype() ? mark(all) : all;
+    });
     Value x = widen(operands[0]);
     if (is_integer(precision)) {
       x = emit(op::RoundBlocks{precision == Precision::int8 ? int8_total : int4_total}, {x});

@@ -1,5 +1,6 @@
 #include "backends/cpu/extensions.h"
 
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 #include <string_view>
@@ -13,10 +14,12 @@
 namespace fusee::detail::cpu {
 namespace {
 
-bool is_allowed(const char* variable) {
+bool is_set_to(const char* variable, std::string_view value) {
   const char* text = std::getenv(variable);
-  return text == nullptr || std::string_view(text) != "0";
+  return text != nullptr && text == value;
 }
+
+bool is_allowed(const char* variable) { return !is_set_to(variable, "0"); }
 
 #if defined(__x86_64__) && defined(__linux__)
 
@@ -52,16 +55,20 @@ Extensions query(Isa isa) {
   const Leaf first = cpuid(7, 0), second = first.eax >= 1 ? cpuid(7, 1) : Leaf{};
   if (isa == Isa::avx2) return {.vnni = has(second.eax, 4)};
   const bool bf16 = has(second.eax, 5), tiles = has_tiles();
-  // On Intel's cores, vdpbf16ps is reported to multiply no faster than two FMAs do.
   return {.vnni = has(first.ecx, 11),
-          .avx512_bf16 = bf16 && __builtin_cpu_is("amd"),
+          .avx512_bf16 = bf16,
           .amx_bf16 = tiles && bf16 && has(first.edx, 22),
           .amx_int8 = tiles && has(first.edx, 25)};
 }
 
+// On Sapphire Rapids, vdpbf16ps takes twice as long as the two FMAs that it replaces.
+bool gains_from_avx512_bf16() { return __builtin_cpu_is("amd"); }
+
 #else
 
 Extensions query(Isa /*isa*/) { return {}; }
+
+bool gains_from_avx512_bf16() { return false; }
 
 #endif
 
@@ -84,7 +91,8 @@ Extensions extensions(Isa isa) {
   const Extensions found = present(isa);
   const bool bf16 = is_allowed("FUSEE_BF16"), amx = is_allowed("FUSEE_AMX");
   return {.vnni = found.vnni && is_allowed("FUSEE_VNNI"),
-          .avx512_bf16 = found.avx512_bf16 && bf16,
+          .avx512_bf16 = found.avx512_bf16 && bf16 &&
+                         (gains_from_avx512_bf16() || is_set_to("FUSEE_BF16", "1")),
           .amx_bf16 = found.amx_bf16 && amx && bf16,
           .amx_int8 = found.amx_int8 && amx};
 }
@@ -92,7 +100,11 @@ Extensions extensions(Isa isa) {
 bool request_amx() {
 #if defined(__x86_64__) && defined(__linux__)
   constexpr long kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM, which older headers lack.
-  return syscall(SYS_arch_prctl, kRequestPermission, long{kTileData}) == 0;
+  // It holds for every thread, and in a forked child. A refusal stands, so that plans agree.
+  static std::atomic<int> answer = 0;
+  if (answer == 0)
+    answer = syscall(SYS_arch_prctl, kRequestPermission, long{kTileData}) == 0 ? 1 : -1;
+  return answer == 1;
 #else
   return false;
 #endif

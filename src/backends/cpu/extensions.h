@@ -7,7 +7,7 @@ namespace fusee::detail::cpu {
 
 struct Extensions {
   bool vnni = false;         // AVX-512's, or with AVX2, AVX-VNNI.
-  bool avx512_bf16 = false;  // Only where it is faster than float32.
+  bool avx512_bf16 = false;  // Only where it is faster than float32, or with FUSEE_BF16=1.
   bool amx_bf16 = false;
   bool amx_int8 = false;
 };

@@ -1,9 +1,10 @@
 #include <bit>
 #include <cmath>
+#include <csignal>
 
 #include "backends/cpu/extensions.h"
 #include "eval/conversion.h"
-#include "eval/eval.h"
+#include "passes/rewriter.h"
 #include "precision/precision.h"
 #include "support/random_graph.h"
 #include "support/setting.h"
@@ -42,7 +43,7 @@ void expect_bfloat16_product(const RandomGraph& g) {
                              run_on_reference(g.graph, rounded)[0]};
   for (const Isa isa : usable_isas()) {
     for (const char* amx : {"1", "0"}) {
-      const Setting setting("FUSEE_AMX", amx);
+      const Setting settings[] = {{"FUSEE_AMX", amx}, {"FUSEE_BF16", "1"}};
       const cpu::Extensions has = cpu::extensions(isa);
       const bool rounds = has.amx_bf16 || has.avx512_bf16;
       const std::string kernel = product_on(isa, g);
@@ -107,7 +108,7 @@ TEST(Arithmetic, OnlyBfloat16UnitsTakeDenormalsForZero) {
   finish(g, matmul(g.input(x), constant(g.graph, weight)), Precision::bfloat16);
   for (const Isa isa : usable_isas()) {
     for (const char* amx : {"1", "0"}) {
-      const Setting setting("FUSEE_AMX", amx);
+      const Setting settings[] = {{"FUSEE_AMX", amx}, {"FUSEE_BF16", "1"}};
       EXPECT_EQ(*run_on_cpu(g.graph, g.inputs, isa)[0].data<float>(),
                 product_on(isa, g) == "gemm bfloat16" ? 0x1p-30F : 0);
     }
@@ -136,40 +137,197 @@ TEST(Arithmetic, AModelInBfloat16TakesAUnitWithNoOption) {
   EXPECT_TRUE(matches_reference(g.graph, g.inputs));
 }
 
-void expect_same_bits_with_amx(const RandomGraph& g, std::string_view kernel) {
-  for (const Isa isa : usable_isas()) {
-    if (!cpu::extensions(isa).amx_int8) continue;
+std::vector<Isa> isas_with_amx() {
+  std::vector<Isa> isas = usable_isas();
+  std::erase_if(isas, [](Isa isa) { return !cpu::extensions(isa).amx_int8; });
+  return isas;
+}
+
+// The same graph on the reference, with no activation rounded.
+Tensor without_rounding(const RandomGraph& g) {
+  const Graph plain =
+      Rewriter::run(g.graph, [](Rewriter&, const Node& node, std::span<const Value> operands) {
+        return node.is<op::RoundBlocks>() ? std::optional(operands[0]) : std::nullopt;
+      });
+  return run_on_reference(plain, g.inputs)[0];
+}
+
+// Whole numbers that a row's step, 1, keeps as they are. Each row spans 254 from a base of its own.
+Tensor whole_rows(RandomGraph& g, const Dims& shape) {
+  const Tensor x = Tensor::empty(f32, shape);
+  const int64_t depth = shape.back();
+  for (float *row = x.data<float>(), *end = row + x.numel(); row != end; row += depth) {
+    const int64_t base = g.between(-254, 0);
+    for (int64_t k = 0; k < depth; ++k) row[k] = static_cast<float>(base + g.between(0, 254));
+    row[0] = static_cast<float>(base), row[depth - 1] = static_cast<float>(base + 254);
+  }
+  return x;
+}
+
+Tensor identity(int64_t size) {
+  const Tensor ones = Tensor::empty(f32, {size, size});
+  for (int64_t i = 0; i < size * size; ++i) ones.data<float>()[i] = i % (size + 1) == 0 ? 1 : 0;
+  return ones;
+}
+
+void expect_on_amx(const RandomGraph& g, std::string_view kernel, const Tensor& expected) {
+  for (const Isa isa : isas_with_amx()) {
     EXPECT_EQ(cpu_kernels(g.graph, g.inputs, isa).back(), kernel);
-    const Tensor tiled = run_on_cpu(g.graph, g.inputs, isa)[0];
-    const Setting off("FUSEE_AMX", "0");
-    EXPECT_TRUE(agrees(tiled, run_on_cpu(g.graph, g.inputs, isa)[0], 0)) << name(isa);
+    const Tensor actual = run_on_cpu(g.graph, g.inputs, isa, 1)[0];
+    EXPECT_TRUE(agrees(actual, expected, 1e-5)) << name(isa);
+    EXPECT_TRUE(agrees(run_on_cpu(g.graph, g.inputs, isa, 5)[0], actual, 0)) << name(isa);
   }
 }
 
-TEST(Arithmetic, AmxGivesTheSameBitsForInt8) {
+TEST(Arithmetic, RowsOfBytesTakeAnySizesAndEpilogue) {
   for (const auto& [rows, depth, columns] :
-       {std::tuple(16, 32, 260), {17, 70, 120}, {35, 256, 33}, {50, 570, 15}}) {
+       {std::tuple(16, 40, 260), {17, 70, 120}, {35, 256, 33}, {50, 570, 15}, {97, 65, 700}}) {
     RandomGraph g(rows);
-    const Tensor x = g.values({rows, depth});
-    x.data<float>()[depth] = NAN, x.data<float>()[rows * depth - 1] = INFINITY;
-    const Value y = matmul(g.input(x), g.weight({depth, columns}));
-    finish(g, y + g.weight({columns}) + g.input({rows, columns}), Precision::int8);
-    expect_same_bits_with_amx(g, "gemm int8 amx");
+    const Value y = matmul(g.input(whole_rows(g, {rows, depth})), g.weight({depth, columns}));
+    const Value sum = y * 0.01 + g.weight({columns}) + g.input({rows, columns});
+    finish(g, apply(Fn::abs, apply(Fn::max, sum, -1)), Precision::int8);
+    expect_on_amx(g, "gemm int8 amx", without_rounding(g));
   }
 }
 
-TEST(Arithmetic, AmxGivesTheSameBitsForPatchesAndDequantisedBytes) {
+// Outliers in other chunks for each row, some past the 64 that have a bit of their own.
+TEST(Arithmetic, OutliersTakeASecondByte) {
+  constexpr int kRows = 37, kDepth = 4200;
   RandomGraph g;
-  const op::Conv conv{{{1}, {1}, {1}, {1}}};
-  finish(g, emit(conv, {g.input({1, 21, 40}), g.weight({70, 40, 3})}), Precision::int8);
-  expect_same_bits_with_amx(g, "conv gemm int8 amx");
-
-  RandomGraph h;
-  const auto bytes = [](Value x) { return convert(convert(x * 30, i8), f32); };
-  const Value weight = convert(constant(h.graph, eval::converted(h.values({150, 60}), i8)), f32);
-  finish(h, matmul((bytes(h.input({19, 150})) - 3) * 0.37, weight), Precision::exact);
-  expect_same_bits_with_amx(h, "gemm int8 amx");
+  const Tensor x = Tensor::empty(f32, {kRows, kDepth});
+  for (int row = 0; row < kRows; ++row) {
+    float* at = x.data<float>() + row * kDepth;
+    for (int k = 0; k < kDepth; ++k) at[k] = row < 13 ? 0 : static_cast<float>(g.between(-3, 3));
+    at[kDepth - 1 - 100 * row] = row % 2 == 0 ? 32000 : -32000;  // This makes the step 1.
+    at[7 * row] = static_cast<float>(g.between(-300, 300));
+  }
+  std::fill_n(x.data<float>() + 20 * kDepth, kDepth, 0);
+  finish(g, matmul(g.input(x), g.weight({kDepth, 35})), Precision::int8);
+  expect_on_amx(g, "gemm int8 amx", without_rounding(g));
 }
+
+// Through an identity matrix, which shows each row as it was rounded.
+TEST(Arithmetic, RowsAreRoundedAboutAsFinelyAsBlocksOrMore) {
+  constexpr int kRows = 64, kDepth = 256;
+  using Shaper = float (*)(float, int);
+  for (const Shaper shape : std::initializer_list<Shaper>{
+           [](float x, int) { return x; }, [](float x, int) { return std::max(x, 0.0F) * 1e30F; },
+           [](float x, int) { return x * x * x * 1e-20F; }, [](float x, int) { return -9 - x; },
+           [](float x, int k) { return k == 77 ? 300 * x : x; },
+           [](float x, int k) { return k < 32 ? 50 * x : x; }}) {
+    RandomGraph g;
+    const Tensor x = g.values({kRows, kDepth});
+    for (int i = 0; i < kRows * kDepth; ++i)
+      x.data<float>()[i] = shape(x.data<float>()[i], i % kDepth);
+    finish(g, matmul(g.input(x), constant(g.graph, identity(kDepth))), Precision::int8);
+    const auto squared_error = [&](const Tensor& y) {
+      double total = 0;
+      for (int i = 0; i < kRows * kDepth; ++i) {
+        total += std::pow(double{y.data<float>()[i]} - x.data<float>()[i], 2);
+      }
+      return total;
+    };
+    const double of_blocks = squared_error(run_on_reference(g.graph, g.inputs)[0]);
+    for (const Isa isa : isas_with_amx()) {
+      EXPECT_LT(squared_error(run_on_cpu(g.graph, g.inputs, isa)[0]), of_blocks);
+    }
+  }
+}
+
+TEST(Arithmetic, ARowOfBytesThatIsNotFiniteSpoilsNoOther) {
+  RandomGraph g;
+  const Tensor x = whole_rows(g, {20, 100});
+  x.data<float>()[105] = NAN, x.data<float>()[1999] = -INFINITY;
+  std::fill_n(x.data<float>() + 200, 100, 0);
+  finish(g, matmul(g.input(x), g.weight({100, 90})), Precision::int8);
+  const Tensor expected = without_rounding(g);
+  std::fill_n(expected.data<float>() + 19 * 90, 90, NAN);
+  expect_on_amx(g, "gemm int8 amx", expected);
+}
+
+TEST(Arithmetic, PatchesAreRoundedAsRows) {
+  for (const int64_t filters : {70, 900}) {
+    RandomGraph g;
+    const Tensor x = Tensor::empty(f32, {2, 5, 4, 32});
+    // Every patch spans the same 254.
+    for (int i = 0; i < x.numel(); ++i) {
+      x.data<float>()[i] = i % 32 == 0   ? -54
+                           : i % 32 == 1 ? 200
+                                         : static_cast<float>(g.between(-54, 200));
+    }
+    const op::Conv conv{{{1, 2}, {2, 1}, {1, 0}, {1, 1}}};
+    finish(g, emit(conv, {g.input(x), g.weight({filters, 32, 2, 2})}), Precision::int8);
+    expect_on_amx(g, "conv gemm int8 amx", without_rounding(g));
+  }
+}
+
+TEST(Arithmetic, DequantisedBytesStayExactOnAmx) {
+  for (const int zero : {-128, 3, 127}) {
+    RandomGraph g;
+    const Value bytes = convert(convert(g.input({19, 150}) * 70, i8), f32);
+    const Value weight = convert(constant(g.graph, eval::converted(g.values({150, 60}), i8)), f32);
+    finish(g, matmul((bytes - zero) * 0.37, weight), Precision::exact);
+    expect_on_amx(g, "gemm int8 amx", run_on_reference(g.graph, g.inputs)[0]);
+  }
+}
+
+// Each weight is seen through an identity matrix, whose rows AMX holds exactly.
+TEST(Arithmetic, Int4WeightsStayWithinHalfAStepOfInt8) {
+  for (const auto& [depth, columns] : {std::pair(96, 210), {128, 150}}) {
+    RandomGraph g;
+    const Tensor weight = g.values({depth, columns});
+    for (int i = 0; i < depth * columns; ++i) {
+      weight.data<float>()[i] *=
+          i % columns == 3 ? 0 : static_cast<float>(1 + (i / columns / 32 + i % columns) % 5);
+    }
+    const Value y = matmul(g.input(identity(depth)), constant(g.graph, weight));
+    g.graph.add_output(y.id);
+    finish(g, matmul(y, g.weight({columns, 60})), Precision::int4);  // A last product is int8.
+    const Tensor expected = without_rounding(g);
+    for (const Isa isa : isas_with_amx()) {
+      EXPECT_EQ(product_on(isa, g), "gemm int4 amx");
+      const Tensor actual = run_on_cpu(g.graph, g.inputs, isa, 1)[0];
+      EXPECT_TRUE(agrees(run_on_cpu(g.graph, g.inputs, isa, 5)[0], actual, 0));
+      for (int column = 0; column < columns; ++column) {
+        float largest = 0, error = 0;
+        for (int at = column; at < depth * columns; at += columns) {
+          largest = std::max(largest, std::abs(expected.data<float>()[at]));
+          error = std::max(error, std::abs(actual.data<float>()[at] - expected.data<float>()[at]));
+        }
+        // The largest weight is at least 7 of the 8 scales that make 127 steps.
+        EXPECT_LE(error, 0.52F * largest * 8 / 7 / 127) << column;
+      }
+    }
+  }
+}
+
+// As in a file that was written with no mark on its weights.
+TEST(Arithmetic, AProgramsOwnRoundingOfBlocksIsKept) {
+  RandomGraph g;
+  const Value weight = convert(constant(g.graph, eval::converted(g.values({150, 60}), i8)), f32);
+  EXPECT_TRUE(g.check(matmul(emit(op::RoundBlocks{247}, {g.input({19, 150})}), weight)));
+}
+
+#ifdef __linux__
+// Linux refuses AMX to a process that has a signal stack too small for its registers.
+TEST(ArithmeticDeathTest, ARefusalOfAmxIsNamedAndCostsOnlySpeed) {
+  if (!cpu::is_usable(Isa::avx512) || !cpu::extensions(Isa::avx512).amx_int8) {
+    GTEST_SKIP() << "This needs AMX.";
+  }
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // A new process, which has not asked yet.
+  const auto refused = [] {
+    static char small[8192];
+    const stack_t stack{.ss_sp = small, .ss_size = sizeof small};
+    RandomGraph g;
+    finish(g, matmul(g.input({16, 128}), g.weight({128, 70})), Precision::int8);
+    return sigaltstack(&stack, nullptr) == 0 &&
+           product_on(Isa::avx512, g).ends_with("(amx refused by Linux)") &&
+           agrees(run_on_cpu(g.graph, g.inputs, Isa::avx512)[0],
+                  run_on_reference(g.graph, g.inputs)[0], 1e-5);
+  };
+  EXPECT_EXIT(std::_Exit(refused() ? 0 : 1), ::testing::ExitedWithCode(0), "");
+}
+#endif
 
 class EmulatedArithmetic : public ::testing::Test {
   void SetUp() override {
@@ -194,18 +352,6 @@ TEST_F(EmulatedArithmetic, FollowsTheRowsTheFormatAndTheEnvironment) {
   EXPECT_EQ(emulated_product(Precision::int8, 16), "gemm int8 vnni");
   const Setting no_vnni("FUSEE_VNNI", "0");
   EXPECT_EQ(emulated_product(Precision::int8, 16), "gemm int8");
-}
-
-TEST_F(EmulatedArithmetic, AUnitThatMiscalculatesIsNamedAndNotUsed) {
-  const Setting faulty("FUSEE_TEST_FAULTY_TILES", "1");
-  for (const auto& [precision, kernel] :
-       {std::pair(Precision::bfloat16, "gemm bfloat16"), {Precision::int8, "gemm int8 vnni"}}) {
-    RandomGraph g;
-    finish(g, matmul(g.input({16, 128}), g.weight({128, 70})), precision);
-    EXPECT_EQ(product_on(kEmulated, g), cat(kernel, " (amx failed its check)"));
-    EXPECT_TRUE(agrees(run_on_cpu(g.graph, g.inputs, kEmulated)[0],
-                       run_on_reference(g.graph, g.inputs)[0], 1e-5));
-  }
 }
 
 }  // namespace

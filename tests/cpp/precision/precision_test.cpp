@@ -89,8 +89,8 @@ TEST(Precision, ProductsStayIntegerWhenFewRowsAreKept) {
 
 // Equal magnitudes give the largest sums, and lone pairs the largest products of two.
 TEST(Precision, NarrowSumsNeverOverflow) {
-  for (const auto& [vnni, amx] : {std::pair("0", "0"), {"1", "0"}, {"1", "1"}}) {
-    const Setting settings[] = {{"FUSEE_VNNI", vnni}, {"FUSEE_AMX", amx}};
+  for (const char* vnni : {"0", "1"}) {
+    const Setting settings[] = {{"FUSEE_VNNI", vnni}, {"FUSEE_AMX", "0"}};
     for (const Precision precision : {int8, int4}) {
       RandomGraph g;
       const auto sign = [](int64_t pattern, int64_t k) { return (pattern >> k % 4 & 1) * 2 - 1; };
@@ -141,6 +141,7 @@ TEST(Precision, EveryFloat16IsWidenedExactly) {
 }
 
 TEST(Precision, ConvolutionsTakeAnyWindowAndPadding) {
+  const Setting blocks("FUSEE_AMX", "0");  // arithmetic_test.cpp has its rounding.
   for (unsigned seed = 0; seed < 9; ++seed) {
     RandomGraph g(seed);
     const int64_t taps = seed % 3 + 1, channels = g.between(32, 70);

@@ -1,8 +1,6 @@
 // The functions of simd/matrix.h, on a processor without their instructions. They follow the
 // pseudo-code in Intel's manual, and abort wherever the processor would fault. They also abort on a
 // thread that fails to release its tiles.
-//
-// With FUSEE_TEST_FAULTY_TILES set, each product of tiles leaves out its last depth.
 #pragma once
 
 #include <simde/x86/avx512/dpbf16.h>
@@ -47,7 +45,6 @@ struct Unit {
   }
 
   bool configured = false;
-  bool faulty = false;
   Tile tiles[8];
 };
 
@@ -86,8 +83,9 @@ void add_byte_row(uint32_t* c, const uint32_t* a, const Tile& b, int depth) {
          "the shapes of a product fit");
   const auto add_row = dot == Dot::bfloat16             ? add_bfloat16_row
                        : dot == Dot::signed_by_unsigned ? add_byte_row<int8_t, uint8_t>
-                                                        : add_byte_row<uint8_t, int8_t>;
-  for (int m = 0; m < c.rows; ++m) add_row(c.words[m], a.words[m], b, b.rows - int{unit.faulty});
+                       : dot == Dot::unsigned_by_signed ? add_byte_row<uint8_t, int8_t>
+                                                        : add_byte_row<uint8_t, uint8_t>;
+  for (int m = 0; m < c.rows; ++m) add_row(c.words[m], a.words[m], b, b.rows);
 }
 
 [[gnu::noinline]] inline void load(Tile& tile, const float* p, int64_t stride) {
@@ -141,7 +139,6 @@ inline void configure_tiles(const TileShapes& shapes) {
     unit.tiles[t] = {rows, row_bytes, {}};
   }
   unit.configured = true;
-  unit.faulty = std::getenv("FUSEE_TEST_FAULTY_TILES") != nullptr;
 }
 
 inline void release_tiles() { model::unit.configured = false; }

@@ -1,4 +1,6 @@
 import copy
+import os
+import signal
 
 import numpy as np
 import pytest
@@ -115,6 +117,32 @@ def test_a_file_keeps_the_choice_of_arithmetic(tmp_path, monkeypatch):
     assert torch.equal(fusee.load(path)(x), model(x))
     monkeypatch.setenv("FUSEE_BF16", "0")
     assert_agrees(fusee.load(path)(x), F.linear(x, weight, module.bias))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_matrix_units_survive_pytorchs_use_signals_and_a_fork(precision):
+    x = torch.randn(70, 256)
+    model = fusee.compile(layers(), (x,), precision=precision, threads=2)
+    expected = model(x).numpy()
+
+    def repeats():
+        return all(np.array_equal(model(x.numpy()), expected) for _ in range(20))
+
+    x[:19].bfloat16() @ x.bfloat16().T  # On AMX, this leaves the tiles in other shapes.
+    handler = signal.signal(signal.SIGVTALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 1e-4, 1e-4)
+    try:
+        assert repeats()
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
+    if (child := os.fork()) == 0:
+        try:
+            os._exit(0 if repeats() else 1)
+        finally:
+            os._exit(2)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_a_float32_product_with_widened_weights_keeps_its_activations(tmp_path):

@@ -43,8 +43,9 @@ void round_pixels(const FixedRounding& rounding) {
       __builtin_memcpy(bytes + done, codes, job.channels - done);
     }
     // Weights of zero meet these, so they only have to hold something.
-    for (int64_t i = job.channels; i < job.byte_stride; ++i) bytes[i] = 0;
-    const bool loud = largest_squares(bytes, job.byte_stride) > job.quiet;
+    for (int64_t i = job.channels; i % kFixedDepth != 0; ++i) bytes[i] = 0;
+    const bool loud =
+        job.quiet != kNeverLoud && largest_squares(bytes, job.byte_stride) > job.quiet;
     job.marks[pixel] = (any(is_nan(total)) ? kHasNan : 0) | (loud ? kLoud : 0);
   }
 }

@@ -18,6 +18,9 @@ inline constexpr int kFixedDepth = 32;
 inline constexpr uint8_t kHasNan = 1;  // No byte can hold it.
 inline constexpr uint8_t kLoud = 2;
 
+// As `quiet`, for a kernel that has no sums in 16 bits.
+inline constexpr int32_t kNeverLoud = INT32_MAX;
+
 // Some pixels, to be written as bytes: `min(max(round(x * factor), low), high) - low`.
 struct FixedRounding {
   const float* x;
@@ -28,7 +31,7 @@ struct FixedRounding {
   float low;
   float high;
   uint8_t* bytes;
-  int64_t byte_stride;  // The channels, in whole blocks.
+  int64_t byte_stride;  // The channels, in whole blocks; or more, with `kNeverLoud`.
   int32_t quiet;        // The most that the squares of one sum's bytes total in a pixel not loud.
   uint8_t* marks;
 };

@@ -15,8 +15,8 @@ enum class WeightFormat : uint8_t {
              // and with each eight depths in two vectors: the later four in the high nibbles.
 };
 
-// With AVX-512, zeros fill up panels of bfloat16 and int8 to a multiple of so many words in each
-// column, which AMX multiplies at once.
+// With AVX-512, weights of zero fill up panels of bfloat16 and int8 to a multiple of so many words
+// in each column, which AMX multiplies at once.
 inline constexpr int kAmxWords = 16;
 
 // Integer weights multiply blocks of activations, each a record of 32-bit words: the signed bytes,

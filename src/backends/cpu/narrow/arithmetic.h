@@ -17,24 +17,20 @@ struct Offer {
 };
 
 // The best that the processor has and the environment allows. `may_round` says whether the
-// activations may be rounded to bfloat16.
-Offer offer_for(Isa isa, WeightFormat format, bool may_round = false);
+// activations may be rounded as the unit needs: to bfloat16, or to one step for each row.
+Offer offer_for(Isa isa, WeightFormat format, bool may_round);
 
 struct Arithmetic {
   Unit unit = Unit::plain;
   std::string suffix;  // Of the kernel's name: the unit, and why no better one is used.
 };
 
-// For a product of so many rows. The first to need a unit gets permission to use it, and checks it.
+// For a product of so many rows. The first to need AMX gets permission to use it.
 Arithmetic choose_arithmetic(Isa isa, Offer offer, int64_t rows);
 
-// AMX takes its activations as they are rounded for VNNI.
 const IntegerKernels& integer_kernels(Isa isa, Unit unit);
 
 // For AVX-512 alone.
 const MatrixKernels& matrix_kernels(Isa isa);
-
-using NarrowKernel = void (*)(const NarrowBlock&);
-NarrowKernel narrow_kernel(Isa isa, Unit unit, WeightFormat format);
 
 }  // namespace fusee::detail::cpu

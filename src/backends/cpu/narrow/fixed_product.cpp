@@ -48,7 +48,8 @@ class Tiles {
         columns_(p_.result.shape.back()),
         rows_(p_.result.numel() / columns_),
         arithmetic_(choose_arithmetic(p_.isa, p_.offer, rows_)),
-        pixel_bytes_(round_up(p_.patches.channels, kBlockDepth)),
+        channel_bytes_(round_up(p_.patches.channels, kBlockDepth)),
+        pixel_bytes_(has_paired_blocks() ? 4 * staggered(channel_bytes_ / 4) : channel_bytes_),
         pixels_(p_.result.shape[0]) {
     for (int i = 0; i < 3; ++i) {
       const WindowAxis& window = p_.patches.axes[i];
@@ -63,11 +64,14 @@ class Tiles {
       taps_ = std::move(taps);
     }
     for (const int64_t tap : taps_) {
-      for (int64_t channel = 0; channel < pixel_bytes_; channel += kFixedDepth) {
+      for (int64_t channel = 0; channel < channel_bytes_; channel += kFixedDepth) {
         offsets_.push_back(tap * pixel_bytes_ + channel);
       }
     }
-    bytes_ = planner.temporary(u8, {pixels_, pixel_bytes_}).ref;
+    bytes_ =
+        planner
+            .temporary(u8, {pixels_ + (uses_amx() ? kAmxRows * window_spacing() : 0), pixel_bytes_})
+            .ref;
     marks_ = planner.temporary(u8, {pixels_}).ref;
   }
 
@@ -91,8 +95,7 @@ class Tiles {
     planner.emit(
         {.kernel = "conv int8 fixed" + arithmetic_.suffix,
          .tiles = grid.size(),
-         .scratch_bytes =
-             grid.max_rows() * (4 * patch_words() + int64_t{sizeof(uint8_t*) + sizeof(float) + 1}),
+         .scratch_bytes = grid.max_rows() * int64_t{sizeof(uint8_t*) + sizeof(float) + 1},
          .flops = 2.0 * p_.result.numel() * static_cast<double>(depth),
          .bytes = static_cast<double>(p_.filters->packed.panels.bytes() + p_.result.bytes()) +
                   image_bytes() + p_.finish.operand_bytes(),
@@ -104,10 +107,10 @@ class Tiles {
  private:
   bool uses_amx() const { return arithmetic_.unit == Unit::amx_int8; }
 
-  // Of each row, in scratch memory.
-  int64_t patch_words() const {
-    return uses_amx() ? staggered(std::ssize(offsets_) * kFixedDepth / 4) : 0;
-  }
+  bool has_paired_blocks() const { return uses_amx() && channel_bytes_ % kAmxBytes == 0; }
+
+  // In pixels. A stride that is never taken may be of any size.
+  int64_t window_spacing() const { return p_.patches.axes[2].output > 1 ? axes_[2].stride : 1; }
 
   double image_bytes() const { return static_cast<double>(pixels_ * pixel_bytes_); }
 
@@ -115,8 +118,7 @@ class Tiles {
     const auto m = static_cast<double>(rows), n = static_cast<double>(columns);
     const auto width = static_cast<double>(family_.panel_width);
     const auto depth = static_cast<double>(offsets_.size() * kFixedDepth);
-    const int64_t words = rows * (uses_amx() ? patch_words() : pixel_bytes_ / 4);
-    // AMX's rate is a guess from its peak.
+    const int64_t words = rows * pixel_bytes_ / 4;
     const double row_cycles = uses_amx() ? std::max(m, 16.0) / 12 : std::max(m, 3.0) / 2.6;
     // The bytes are read again for each panel, and the results by the rest of an epilogue.
     return kTileCycles + row_cycles * n * depth / width +
@@ -154,7 +156,7 @@ class Tiles {
          .high = p_.steps->high,
          .bytes = bytes,
          .byte_stride = pixel_bytes_,
-         .quiet = p_.filters->quiet,
+         .quiet = arithmetic_.unit == Unit::plain ? p_.filters->quiet : kNeverLoud,
          .marks = marks});
     return pixel + count;
   }
@@ -181,8 +183,7 @@ class Tiles {
   }
 
   void multiply(const Frame& frame, const Region& region, std::byte* scratch) const {
-    auto* patches = reinterpret_cast<float*>(scratch);
-    auto* windows = reinterpret_cast<const uint8_t**>(patches + region.rows * patch_words());
+    auto* windows = reinterpret_cast<const uint8_t**>(scratch);
     auto* poison = reinterpret_cast<float*>(windows + region.rows);
     auto* marks = reinterpret_cast<uint8_t*>(poison + region.rows);
     find_windows(frame, region, windows, poison, marks);
@@ -203,7 +204,8 @@ class Tiles {
         .poison = poison,
         .marks = marks};
     if (uses_amx()) {
-      matrix_kernels(p_.isa).multiply_fixed_amx(block, patches, patch_words());
+      matrix_kernels(p_.isa).multiply_fixed_amx(
+          block, {window_spacing() * pixel_bytes_, has_paired_blocks()});
     } else {
       (arithmetic_.unit == Unit::vnni ? family_.multiply_vnni : family_.multiply)(block);
     }
@@ -215,6 +217,7 @@ class Tiles {
   int64_t columns_;
   int64_t rows_;
   Arithmetic arithmetic_;
+  int64_t channel_bytes_;
   int64_t pixel_bytes_;
   int64_t pixels_;  // Of the image of bytes.
   ImageAxis axes_[3];

@@ -142,7 +142,7 @@ std::optional<Step> fixed_step(const Context& context, const Group& group,
   Epilogue epilogue(context, group);
   Step step{.reads = epilogue.reads(), .packed_bytes = (*filters)->packed.panels.bytes()};
   step.reads.push_back(source->value);
-  step.plan = [isa = context.isa, offer = offer_for(context.isa, weight.format), &node,
+  step.plan = [isa = context.isa, offer = offer_for(context.isa, weight.format, true), &node,
                source = std::move(*source), filters = std::move(filters),
                epilogue = std::move(epilogue)](Planner& planner) {
     FixedProduct product{.isa = isa,

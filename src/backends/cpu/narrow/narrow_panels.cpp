@@ -133,9 +133,10 @@ NarrowPanels pack_narrow(const Context& context, const SmallWeight& weight, int6
   }
   const int64_t count = ceil_div(weight.columns, width);
   const PackedWeights panels(count, layout.words());
+  const int zero = weight.format == int8 && bytes == Bytes::offset ? 0x80 : 0;
   ParallelRegion(context.threads).for_each(count, 0, [&](int64_t index, std::byte*) {
     auto* panel = reinterpret_cast<std::byte*>(panels.matrix(index));
-    std::memset(panel, 0, panels.stride() * sizeof(float));
+    std::memset(panel, zero, panels.stride() * sizeof(float));
     for (int64_t lane = 0; lane < std::min(width, weight.columns - index * width); ++lane) {
       const int64_t column = index * width + lane;
       const Source& source = *(std::ranges::upper_bound(sources, column, {}, &Source::first) - 1);

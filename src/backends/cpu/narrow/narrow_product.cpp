@@ -1,5 +1,8 @@
 #include "backends/cpu/narrow/narrow_product.h"
 
+#include <array>
+#include <cstdlib>
+
 #include "backends/cpu/dense/cache_model.h"
 #include "backends/cpu/dense/product.h"
 #include "backends/cpu/ranges.h"
@@ -13,10 +16,6 @@ constexpr double kGatherCycles = 0.25;  // for each word of a patch
 constexpr double kReadCycles = 0.15;    // for each word of the weights, mostly prefetched
 constexpr double kTileCycles = 500;
 
-// For each `Unit`, a guess from its peak rate: how many times faster it multiplies, and the
-// rows below which it is no faster.
-constexpr std::pair<double, double> kUnitRates[] = {{1, 3}, {1, 3}, {2, 6}, {6, 16}, {2, 16}};
-
 constexpr const char* kFormatNames[] = {"bfloat16", "float16", "int8", "int4"};
 
 class Tiles {
@@ -24,14 +23,14 @@ class Tiles {
   explicit Tiles(const NarrowProduct& product)
       : p_(product),
         family_(kernels<NarrowGemmKernels>(p_.isa)),
+        integers_(integer_kernels(p_.isa, p_.arithmetic.unit)),
         columns_(p_.result.shape.back()),
         rows_(p_.result.numel() / columns_),
         channels_(p_.input.shape[1]),
-        arithmetic_(choose_arithmetic(p_.isa, p_.offer, rows_)),
-        multiply_(narrow_kernel(p_.isa, arithmetic_.unit, p_.weights->format)),
-        rounds_(p_.rounding || arithmetic_.unit != Unit::plain),
         split_(p_.rounding && p_.rounding->step != 0),
-        pixel_words_(count_pixel_words()) {
+        pixel_words_(p_.rounding
+                         ? ceil_div(channels_, kBlockDepth) * kRecordWords * (split_ ? 2 : 1)
+                         : channels_) {
     if (!p_.patches) return;
     // To the kernel that gathers patches, a pixel's records are just so many channels.
     p_.patches->channels = p_.patches->pixel_stride = pixel_words_;
@@ -47,12 +46,12 @@ class Tiles {
                          .cycles = [&](int64_t m, int64_t n) { return tile_cycles(m, n); }});
     // Tiles that share many rows have them rounded once, beforehand.
     const bool shared = grid.max_columns() < columns_ && rows_ > kFewRows;
-    if (rounds_ && (p_.patches || shared)) emit_rounding(planner);
-    const bool copies = p_.patches || (rounds_ && !records_);
+    if (p_.rounding && (p_.patches || shared)) emit_rounding(planner);
+    const bool copies = p_.patches || (p_.rounding && !records_);
     const auto weight_bytes = static_cast<double>(p_.weights->panels.bytes());
     planner.emit(
         {.kernel = cat(p_.patches ? "conv " : "", "gemm ",
-                       kFormatNames[static_cast<int>(p_.weights->format)], arithmetic_.suffix),
+                       kFormatNames[static_cast<int>(p_.weights->format)], p_.arithmetic.suffix),
          .tiles = grid.size(),
          .scratch_bytes = copies ? grid.max_rows() * patch_stride() * 4 : 0,
          .flops = 2.0 * p_.result.numel() * static_cast<double>(taps_ * channels_),
@@ -66,22 +65,15 @@ class Tiles {
  private:
   static constexpr int64_t kFewRows = 4;
 
-  int64_t count_pixel_words() const {
-    if (p_.rounding) return ceil_div(channels_, kBlockDepth) * kRecordWords * (split_ ? 2 : 1);
-    static_assert(kLineFloats == kAmxWords);
-    return rounds_ ? staggered(ceil_div(channels_, 2)) : channels_;
-  }
-
   int64_t row_words() const { return taps_ * pixel_words_; }
   int64_t patch_stride() const { return staggered(row_words() + family_.panel_width); }
 
   double tile_cycles(int64_t rows, int64_t columns) const {
     const auto m = static_cast<double>(rows), n = static_cast<double>(columns);
     const auto width = static_cast<double>(family_.panel_width);
-    const auto [gain, least_rows] = kUnitRates[static_cast<int>(arithmetic_.unit)];
-    const double rate = gain * width * (!p_.rounding ? 1 : split_ ? 1.4 : 2.8);
+    const double rate = width * (!p_.rounding ? 1 : split_ ? 1.4 : 2.8);
     double cycles = kTileCycles +
-                    std::max(m, least_rows) * n * static_cast<double>(taps_ * channels_) / rate +
+                    std::max(m, 3.0) * n * static_cast<double>(taps_ * channels_) / rate +
                     n / width * static_cast<double>(p_.weights->panels.stride()) * kReadCycles;
     cycles += m * static_cast<double>(row_words()) * (p_.patches ? kGatherCycles : kReadCycles / 2);
     if (p_.rounding && rows_ <= kFewRows)
@@ -92,39 +84,33 @@ class Tiles {
   }
 
   void round(const Frame& frame, int64_t row, int64_t rows, float* records) const {
-    const float* x = frame.at<float>(p_.input.ref) + row * p_.input.strides[0];
-    if (!p_.rounding) {
-      return matrix_kernels(p_.isa).round_bfloat16(
-          {x, p_.input.strides[0], rows, channels_, records, pixel_words_});
-    }
-    integer_kernels(p_.isa, arithmetic_.unit)
-        .round({.x = x,
-                .x_stride = p_.input.strides[0],
-                .rows = rows,
-                .depth = channels_,
-                .records = records,
-                .format = p_.weights->format,
-                .total = p_.rounding->total,
-                .step = p_.rounding->step});
+    integers_.round({.x = frame.at<float>(p_.input.ref) + row * p_.input.strides[0],
+                     .x_stride = p_.input.strides[0],
+                     .rows = rows,
+                     .depth = channels_,
+                     .records = records,
+                     .format = p_.weights->format,
+                     .total = p_.rounding->total,
+                     .step = p_.rounding->step});
   }
 
   void emit_rounding(Planner& planner) {
     const View records = planner.temporary(f32, {p_.input.shape[0], pixel_words_});
     records_ = records.ref;
-    emit_ranges(
-        planner,
-        {.kernel = p_.rounding ? "round blocks" : "round bfloat16",
-         .bytes = static_cast<double>(p_.input.bytes() + records.bytes())},
-        p_.input.shape[0], p_.rounding ? kRoundCycles * static_cast<double>(p_.input.numel()) : 0,
-        [*this](const Frame& frame, int64_t begin, int64_t end, std::byte*) {
-          round(frame, begin, end - begin, frame.at<float>(*records_) + begin * pixel_words_);
-        });
+    emit_ranges(planner,
+                {.kernel = "round blocks",
+                 .bytes = static_cast<double>(p_.input.bytes() + records.bytes())},
+                p_.input.shape[0], kRoundCycles * static_cast<double>(p_.input.numel()),
+                [*this](const Frame& frame, int64_t begin, int64_t end, std::byte*) {
+                  round(frame, begin, end - begin,
+                        frame.at<float>(*records_) + begin * pixel_words_);
+                });
   }
 
   // Points the block at the region's rows, which may take making them in `scratch`.
   void find_rows(const Frame& frame, const Region& region, float* scratch, GemmBlock& block) const {
     block.a = scratch;
-    block.a_stride = rounds_ ? pixel_words_ : p_.input.strides[0];
+    block.a_stride = p_.rounding ? pixel_words_ : p_.input.strides[0];
     if (p_.patches) {
       block.a_stride = patch_stride();
       kernels<PatchKernels>(p_.isa).gather(*p_.patches, {.input = frame.at<float>(*records_),
@@ -134,7 +120,7 @@ class Tiles {
                                                          .columns = row_words(),
                                                          .out = scratch,
                                                          .out_stride = block.a_stride});
-    } else if (rounds_ && !records_) {
+    } else if (p_.rounding && !records_) {
       round(frame, region.row, region.rows, scratch);
     } else {
       block.a = frame.at<float>(records_.value_or(p_.input.ref)) + region.row * block.a_stride;
@@ -155,18 +141,18 @@ class Tiles {
         .scales = p_.weights->scales.data() + region.column,
         .split = split_};
     find_rows(frame, region, scratch, block.gemm);
-    multiply_(block);
+    const std::array by_format{family_.multiply_bfloat16, family_.multiply_float16,
+                               integers_.multiply_int8, integers_.multiply_int4};
+    by_format[static_cast<int>(p_.weights->format)](block);
     p_.finish.run_rest(frame, region);
   }
 
   NarrowProduct p_;
   const NarrowGemmKernels& family_;
+  const IntegerKernels& integers_;
   int64_t columns_;
   int64_t rows_;
   int64_t channels_;
-  Arithmetic arithmetic_;
-  NarrowKernel multiply_;
-  bool rounds_;  // To integers, or to bfloat16.
   bool split_;
   int64_t pixel_words_;
   int64_t taps_ = 1;

@@ -4,7 +4,7 @@
 #include "backends/cpu/dense/epilogue.h"
 #include "backends/cpu/kernels/patches.h"
 #include "backends/cpu/narrow/arithmetic.h"
-#include "backends/cpu/narrow/narrow_panels.h"
+#include "backends/cpu/narrow/byte_columns.h"
 
 namespace fusee::detail::cpu {
 
@@ -16,13 +16,14 @@ struct Rounding {
 
 struct NarrowProduct {
   Isa isa;
-  Offer offer;
+  Arithmetic arithmetic;
   const NarrowPanels* weights;
   std::optional<Rounding> rounding;  // If the weights are integers.
   View input;                        // [rows or pixels, channels], with adjacent channels.
   std::optional<Patches> patches;    // Unless the input's rows are the product's.
   View result;
   PlannedEpilogue finish;
+  const ByteColumns* byte_columns;  // If AMX may multiply integers.
 };
 
 void emit_product(Planner& planner, const NarrowProduct& product);

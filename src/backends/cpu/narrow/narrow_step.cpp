@@ -4,7 +4,7 @@
 
 #include "backends/cpu/dense/conv_step.h"
 #include "backends/cpu/narrow/fixed_step.h"
-#include "backends/cpu/narrow/narrow_product.h"
+#include "backends/cpu/narrow/matrix_product.h"
 #include "core/element.h"
 
 namespace fusee::detail::cpu {
@@ -46,9 +46,10 @@ struct Narrow {
   std::optional<Rounding> rounding;
   std::shared_ptr<const NarrowPanels> weights;
   Epilogue epilogue;
+  std::shared_ptr<const ByteColumns> byte_columns;
 
   void operator()(Planner& planner) const {
-    NarrowProduct product{isa, offer, weights.get(), rounding, planner.read(input)};
+    NarrowProduct product{isa, {}, weights.get(), rounding, planner.read(input)};
     if (node->is<op::Conv>()) {
       product.patches = describe_patches(planner, *node);
       if (is_pointwise(*product.patches)) product.patches.reset();
@@ -62,8 +63,13 @@ struct Narrow {
     }
     view = {view.ref, f32, shape, *strides};
     product.result = planner.result();
+    product.byte_columns = byte_columns.get();
     product.finish = epilogue.plan(planner, product.result);
-    emit_product(planner, product);
+    product.arithmetic =
+        choose_arithmetic(isa, offer, product.result.numel() / product.result.shape.back());
+    const bool on_vectors =
+        product.arithmetic.unit == Unit::plain || product.arithmetic.unit == Unit::vnni;
+    (on_vectors ? emit_product : emit_matrix_product)(planner, product);
   }
 };
 
@@ -101,7 +107,12 @@ std::optional<Step> narrow_step(const Context& context, const Group& group) {
     return std::nullopt;
   }
 
-  const bool may_round = weight->allows_rounding || is_widened_bfloat16(graph, input);
+  bool may_round = weight->allows_rounding || is_widened_bfloat16(graph, input);
+  if (rounding) {
+    // Bytes that were dequantised stay exact. Patches of floats have no room between their taps.
+    may_round = (weight->allows_rounding || rounding->step != 0) &&
+                taps * channels <= kDeepestByteRow && (taps == 1 || channels % kBlockDepth == 0);
+  }
   Narrow narrow{.isa = context.isa,
                 .offer = offer_for(context.isa, weight->format, may_round),
                 .node = &node,
@@ -111,6 +122,11 @@ std::optional<Step> narrow_step(const Context& context, const Group& group) {
                     operand, cat("narrow ", name(context.isa), ' ', axis),
                     [&] { return pack_narrow(context, *weight, channels, taps); }),
                 .epilogue = Epilogue(context, group)};
+  if (narrow.offer.many_rows == Unit::amx_int8) {
+    narrow.byte_columns = context.constants.derive<ByteColumns>(
+        operand, cat("byte columns ", name(context.isa), ' ', axis),
+        [&] { return survey_columns(context, *narrow.weights, taps * channels); });
+  }
   Step step{.reads = narrow.epilogue.reads(), .packed_bytes = narrow.weights->panels.bytes()};
   step.reads.push_back(input);
   step.plan = std::move(narrow);

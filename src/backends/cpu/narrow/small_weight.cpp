@@ -69,14 +69,10 @@ class Finder {
     if (node.is<op::Reshape>()) return axis == 0 && add_nibbles(node, columns);
     if (!node.is<op::Convert>()) return false;
     const WeightPart part{node.inputs[0], axis, columns};
-    switch (operand(node, 0).type.dtype) {
-      case bf16:
-        return add_bfloat16(part);
-      case f16:
-        return add_part(WeightFormat::float16, part);
-      default:
-        return operand(node, 0).type.dtype == i8 && add_part(WeightFormat::int8, part);
-    }
+    const DType dtype = operand(node, 0).type.dtype;
+    if (dtype == f16) return add_part(WeightFormat::float16, part);
+    if (dtype == bf16) return add_marked(WeightFormat::bfloat16, part);
+    return dtype == i8 && add_marked(WeightFormat::int8, part);
   }
 
   const Node& operand(const Node& node, int index) const { return graph_[node.inputs[index]]; }
@@ -88,16 +84,16 @@ class Finder {
   }
 
   // src/precision marks its own with a bitcast that changes nothing.
-  bool add_bfloat16(WeightPart part) {
-    const Node& node = graph_[part.codes];
-    if (const auto* transposed = node.as<op::Transpose>();
-        transposed != nullptr && node.type.rank() == 2) {
-      return add_bfloat16({node.inputs[0], transposed->order[part.axis], part.columns});
+  bool add_marked(WeightFormat format, WeightPart part) {
+    while (graph_[part.codes].is<op::Transpose>() && graph_[part.codes].type.rank() == 2) {
+      part.axis = graph_[part.codes].as<op::Transpose>()->order[part.axis];
+      part.codes = graph_[part.codes].inputs[0];
     }
-    const bool marked = node.is<op::Bitcast>() && operand(node, 0).type.dtype == bf16;
+    const Node& node = graph_[part.codes];
+    const bool marked = node.is<op::Bitcast>() && operand(node, 0).type.dtype == node.type.dtype;
     if (marked) part.codes = node.inputs[0];
     weight.allows_rounding = marked && (weight.parts.empty() || weight.allows_rounding);
-    return add_part(WeightFormat::bfloat16, part);
+    return add_part(format, part);
   }
 
   bool add_part(WeightFormat format, const WeightPart& part) {
@@ -126,7 +122,7 @@ class Finder {
     node = &operand(*node, 0);
     return node->is(Fn::shift_right) && holds(operand(*node, 1), {2, 1}, {0, 4}) &&
            operand(*node, 0).type.shape == Shape{columns, blocks, 1, kBlockDepth / 2} &&
-           add_part(WeightFormat::int4, {node->inputs[0], 0, columns, scales});
+           add_marked(WeightFormat::int4, {node->inputs[0], 0, columns, scales});
   }
 
   // Passes have widened a small constant already.

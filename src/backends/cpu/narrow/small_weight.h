@@ -30,7 +30,8 @@ struct SmallWeight {
   int64_t columns = 0;
   std::vector<WeightPart> parts;
   std::vector<ColumnScale> scales;
-  // Whether precision="bfloat16" made every part, which lets a product round its activations too.
+  // Whether `precision` made every part, which lets a matrix unit round the activations its own
+  // way.
   bool allows_rounding = false;
 };
 

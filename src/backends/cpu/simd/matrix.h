@@ -15,10 +15,12 @@
 
 #include "backends/cpu/simd/vec.h"
 
+#define FUSEE_INLINE_LAMBDA __attribute__((always_inline))
+
 namespace fusee::detail::cpu::FUSEE_TARGET {
 
 // What the words of a and b hold.
-enum class Dot : uint8_t { bfloat16, signed_by_unsigned, unsigned_by_signed };
+enum class Dot : uint8_t { bfloat16, signed_by_unsigned, unsigned_by_signed, unsigned_by_unsigned };
 
 // The operand of ldtilecfg.
 struct alignas(64) TileShapes {
@@ -70,6 +72,8 @@ FUSEE_INLINE void multiply_tiles() {
     asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(c), "i"(a), "i"(b));
   } else if constexpr (dot == Dot::signed_by_unsigned) {
     asm volatile("tdpbsud %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(c), "i"(a), "i"(b));
+  } else if constexpr (dot == Dot::unsigned_by_unsigned) {
+    asm volatile("tdpbuud %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(c), "i"(a), "i"(b));
   } else {
     asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(c), "i"(a), "i"(b));
   }

@@ -121,6 +121,11 @@ FUSEE_INLINE void store_bytes(uint8_t* p, const IVec (&v)[4]) {
   _mm256_storeu_si256(
       reinterpret_cast<__m256i*>(p),
       _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+#elif defined(__AVX512F__) && !defined(FUSEE_TARGET_EMULATED)
+  const __m512i mixed = _mm512_packus_epi16(_mm512_packs_epi32(v[0].raw, v[1].raw),
+                                            _mm512_packs_epi32(v[2].raw, v[3].raw));
+  const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  _mm512_storeu_si512(p, _mm512_permutexvar_epi32(order, mixed));
 #else
   using Wide = int32_t __attribute__((vector_size(4 * kLanes)));
   using Bytes = uint8_t __attribute__((vector_size(kLanes)));
