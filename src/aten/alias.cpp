@@ -11,7 +11,7 @@ namespace {
 
 thread_local Journal* innermost = nullptr;
 
-thread_local int64_t now = 0;
+thread_local int64_t now = 0;  // See `Journal::clock`.
 
 // The memory whose latest write may not have reached it yet.
 thread_local std::vector<std::weak_ptr<void>> unfinished;
@@ -125,7 +125,8 @@ struct Alias::Memory {
   Value read(int view) {
     std::vector<int> stale;
     for (; !is_fresh(view) && !is_on_path(view); view = views[view].parent) stale.push_back(view);
-    Value value = is_fresh(view) ? views[view].latest : retreat_to(view);
+    if (!is_fresh(view)) remember(view, retreat_to(view));
+    Value value = views[view].latest;
     for (; !stale.empty(); stale.pop_back()) {
       const Node& node = graph()[views[stale.back()].node];
       std::vector<ValueId> operands = node.inputs;

@@ -25,8 +25,13 @@ Value in_channels_last(Value x, int axes, const std::function<Value(Value)>& bod
 }
 
 bool lies_channels_last(Value x) {
-  while (x.node().is_elementwise() || x.node().is<op::Concat>() || x.node().is<op::Pad>() ||
-         x.node().is<op::Take>() || x.node().is<op::Blend>()) {
+  const auto keeps_layout = [](const Node& node) {
+    return node.is_elementwise() || node.is<op::Concat>() || node.is<op::Pad>() ||
+           node.is<op::Take>() || node.is<op::Blend>();
+  };
+  // Or else each block of a residual network would walk through all those before it.
+  constexpr int farthest = 1024;
+  for (int steps = 0; steps < farthest && keeps_layout(x.node()); ++steps) {
     const bool second = x.node().is_elementwise() && x.node().inputs.size() > 1 &&
                         x.operand(0).shape() != x.shape();
     x = x.operand(second ? 1 : 0);

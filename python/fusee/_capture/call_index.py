@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 CHANGING = "its Python code reads elements that change between calls"
 _RANDOM = "its Python code reads a random tensor's elements"
+_MOST_BYTES_KEPT = 32768
 
 
 class CallIndex:
@@ -26,7 +27,7 @@ class CallIndex:
         self.writes_to_handed_on = 0
         # Small results that have been computed, and the owners of all that they came from.
         self.elements: dict[Value, torch.Tensor] = {}
-        self.sources: set[Value] = set()
+        self._sources: set[Value] = set()
         self._varying: dict[Value, str] = {}
         self._calls: list[tuple[Call, list[Value], list[Value]]] = []
 
@@ -49,6 +50,14 @@ class CallIndex:
             return self._varying[value]
         return CHANGING if value.is_input or value.from_block or self.writes[value.root] else ""
 
+    def keep(self, known: dict[Value, torch.Tensor]) -> None:
+        """Holds on to small results, until something that they came from is written to."""
+        self._sources.update(value.root for value in known)
+        for value, tensor in known.items():
+            # A small view would hold all of its base's memory.
+            if value.weight is None and tensor.untyped_storage().nbytes() <= _MOST_BYTES_KEPT:
+                self.elements[value] = tensor
+
     def _add(self, call: "Call") -> None:
         if reason := self._why_results_vary(call):
             self._varying.update(dict.fromkeys(call.results, reason))
@@ -57,9 +66,9 @@ class CallIndex:
         viewed = [] if written else [x.base for x in call.results if x.base is not None]
         self._calls.append((call, written, viewed))
         self._count(written, viewed, 1)
-        if not self.sources.isdisjoint(written):
+        if not self._sources.isdisjoint(written):
             self.elements.clear()
-            self.sources.clear()
+            self._sources.clear()
 
     def _why_results_vary(self, call: "Call") -> str:
         if call.gives_symbols:

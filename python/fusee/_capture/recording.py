@@ -15,8 +15,6 @@ from fusee._capture.nested import leaves, map_leaves
 from fusee._capture.sizes import SYMBOLIC, Sizes
 from fusee._capture.traced import CPU, DataDependenceError, Value
 
-# The results of up to this many elements that `evaluate` computes are kept for the next time.
-_LARGEST_KEPT = 4096
 _VIEWS_OR_COPIES = {"reshape", "reshape_as", "flatten", "ravel", "contiguous"}
 
 
@@ -181,7 +179,8 @@ class Recording:
     ) -> torch.Tensor:
         """The elements of a value that is the same at every call, fixing any size that it uses.
 
-        `settle`, if given, is asked for the value of each such size instead.
+        `settle`, if given, is asked for the value of each such size instead. The caller must not
+        write to the result.
         """
         index = self._index.follow(self.calls)
         keeps = settle is None and self.before_loop == 0
@@ -216,9 +215,6 @@ class Recording:
             given = {name: map_leaves(concrete, each) for name, each in call.arguments.items()}
             tensors = [x for x in leaves(invoke(call.operator, given)) if torch.is_tensor(x)]
             known.update(zip(call.results, tensors, strict=True))
-        if not keeps:
-            return known[wanted]
-        index.sources.update(value.root for value in needed)
-        small = {x: each for x, each in known.items() if each.numel() <= _LARGEST_KEPT}
-        index.elements.update(small)
-        return known[wanted].clone() if wanted in small and wanted.weight is None else known[wanted]
+        if keeps:
+            index.keep(known)
+        return known[wanted]
