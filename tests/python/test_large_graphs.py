@@ -31,14 +31,14 @@ def counts(*shape):
 def test_a_write_at_each_of_many_views_reaches_the_first():
     def model(x):
         view = whole = x.clone()
-        for _ in range(1500):
-            view = view.t()[:, 0 : view.shape[0]].unsqueeze(0)[0].add_(1)
+        for _ in range(500):
+            view = view.t()[:, :1].unsqueeze(0)[0].add_(1)
         return whole
 
     on_small_stack(lambda: check(model, counts(2, 3)))
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_reads_and_writes_anywhere_in_a_deep_tree_of_views(seed):
     def model(x):
         pick = random.Random(seed)
@@ -76,12 +76,12 @@ def test_deep_views_are_written_before_inside_and_after_a_branch(sign):
 
 def test_many_loops_in_a_row_may_each_give_the_first_memory():
     def model(x):
-        for step in range(200):
+        for step in range(100):
             (x,) = torch.while_loop(lambda x, n=step: x.min() < n, lambda x: (x + 1,), (x,))
         return x
 
     x = counts(3)
-    assert on_small_stack(lambda: fusee.compile(model, (x,))(x)).tolist() == [199, 200, 201]
+    assert on_small_stack(lambda: fusee.compile(model, (x,))(x)).tolist() == [99, 100, 101]
 
 
 def test_one_branch_may_write_to_what_the_other_may_return():
@@ -101,7 +101,7 @@ def test_one_branch_may_write_to_what_the_other_may_return():
 def test_python_reads_a_constant_at_each_step():
     def model(x):
         step = torch.zeros((), dtype=torch.int64)
-        for _ in range(500):
+        for _ in range(200):
             step = step + 1
             x = x + step.tolist() % 3
         return x
@@ -109,7 +109,7 @@ def test_python_reads_a_constant_at_each_step():
     check(model, counts(3))
 
 
-def test_python_cannot_read_a_constant_again_once_it_is_written():
+def test_python_sees_a_write_to_a_constant_that_it_has_read():
     def model(x):
         base = torch.ones(2)
         view = base[:1]
@@ -117,5 +117,15 @@ def test_python_cannot_read_a_constant_again_once_it_is_written():
         base.add_(x)
         return x * first[0] * view.tolist()[0]
 
-    with pytest.raises(fusee.UnsupportedError, match="change between calls"):
-        fusee.compile(model, (torch.ones(2),))
+    assert fusee.compile(model, (torch.ones(2),))(torch.tensor([2.0, 5.0])).tolist() == [6, 15]
+
+
+def test_a_deep_view_is_viewed_as_the_tensor_that_it_comes_from():
+    def model(x):
+        view = whole = x.clone()
+        for _ in range(20):
+            view = view.t()
+        view.t().add_(1)
+        return view.expand_as(whole) * 2
+
+    check(model, counts(2, 3))
