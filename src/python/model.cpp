@@ -2,246 +2,28 @@
 
 #include <structmember.h>
 
-#include "core/text.h"
 #include "format/file.h"
 #include "fusee/error.h"
+#include "python/bound_model.h"
 #include "python/errors.h"
 #include "python/files.h"
-#include "python/numbers.h"
 #include "python/numpy_arrays.h"
 #include "python/saved_text.h"
-#include "python/torch_queue.h"
 #include "python/torch_tensors.h"
 #include "python/unlocked.h"
-#include "runtime/report.h"
 
 namespace fusee::detail::python {
 namespace {
 
-// One call's tensor arguments.
-struct Inputs {
-  // Keeps the memory alive, even if another thread empties the list that a tensor came in.
-  std::vector<nb::object> objects;
-  std::vector<Tensor> tensors;
-  bool all_numpy = false;
-  bool any_on_gpu = false;
-  trees::PackedArguments packed;
-};
-
-class Model {
- public:
-  Model(std::shared_ptr<const Interface> interface, std::unique_ptr<Session> session,
-        bool is_seeded)
-      : interface_(std::move(interface)),
-        session_(std::move(session)),
-        on_gpu_(!session_->device().is_cpu()),
-        is_seeded_(is_seeded) {
-    for (const Formal& formal : interface_->formals) formal.tree.collect_leaves(input_leaves_);
-    interface_->results.collect_leaves(output_leaves_);
-    takes_tensors_ = std::ranges::count(input_leaves_, Tree::Kind::tensor, &Tree::kind) > 0;
-    const Graph& graph = session_->program().methods.front().variants.front().graph;
-    for (const ValueId input : graph.inputs()) input_dtypes_.push_back(graph[input].type.dtype);
-    is_written_.resize(input_leaves_.size());
-    for (const Variant& variant : session_->program().methods.front().variants) {
-      for (const size_t input : variant.writes) {
-        if (input < is_written_.size()) is_written_[input] = writes_ = true;
-      }
-    }
-  }
-
-  nb::object call(const Actuals& actuals) const {
-    require_known_state();
-    Inputs inputs = convert(actuals);
-    const bool follows_torch = session_->draws_random_numbers() && !is_seeded_;
-    const std::optional<uint64_t> seed = follows_torch ? seed_from_torch() : std::nullopt;
-    std::vector<Tensor> outputs;
-    if (const TorchGpu* gpu = torch_gpu_for(inputs)) {
-      const TorchQueue queue(*gpu);
-      const Unlocked unlocked;
-      outputs = session_->run(inputs.tensors, 0, seed, true);
-      place_for_torch(outputs);
-    } else {
-      const Unlocked unlocked;
-      outputs = session_->run(inputs.tensors, 0, seed);
-    }
-    try {
-      return results_of(outputs, inputs);
-    } catch (...) {
-      // A second try would count this call twice.
-      needs_reset_ = !session_->program().state.empty();
-      throw;
-    }
-  }
-
-  std::string profile(const Actuals& actuals) const {
-    const Inputs inputs = convert(actuals);
-    std::optional<TorchQueue> queue;
-    if (const TorchGpu* gpu = torch_gpu_for(inputs)) queue.emplace(*gpu);
-    const Unlocked unlocked;
-    return format_profile(session_->profile(inputs.tensors));
-  }
-
-  std::string explain() const {
-    const Unlocked unlocked;
-    return session_->explain();
-  }
-
-  void reset() const {
-    {
-      const Unlocked unlocked;
-      session_->reset();
-    }
-    needs_reset_ = false;
-  }
-
-  void seed(nb::handle seed) const {
-    if (!PyLong_Check(seed.ptr()))
-      throw InputError(cat("A seed is an int, not ", repr_of(seed), '.'));
-    session_->seed(PyLong_AsUnsignedLongLongMask(seed.ptr()));
-    is_seeded_ = true;
-  }
-
-  void save(const std::string& path) const {
-    const Unlocked unlocked;
-    format::save(session_->program(), path);
-  }
-
-  Session& session() const { return *session_; }
-  const std::shared_ptr<const Interface>& interface() const { return interface_; }
-
-  void with_arguments(const Actuals& actuals,
-                      const std::function<void(std::span<const Tensor>)>& use) const {
-    use(convert(actuals).tensors);
-  }
-
-  nb::object fork() const { return make_model(interface_, session_->fork()); }
-
-  nb::object copy() const {
-    require_known_state();
-    std::unique_ptr<Session> copied;
-    {
-      const Unlocked unlocked;
-      copied = session_->copy();
-    }
-    return make_model(interface_, std::move(copied), is_seeded_);
-  }
-
-  nb::object reduce() const {
-    require_known_state();
-    return pickled(*interface_, *session_, is_seeded_);
-  }
-
- private:
-  void require_known_state() const {
-    if (!needs_reset_) return;
-    throw Error(
-        "An earlier call changed the model's state, and then failed to hand over its results. "
-        "Call reset() first.");
-  }
-
-  nb::object results_of(std::vector<Tensor>& outputs, Inputs& inputs) const {
-    std::vector<nb::object>& results = inputs.objects;
-    results.resize(outputs.size());
-    trees::PackedResults packed(inputs.all_numpy, outputs.size());
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (output_leaves_[i]->kind() == Tree::Kind::number) {
-        results[i] = to_numpy(std::move(outputs[i])).attr("item")();
-      } else if (output_leaves_[i]->may_be_packed() && packed.add(outputs[i])) {
-        results[i].reset();
-      } else {
-        results[i] = (inputs.all_numpy ? to_numpy : to_torch)(std::move(outputs[i]));
-      }
-    }
-    nb::object* next = results.data();
-    return interface_->results.unflatten(next, &packed);
-  }
-
-  // Null unless the results are to be PyTorch's tensors on a GPU.
-  const TorchGpu* torch_gpu_for(const Inputs& inputs) const {
-    if (!on_gpu_ || (!inputs.any_on_gpu && (takes_tensors_ || inputs.all_numpy))) return nullptr;
-    if (!torch_gpu_.empty.is_valid()) {
-      // Another thread may get here meanwhile, and be using what it found.
-      TorchGpu found = TorchGpu::of(session_->device());
-      if (!torch_gpu_.empty.is_valid()) torch_gpu_ = std::move(found);
-    }
-    if (torch_gpu_.empty.is_valid()) return &torch_gpu_;
-    if (inputs.any_on_gpu) throw Error("An argument is on a GPU, which this PyTorch cannot use.");
-    return nullptr;
-  }
-
-  void place_for_torch(std::vector<Tensor>& outputs) const {
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (output_leaves_[i]->kind() == Tree::Kind::number) {
-        outputs[i] = outputs[i].to({});
-      } else if (!is_held_torch_tensor(outputs[i])) {
-        outputs[i] = outputs[i].clone();
-      }
-    }
-  }
-
-  Inputs convert(const Actuals& actuals) const {
-    Inputs inputs{.all_numpy = takes_tensors_ || interface_->prefers_numpy};
-    inputs.objects.reserve(std::max(input_leaves_.size(), output_leaves_.size()));
-    inputs.tensors.reserve(input_leaves_.size());
-    // A packed leaf never changes, so a model that writes gets torch tensors.
-    flatten_arguments(interface_->formals, actuals, inputs.objects,
-                      writes_ ? nullptr : &inputs.packed);
-    for (size_t i = 0; i < input_leaves_.size(); ++i) {
-      const nb::handle object = inputs.objects[i];
-      if (!object.is_valid()) {
-        inputs.all_numpy = false;
-        inputs.tensors.push_back(inputs.packed.take());
-        continue;
-      }
-      const std::string& label = input_leaves_[i]->label();
-      if (input_leaves_[i]->kind() == Tree::Kind::number) {
-        const bool floats_alone = input_leaves_[i]->takes_floats_alone();
-        inputs.tensors.push_back(from_number(object, input_dtypes_[i], label, floats_alone));
-        continue;
-      }
-      const bool is_torch = is_torch_tensor(object);
-      if (!is_torch && !is_numpy_array(object) && !is_numpy_scalar(object)) {
-        throw InputError(cat(label, " must be a torch tensor or a NumPy array, but is of type ",
-                             class_name(object.type()), '.'));
-      }
-      inputs.all_numpy = inputs.all_numpy && !is_torch;
-      inputs.tensors.push_back(is_torch ? from_torch_anywhere(object, label)
-                                        : from_numpy(object, label, input_dtypes_[i]));
-      inputs.any_on_gpu |= !inputs.tensors.back().device().is_cpu();
-      const auto is_copy = [&] { return inputs.tensors.back().owner() != nullptr; };
-      if (is_written_[i] && (is_copy() || !(is_torch || is_writable_array(object)))) {
-        throw InputError(cat("The model writes to ", label, ", which is read-only, unaligned, ",
-                             "byte-swapped, or lazily negated or conjugated. Pass a plain copy."));
-      }
-    }
-    return inputs;
-  }
-
-  std::shared_ptr<const Interface> interface_;
-  std::unique_ptr<Session> session_;
-  bool on_gpu_;
-  mutable TorchGpu torch_gpu_;  // Set once, under the GIL.
-  std::vector<const Tree*> input_leaves_;
-  std::vector<const Tree*> output_leaves_;
-  std::vector<DType> input_dtypes_;
-  std::vector<bool> is_written_;
-  bool writes_ = false;
-  bool takes_tensors_ = false;
-
-  // Read and written under the GIL.
-  mutable bool is_seeded_;
-  mutable bool needs_reset_ = false;
-};
-
 struct Instance {
   PyObject_HEAD vectorcallfunc call;
   PyObject* weak_references;
-  const Model* model;
+  const BoundModel* model;
 };
 
 nb::handle model_type;
 
-const Model& model_of(nb::handle model) {
+const BoundModel& model_of(nb::handle model) {
   if (!model.type().is(model_type)) throw InputError("That is not a model.");
   return *reinterpret_cast<Instance*>(model.ptr())->model;
 }
@@ -256,6 +38,12 @@ PyObject* guarded(PyObject* self, Action action) noexcept {
   }
 }
 
+template <class Action>
+auto unlocked(Action action) {
+  const Unlocked scope;
+  return action();
+}
+
 nb::object report(const std::string& text) {
   return own(
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace"));
@@ -263,16 +51,18 @@ nb::object report(const std::string& text) {
 
 PyObject* call(PyObject* self, PyObject* const* values, size_t count, PyObject* names) {
   const Actuals actuals{values, static_cast<size_t>(PyVectorcall_NARGS(count)), names};
-  return guarded(self, [&](const Model& model) { return model.call(actuals); });
+  return guarded(self, [&](const BoundModel& model) { return model.call(actuals); });
 }
 
 PyObject* profile(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* names) {
   const Actuals actuals{values, static_cast<size_t>(count), names};
-  return guarded(self, [&](const Model& model) { return report(model.profile(actuals)); });
+  return guarded(self, [&](const BoundModel& model) { return report(model.profile(actuals)); });
 }
 
 PyObject* explain(PyObject* self, PyObject* /*unused*/) {
-  return guarded(self, [](const Model& model) { return report(model.explain()); });
+  return guarded(self, [](const BoundModel& model) {
+    return report(unlocked([&] { return model.session().explain(); }));
+  });
 }
 
 PyObject* save(PyObject* self, PyObject* values, PyObject* names) {
@@ -280,33 +70,43 @@ PyObject* save(PyObject* self, PyObject* values, PyObject* names) {
   static char* parameters[] = {name, nullptr};
   PyObject* path = nullptr;
   if (PyArg_ParseTupleAndKeywords(values, names, "O:save", parameters, &path) == 0) return nullptr;
-  return guarded(self, [&](const Model& model) {
-    model.save(path_of(path));
+  return guarded(self, [&](const BoundModel& model) {
+    const std::string file = path_of(path);
+    unlocked([&] { format::save(model.session().program(), file); });
     return nb::none();
   });
 }
 
 PyObject* fork(PyObject* self, PyObject* /*unused*/) {
-  return guarded(self, [](const Model& model) { return model.fork(); });
+  return guarded(self, [](const BoundModel& model) {
+    return make_model(model.interface(), model.session().fork());
+  });
 }
 
 PyObject* copy(PyObject* self, PyObject* /*memo*/) {
-  return guarded(self, [](const Model& model) { return model.copy(); });
+  return guarded(self, [](const BoundModel& model) {
+    model.require_known_state();
+    std::unique_ptr<Session> copied = unlocked([&] { return model.session().copy(); });
+    return make_model(model.interface(), std::move(copied), model.is_seeded());
+  });
 }
 
 PyObject* reduce(PyObject* self, PyObject* /*unused*/) {
-  return guarded(self, [](const Model& model) { return model.reduce(); });
+  return guarded(self, [](const BoundModel& model) {
+    model.require_known_state();
+    return pickled(*model.interface(), model.session(), model.is_seeded());
+  });
 }
 
 PyObject* reset(PyObject* self, PyObject* /*unused*/) {
-  return guarded(self, [](const Model& model) {
+  return guarded(self, [](const BoundModel& model) {
     model.reset();
     return nb::none();
   });
 }
 
 PyObject* seed(PyObject* self, PyObject* value) {
-  return guarded(self, [&](const Model& model) {
+  return guarded(self, [&](const BoundModel& model) {
     model.seed(value);
     return nb::none();
   });
@@ -390,7 +190,7 @@ nb::object make_model(std::shared_ptr<const Interface> interface, std::unique_pt
   nb::object self = own(PyType_GenericAlloc(reinterpret_cast<PyTypeObject*>(model_type.ptr()), 0));
   auto* instance = reinterpret_cast<Instance*>(self.ptr());
   instance->call = call;
-  instance->model = new Model(std::move(interface), std::move(session), is_seeded);
+  instance->model = new BoundModel(std::move(interface), std::move(session), is_seeded);
   return self;
 }
 

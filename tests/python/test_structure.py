@@ -1,5 +1,6 @@
-"""The source keeps to the table of folders in docs/architecture.md."""
+"""The source keeps to the tables of folders in docs/architecture.md."""
 
+import ast
 import re
 from pathlib import Path
 
@@ -9,16 +10,17 @@ ROOT = Path(__file__).parents[2]
 INCLUDE = re.compile(r'^#\s*include [<"]([\w/.]+\.h)[">]', re.MULTILINE)
 
 
-def rows():
-    """Each C++ folder of the table, with the names in its last column."""
+def rows(tops):
+    """Each folder of the tables under these, with the names in its last column."""
     for line in (ROOT / "docs/architecture.md").read_text().splitlines():
-        if re.match(r"\| `(include|src|plugins)/", line):
+        if re.match(rf"\| `({tops})/", line):
             _, folders, _, allowed, _ = line.split("|")
             names = re.findall(r"\w+", allowed)
             yield from ((folder, names) for folder in re.findall(r"`(.+?)`", folders))
 
 
-TABLE = dict(rows())
+TABLE = dict(rows("include|src|plugins"))
+PYTHON_TABLE = {Path(folder).name: names for folder, names in rows("python")}
 
 
 def reach(folder):
@@ -50,6 +52,26 @@ def test_a_folder_includes_only_what_the_table_allows(folder):
             header = next((root / name for root in roots if (root / name).exists()), None)
             if header and folder_of(header) not in allowed:
                 strays.append(f"{source.relative_to(ROOT)} includes {name}")
+    assert strays == []
+
+
+def imported_names(source):
+    for node in ast.walk(ast.parse(source.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{each.name}" for each in node.names)
+
+
+def test_a_python_folder_imports_only_what_the_table_allows():
+    package = ROOT / "python/fusee"
+    assert {path.parent.name for path in package.glob("*/__init__.py")} == set(PYTHON_TABLE)
+    strays = []
+    for folder, allowed in PYTHON_TABLE.items():
+        others = tuple(f"fusee.{name}." for name in PYTHON_TABLE.keys() - {folder, *allowed})
+        for source in (package / folder).rglob("*.py"):
+            found = [name for name in imported_names(source) if f"{name}.".startswith(others)]
+            strays += [f"{source.relative_to(ROOT)} imports {name}" for name in found]
     assert strays == []
 
 

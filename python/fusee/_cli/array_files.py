@@ -1,9 +1,7 @@
 """Arrays in `.npy`, `.npz` and safetensors files. Nothing is ever unpickled."""
 
-import os
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,6 +10,7 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from fusee._cli.destinations import replacing
 from fusee._core import FormatError, InputError
 
 Array = NDArray[Any]
@@ -96,21 +95,3 @@ def write(path: Path, arrays: Mapping[str, Array]) -> None:
                 if any(array.dtype == np.complex128 for array in arrays.values()):
                     raise InputError("Safetensors has no complex128. Use an .npz.")
                 file.write(safetensors.numpy.save(dict(arrays)))
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file, which takes the place of `path` once it is whole."""
-    target = path.resolve()
-    partial = target.with_name(f".fusee-{os.getpid()}.tmp")
-    try:
-        if target.exists() and not target.is_file():
-            raise InputError(f"Cannot write {path}: it is not a regular file.")
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(target)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from None
-    finally:
-        if partial.exists():
-            partial.unlink()

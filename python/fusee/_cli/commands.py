@@ -3,19 +3,17 @@
 import json
 import math
 import time
-from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import typer
-from rich.console import Console
-from rich.text import Text
 
 import fusee
 from fusee import _core
-from fusee._cli import array_files, figures, generate, inputs, sources
+from fusee._cli import array_files, destinations, figures, generate, inputs, sources
+from fusee._cli.progress import progress
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -87,12 +85,12 @@ def compile_command(
     """Compile a model, for example inputs, to a .fusee file."""
     origin = Path(source).resolve()
     output = output or Path(f"{origin.stem if origin.is_file() else origin.name}.fusee")
-    _check_output(output, Path(source))
-    with _progress(f"Compiling {source}"):
+    destinations.check(output, Path(source))
+    with progress(f"Compiling {source}"):
         model = sources.compile_source(
             source, example or [], dynamic=dynamic, keep=keep or [], precision=precision
         )
-    with _progress(f"Writing {output}"):
+    with progress(f"Writing {output}"):
         model.save(output)
     _print_description(output, model, as_json)
 
@@ -113,10 +111,10 @@ def run(
     model = _load(file, device, threads)
     arguments, results, _ = _core.ports(model)
     if output:
-        _check_output(output, file)
+        destinations.check(output, file)
         array_files.check_destination(output, len(results))
     arrays = inputs.for_model(arguments, words or [], make_up=False)
-    with _progress("Running"):
+    with progress("Running"):
         values = _core.run_flat(model, arrays)
     named = {port["name"]: value for port, value in zip(results, values, strict=True)}
     if output:
@@ -165,7 +163,7 @@ def bench(
     model = _load(file, device, threads)
     report = {"threads": _core.threads_of(model), "load_s": time.perf_counter() - start}
     arrays = inputs.for_model(_core.ports(model)[0], words or [], make_up=True)
-    with _progress("Timing"):
+    with progress("Timing"):
         report |= figures.time_calls(lambda: _core.run_flat(model, arrays), seconds)
     if as_json:
         _print_json(report)
@@ -188,13 +186,13 @@ def profile(
 ) -> None:
     """Time each step of a model."""
     if trace:
-        _check_output(trace, file)
+        destinations.check(trace, file)
     model = _load(file, device, threads)
     arrays = inputs.for_model(_core.ports(model)[0], words or [], make_up=True)
-    with _progress("Profiling"):
+    with progress("Profiling"):
         table, report = _core.profile_flat(model, arrays)
     if trace:
-        with array_files.replacing(trace) as written:
+        with destinations.replacing(trace) as written:
             written.write(json.dumps(figures.trace(report["steps"])).encode())
     if as_json:
         _print_json(report)
@@ -205,25 +203,8 @@ def profile(
 app.command()(generate.generate)
 
 
-def _check_output(output: Path, source: Path) -> None:
-    """Before the work, which may be long."""
-    if output.resolve() == source.resolve():
-        raise fusee.InputError(f"The output would replace {source}. Name another.")
-    if output.is_dir():
-        raise fusee.InputError(f"Cannot write {output}: it is a folder.")
-    if not output.parent.is_dir():
-        raise fusee.InputError(f"Cannot write {output}: there is no folder {output.parent}.")
-
-
-def _progress(activity: str) -> AbstractContextManager[object]:
-    """A spinner on standard error, if that is a terminal. It is drawn seldom, to spare timings."""
-    console = Console(stderr=True)
-    console.quiet = not console.is_terminal
-    return console.status(Text(activity), refresh_per_second=4)
-
-
 def _load(file: Path, device: str, threads: int | None) -> fusee.Model:
-    with _progress(f"Loading {file}"):
+    with progress(f"Loading {file}"):
         return fusee.load(file, device=device, threads=threads)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 import typer
 
 from fusee import generation
-from fusee._cli import array_files, sources
+from fusee._cli import array_files, destinations, sources
+from fusee._cli.progress import progress
 from fusee._core import Error, InputError
 
 if TYPE_CHECKING:
@@ -84,6 +85,8 @@ def generate(
     }
     settings = {name: value for name, value in given.items() if value is not None}
     settings.update(map(_setting, more or []))
+    if save:
+        destinations.check(save)
     if Path(source).is_file() or source.endswith(".fusee"):
         if max_length is not None:
             raise InputError(f"{source} is compiled already. Leave out --max-length.")
@@ -91,7 +94,8 @@ def generate(
         words = _tokenizer(tokenizer) if tokenizer else _saved_tokenizer(generator, source)
     else:
         words = _tokenizer(tokenizer or source)
-        generator = _compiled(source, words, max_length, precision, threads)
+        with progress(f"Compiling {source}"):
+            generator = _compiled(source, words, max_length, precision, threads)
     if save:
         generator.save(save)
 

@@ -13,6 +13,7 @@ from torch.fx import GraphModule, Node
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from fusee import _core
+from fusee._capture.nested import tensors_in
 from fusee._capture.recorder import Recorder, UncapturableError
 from fusee._capture.sizes import hint
 from fusee._capture.traced import share_memory
@@ -44,11 +45,9 @@ class Finish:
 
     def __call__(self, args: Sequence[Any], results: list[Any]) -> Sequence[Any]:
         if self.written:
-            torch.autograd.graph.increment_version(
-                nodes.tensors_in([args[at] for at in self.written])
-            )
+            torch.autograd.graph.increment_version(tensors_in([args[at] for at in self.written]))
         if self.places:
-            tensors = nodes.tensors_in(results)
+            tensors = tensors_in(results)
             for at, places in self.places.items():
                 shape, strides = tensors[at].shape, tensors[at].stride()
                 tensors[at].as_strided_([shape[i] for i in places], [strides[i] for i in places])
@@ -89,7 +88,7 @@ class Body:
         with_gaps = {
             recorder.value_of(stand_in)
             for node, arg in zip(inputs, self._args, strict=True)
-            for stand_in, real in zip(*map(nodes.tensors_in, (values[node], arg)), strict=True)
+            for stand_in, real in zip(*map(tensors_in, (values[node], arg)), strict=True)
             if stand_in is not real and _has_gaps(real)
         }
         aliases: dict[Node, Node | None] = {}
@@ -126,13 +125,13 @@ class Body:
             return
         start = len(recorder.recording.calls)
         result = values[node] = nodes.run(self._graph[0], node, values)
-        made = [recorder.value_of(tensor) for tensor in nodes.tensors_in(result)]
+        made = [recorder.value_of(tensor) for tensor in tensors_in(result)]
         if not made:
             return
         if same := [each for each in node.all_input_nodes if values[each] is result]:
             aliases[node] = same[0]
             return
-        read = nodes.tensors_in([values[each] for each in node.all_input_nodes])
+        read = tensors_in([values[each] for each in node.all_input_nodes])
         memory = {recorder.value_of(tensor).root for tensor in read}
         shared = [x.root in memory or bool(x.sometimes_base and nodes.is_view(node)) for x in made]
         if not any(shared):
@@ -149,9 +148,9 @@ class Body:
         written = [
             at
             for at, node in enumerate(self._arguments.inputs)
-            if any(recorder.value_of(x) in memory for x in nodes.tensors_in(values[node]))
+            if any(recorder.value_of(x) in memory for x in tensors_in(values[node]))
         ]
-        targets = nodes.tensors_in([self._args[at] for at in written])
+        targets = tensors_in([self._args[at] for at in written])
         frozen = self._arguments.frozen
         if hit := [i for i in frozen if any(share_memory(self._args[i], x) for x in targets)]:
             raise WritesWeightsError(hit)
@@ -168,7 +167,7 @@ def _has_gaps(tensor: torch.Tensor) -> bool:
 
 
 def _in_memory_order(results: list[Any], places: dict[int, list[int]]) -> list[Any]:
-    positions = iter(range(len(nodes.tensors_in(results))))
+    positions = iter(range(len(tensors_in(results))))
 
     def permuted(tensor: torch.Tensor) -> torch.Tensor:
         at, axes = next(positions), list(range(tensor.ndim))

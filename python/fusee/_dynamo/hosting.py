@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from fusee._capture.nested import leaves
+from fusee._capture.nested import leaves, tensors_in
 from fusee._capture.sizes import SYMBOLIC, hint
 from fusee._dynamo import nodes
 
@@ -66,7 +66,7 @@ def reason_against_node(node: Node) -> str:
 
 def _crosses_devices(node: Node) -> bool:
     """A region for a GPU may read the CPU's tensors, but all that it makes or changes is there."""
-    made = {tensor.device for tensor in nodes.tensors_in(nodes.example(node))}
+    made = {tensor.device for tensor in tensors_in(nodes.example(node))}
     gpus = {tensor.device for tensor in nodes.touched(node) if tensor.device.type != "cpu"}
     return bool(made and gpus) and len(made | gpus) > 1
 
@@ -82,7 +82,7 @@ def reason_against_call(steps: Sequence[Node], args: Sequence[Any]) -> str:
             "gradients are needed, and Fusee computes none. For inference, call the model under "
             "torch.no_grad() or torch.inference_mode()"
         )
-    for tensor in nodes.tensors_in(args):
+    for tensor in tensors_in(args):
         if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
             return f"a tensor is of the subclass {type(tensor).__name__}"
     return ""

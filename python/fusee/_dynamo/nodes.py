@@ -11,7 +11,7 @@ from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
 
 from fusee._capture import origin
-from fusee._capture.nested import leaves
+from fusee._capture.nested import tensors_in
 from fusee._capture.sizes import SYMBOLIC
 from fusee._capture.traced import share_memory
 
@@ -29,10 +29,6 @@ def run(module: GraphModule, node: Node, values: Mapping[Node, Any]) -> Any:
 def example(node: Node) -> Any:
     """The node's result as fake tensors and symbolic numbers."""
     return node.meta.get("example_value")
-
-
-def tensors_in(value: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
 
 
 def map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:

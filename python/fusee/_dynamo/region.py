@@ -13,6 +13,7 @@ from torch.fx import GraphModule, Node
 
 import fusee
 from fusee import _core
+from fusee._capture.nested import tensors_in
 from fusee._dynamo import nodes
 from fusee._dynamo.arguments import Arguments
 from fusee._dynamo.body import Body, WritesWeightsError
@@ -84,7 +85,7 @@ class Region:
             instance.models.append(self._compile(instance.arguments, args))
             instance.compiled_for.append(_sizes(given))
             # A model's results follow its arguments, and a region may have none on its device.
-            places = {tensor.device for tensor in nodes.tensors_in(given)}
+            places = {tensor.device for tensor in tensors_in(given)}
             self._may_misplace |= self._device not in places
         except WritesWeightsError as error:
             self._thaw(error.positions)

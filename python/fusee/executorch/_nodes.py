@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
-from fusee._dynamo.nodes import tensors_in
+from fusee._capture.nested import tensors_in
 
 
 def example(node: Node) -> Any:

@@ -12,7 +12,7 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from fusee import _core
-from fusee._dynamo.nodes import line
+from fusee._capture import origin
 from fusee.executorch import _nodes
 from fusee.executorch._backend import FuseeBackend
 from fusee.executorch._exclusions import Exclusions
@@ -139,4 +139,5 @@ def _is_operator(node: Node) -> bool:
 def _entry(node: Node, reason: str) -> LeftOperator:
     stack = _nodes.module_stack(node)
     module = stack[-1][0] if stack else ""
-    return LeftOperator(_nodes.operator_name(node), module, line(node), reason)
+    line = origin.line_of_stack_trace(node.meta.get("stack_trace") or "")
+    return LeftOperator(_nodes.operator_name(node), module, line, reason)

@@ -60,6 +60,7 @@ def test_whisper_takes_a_file_of_features(folder, capsys):
         (["w5", "--tokenizer", ".", "--max-new-tokens", "999"], "max_length=160"),
         (["w5", "--tokenizer", ".", "--set", "self=2"], "does not implement self"),
         (["w5", "--max-length", "9"], "compiled already"),
+        (["w5", "--save", "absent/new.fusee"], "there is no folder absent"),
     ],
 )
 def test_a_mistake_is_one_line(folder, capsys, monkeypatch, words, message):
