@@ -92,7 +92,12 @@ std::string path_of(nb::handle path) {
         cat("path must be a string or a path, but is of type ", class_name(path.type()), '.'));
   }
   const nb::bytes name(nb::module_::import_("os").attr("fsencode")(path));
-  return {name.c_str(), name.size()};
+  std::string text(name.c_str(), name.size());
+  // An error that quoted such a name would be as long as the model.
+  if (PyBytes_Check(path.ptr()) && text.find('\0') != std::string::npos) {
+    throw InputError("path must be the name of a file, and not its contents.");
+  }
+  return text;
 }
 
 nb::object pickled(const Interface& interface, const Session& session, bool is_seeded) {

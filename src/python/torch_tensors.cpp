@@ -70,6 +70,10 @@ std::optional<DType> dtype_in(const dlpack::View& view) {
 }
 
 [[noreturn]] void refuse(nb::handle object, const std::string& label) {
+  if (nb::hasattr(object, "_fusee_value")) {
+    throw InputError(cat(label, " is a tensor that is being captured, and a compiled model ",
+                         "cannot be captured. Use the module that it was compiled from."));
+  }
   const auto property = [&](const char* name) { return text_of(object.attr(name)); };
   throw InputError(
       cat(label, " is a ", class_name(object.type()), " of ", property("dtype"), " and ",

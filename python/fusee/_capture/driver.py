@@ -4,6 +4,7 @@ import inspect
 import os
 import threading
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,9 +53,12 @@ def _subject(
         return Subject(
             replay, *replay.example(), Modules({}, replay.weights), outputs, has_free_numbers=False
         )
+    if isinstance(model, type) and issubclass(model, torch.nn.Module):
+        raise _core.InputError(f"{model.__name__} is a class. Compile an instance of it.")
     if not callable(model):
         kinds = "a module, a function, an ExportedProgram or a path"
-        raise _core.InputError(f"compile takes {kinds}, not a {type(model).__name__}.")
+        advice = " Load these weights into their module." if isinstance(model, Mapping) else ""
+        raise _core.InputError(f"compile takes {kinds}, not {type(model).__name__}.{advice}")
     model = getattr(model, "_orig_mod", model)  # What torch.compile wrapped.
     if is_script(model):
         model = ScriptedModel(model)

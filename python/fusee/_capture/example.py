@@ -47,6 +47,8 @@ def _bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspe
             except TypeError:
                 pass
         names = ", ".join(signature.parameters)
+        if not args and not kwargs:
+            raise _core.InputError(f"Give an example of the model's arguments ({names}).") from None
         raise _core.InputError(f"The example does not fit the model ({names}): {error}.") from None
 
 

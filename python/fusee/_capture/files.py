@@ -10,6 +10,12 @@ import torch
 from fusee import _core
 
 _KINDS = "a TorchScript file (torch.jit.save) or a .pt2 file (torch.export.save)"
+_ADVICE = {
+    ".fusee": " A model that is compiled already needs only to be loaded.",
+    ".onnx": " Fusee reads no ONNX: start from the PyTorch model.",
+    ".xml": " Fusee reads no OpenVINO IR: start from the PyTorch model.",
+    ".py": " Call fusee.compile from Python, on the module that it defines.",
+}
 
 
 def _members(path: Path) -> set[str]:
@@ -38,7 +44,7 @@ def load_program(name: str | os.PathLike[str]) -> Any:
             raise _core.FormatError(
                 f"{path} is from torch.save, with no program. Expected {_KINDS}."
             )
-        raise _core.FormatError(f"{path} is not {_KINDS}.")
+        raise _core.FormatError(f"{path} is not {_KINDS}.{_ADVICE.get(path.suffix.lower(), '')}")
     try:
         # Given a path, PyTorch would go by its suffix.
         with path.open("rb") as file:

@@ -111,7 +111,10 @@ def _axis_specs(spec: Any, rank: int, label: str) -> list[Any]:
         return list(spec)
     if isinstance(spec, Mapping) and all(axis in range(-rank, rank) for axis in spec):
         return [spec.get(axis, spec.get(axis - rank)) for axis in range(rank)]
-    raise _core.InputError(f"dynamic gives {spec!r} for {label}, which has {rank} axes.")
+    raise _core.InputError(
+        f"dynamic gives {spec!r} for {label}, which has {rank} axes. "
+        "Give a dict from axes to sizes, such as {0: torch.export.Dim('batch')}."
+    )
 
 
 def _size(plan: SizePlan, named: dict[str, str], dim: Any, example: int, place: str) -> str:
@@ -125,7 +128,10 @@ def _size(plan: SizePlan, named: dict[str, str], dim: Any, example: int, place: 
             plan.demanded[symbol] = place
         return symbol
     if not isinstance(dim, torch.export.Dim):
-        raise _core.InputError(f"dynamic gives {dim!r} for {place}, which is {example}.")
+        raise _core.InputError(
+            f"dynamic gives {dim!r} for {place}, which is {example}. "
+            "For a size that varies, give a torch.export.Dim."
+        )
     root, function = getattr(dim, "root", dim), getattr(dim, "fn", lambda size: size)
     offset = int(function(0))
     factor = int(function(1)) - offset

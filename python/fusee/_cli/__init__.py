@@ -1,5 +1,6 @@
 """The command line, which docs/cli.md describes."""
 
+import io
 import os
 import sys
 import warnings
@@ -13,6 +14,9 @@ _BROKEN_PIPE = 141
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status. A failure is one line on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name or a generated text may have characters that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         from fusee._cli.commands import app
 
@@ -36,7 +40,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Typer's usage errors are Click's or its own, by version, and so are known by their form.
         if not hasattr(error, "format_message"):
             raise
-        return _fail(f"{error.format_message()} Try --help.", status=2)
+        reason = error.format_message()
+        return _fail(
+            f"{reason}{'' if reason.endswith(tuple('.?)')) else '.'} Try --help.", status=2
+        )
     return status or 0
 
 

@@ -15,7 +15,12 @@ from fusee import _core
 from fusee._cli import array_files, destinations, figures, generate, inputs, sources
 from fusee._cli.progress import progress
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 File = Annotated[Path, typer.Argument(metavar="MODEL", help="A .fusee file.")]
 Inputs = Annotated[

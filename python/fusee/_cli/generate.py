@@ -175,8 +175,10 @@ def _inputs(generator: generation.Generator, words: "Tokenizer", prompt: str) ->
     words.no_padding()
     words.no_truncation()
     try:
-        text = sys.stdin.read() if prompt == "-" else prompt
-        text.encode()
+        if prompt == "-":
+            text = sys.stdin.buffer.read().decode("utf-8-sig")
+        else:  # In an ASCII locale, Python escapes each other byte of an argument.
+            text = prompt.encode(errors="surrogateescape").decode()
     except UnicodeError:
         raise InputError("The prompt is not valid UTF-8.") from None
     ids = words.encode(text).ids

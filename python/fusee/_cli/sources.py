@@ -14,7 +14,7 @@ from fusee._cli import inputs
 from fusee._core import Error, InputError
 from fusee._options import precision_name
 
-_FILE_SUFFIXES = (".pt2", ".pt", ".pth", ".ts", ".fusee")
+_FILE_SUFFIXES = (".pt2", ".pt", ".pth", ".ts", ".fusee", ".onnx", ".xml", ".py")
 _EXAMPLE_LENGTH = 16
 
 

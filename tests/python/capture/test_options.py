@@ -29,6 +29,8 @@ def test_each_device_and_thread_count_agrees_with_eager(device, threads):
         ({"threads": 0}, "threads"),
         ({"threads": 1.5}, "threads"),
         ({"dynamic": "yes"}, "dynamic must be"),
+        ({"dynamic": {"x": {0: "batch"}}}, "give a torch.export.Dim"),
+        ({"dynamic": {"x": 0}}, "Give a dict from axes"),
         ({"outputs": "cosine"}, "cosine.*double"),
         ({"outputs": [3]}, "3.*double"),
     ],
@@ -41,7 +43,10 @@ def test_a_bad_option_is_named(options, message):
 @pytest.mark.parametrize(
     ("module", "args", "message"),
     [
-        (42, (X,), "not a int"),
+        (42, (X,), "not int"),
+        (nn.ReLU, (X,), "ReLU is a class"),
+        (nn.Linear(4, 3).state_dict(), (X,), "Load these weights"),
+        (three, (), r"Give an example .* \(x\)"),
         (three, {"x": X}, "Pass it as kwargs"),
         (three, (X, X), r"does not fit the model \(x\)"),
         (three, (X.to_sparse(),), "x is not a dense tensor"),
@@ -52,6 +57,13 @@ def test_a_bad_option_is_named(options, message):
 def test_a_bad_model_or_example_is_named(module, args, message):
     with pytest.raises(fusee.Error, match=message):
         fusee.compile(module, args)
+
+
+def test_a_compiled_model_is_not_compiled_again():
+    model = fusee.compile(torch.sin, (X,))
+    for function in (model, lambda x: model(x + 1)):
+        with pytest.raises(fusee.Error, match="a compiled model cannot be captured"):
+            fusee.compile(function, (X,))
 
 
 def test_results_that_outputs_leaves_out_are_never_computed():

@@ -141,9 +141,12 @@ def test_every_failure_is_one_line(fusee_says):
         ("inspect x.npy", "not a Fusee file"),
         ("bench m.fusee --seconds nan", "positive"),
         ("compile absent.pt2", "no file or folder"),
+        ("compile absent.onnx", "no file or folder"),
+        ("compile m.fusee -o again.fusee", "compiled already"),
     ]:
         assert reason in fusee_says(line, status=1)
     assert "--fast" in fusee_says("run m.fusee --fast", status=2)
+    assert "--threads" in fusee_says("run -h")
 
 
 def test_inspect(fusee_says):

@@ -1,3 +1,4 @@
+import io
 import json
 
 import numpy as np
@@ -38,6 +39,19 @@ def test_sampling_options_reach_the_generator(folder, capsys):
     assert main(["generate", str(folder / "bare.fusee"), "w5", *options, "--json"]) == 0
     expected = pair("gpt2")[1].generate([[5]], do_sample=True, temperature=2.0, top_k=9, seed=4)
     assert json.loads(capsys.readouterr().out)["tokens"] == expected[0, 1:].tolist()
+
+
+@pytest.mark.parametrize("given", ["-", "\xe95", "\udcc3\udca95"])
+def test_a_prompt_is_utf8_in_an_ascii_locale_too(folder, monkeypatch, given):
+    words = Tokenizer(models.WordLevel({f"\xe9{n}": n for n in range(VOCABULARY)}, "\xe93"))
+    words.save(str(folder / "accents.json"))
+    printed = io.BytesIO()
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\ufeff\xe95".encode()), "ascii"))
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(printed, "ascii"))
+    options = ["--tokenizer", str(folder / "accents.json")]
+    assert main(["generate", str(folder / "bare.fusee"), given, *options]) == 0
+    expected = pair("gpt2")[1].generate([[5]])[0, 1:]
+    assert printed.getvalue().decode().split() == [f"\\xe9{n}" for n in expected]
 
 
 def test_whisper_takes_a_file_of_features(folder, capsys):

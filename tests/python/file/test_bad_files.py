@@ -128,6 +128,9 @@ def test_paths_that_are_no_files(model, tmp_path):
                 action(tmp_path / name)
     with pytest.raises(fusee.InputError, match="path must be"):
         fusee.load(None)
+    model.save(tmp_path / "m.fusee")
+    with pytest.raises(fusee.InputError, match=r"^path must be .* not its contents\.$"):
+        fusee.load((tmp_path / "m.fusee").read_bytes())
 
 
 @pytest.mark.parametrize(("on_signal", "status"), [("SIG_IGN", 1), ("SIG_DFL", -25)])

@@ -166,5 +166,5 @@ def test_errors_name_the_line_of_the_script():
 
     with pytest.raises(fusee.Error, match=line_of(function, 2)):
         fusee.compile(torch.jit.script(function), torch.ones(3))
-    with pytest.raises(fusee.InputError, match="does not fit the model"):
+    with pytest.raises(fusee.InputError, match="Give an example"):
         fusee.compile(torch.jit.script(function), ())
