@@ -42,12 +42,14 @@ class AmxProduct {
   AmxProduct& operator=(const AmxProduct&) = delete;
   ~AmxProduct() { release_tiles(); }
 
-  // Panels are taken in bands, for the reasons that `for_each_tile` gives.
+  // Short panels wait for their results and residuals, so a strip crosses a band of them, as in
+  // `for_each_tile`. Longer ones wait for their weights, and nothing hides the fetch of the first
+  // band.
   void run() {
-    constexpr int64_t kBandWords = 8192;
+    constexpr int64_t kBandWords = 8192, kShortWords = 1024;
     const GemmBlock& g = rows_.block.gemm;
-    const int64_t panels = parts(g.columns, kWidth),
-                  band = widens() ? 1 : parts(kBandWords, g.panel_stride + 1);
+    const int64_t panels = parts(g.columns, kWidth);
+    const int64_t band = widens() || g.panel_stride > kShortWords ? 1 : kBandWords / g.panel_stride;
     const int64_t calls = parts(g.rows, 2 * rows_.height) * rows_.steps;
     for (int64_t first = 0; first < panels; first += band) {
       const int64_t count = smaller(band, panels - first);
