@@ -261,6 +261,17 @@ TEST(Arithmetic, PatchesAreRoundedAsRows) {
   }
 }
 
+TEST(Arithmetic, PatchesMayComeFromOnePixelOrFromEveryOther) {
+  for (const int64_t taps : {1, 3}) {
+    RandomGraph g;
+    const int64_t channels = taps == 1 ? 70 : 64;
+    const Value x = broadcast(g.input(whole_rows(g, {1, 1, channels})), {1, 41, channels});
+    const op::Conv conv{{{2}, {1}, {1}, {0}}};
+    finish(g, emit(conv, {x, g.weight({130, channels, taps})}), Precision::int8);
+    expect_on_amx(g, "conv gemm int8 amx", without_rounding(g));
+  }
+}
+
 TEST(Arithmetic, DequantisedBytesStayExactOnAmx) {
   for (const int zero : {-128, 3, 127}) {
     RandomGraph g;

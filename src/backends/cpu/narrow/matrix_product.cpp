@@ -22,7 +22,6 @@ class Tiles {
         rows_(p_.result.numel() / columns_),
         depth_(p_.input.shape[1]) {
     if (p_.patches) {
-      p_.patches->pixel_stride = p_.input.strides[0];
       for (const WindowAxis& axis : p_.patches->axes) depth_ *= axis.taps;
     }
     static_assert(kLineFloats == kAmxWords);
@@ -31,6 +30,7 @@ class Tiles {
   }
 
   void emit(Planner& planner) {
+    if (p_.patches) p_.input = planner.dense(p_.input);
     const TileGrid grid({.matrices = 1,
                          .rows = rows_,
                          .columns = columns_,
@@ -58,8 +58,13 @@ class Tiles {
   const char* format_name() const { return is_int4() ? "int4" : p_.rounding ? "int8" : "bfloat16"; }
   int64_t panel_floats() const { return is_int4() ? words_ * width_ : 0; }
 
+  // Rounding reads each row twice, the second time from L1.
+  int64_t rows_at_once() const {
+    return std::clamp<int64_t>(cache_sizes().l1 / 8 / depth_, 1, kAmxRows);
+  }
+
   int64_t patch_stride() const { return staggered(depth_ + width_); }
-  int64_t patch_floats() const { return p_.patches ? kAmxRows * patch_stride() : 0; }
+  int64_t patch_floats() const { return p_.patches ? rows_at_once() * patch_stride() : 0; }
 
   double tile_cycles(int64_t rows, int64_t columns) const {
     // Products of words in a cycle. AMX's peak is 256, of which it often gives a quarter.
@@ -79,20 +84,20 @@ class Tiles {
     const auto kernel = p_.rounding ? family_.round_bytes : family_.round_bfloat16;
     const float* input = frame.at<float>(p_.input.ref);
     const float step = p_.rounding ? p_.rounding->step : 0;
-    if (!p_.patches) {
-      const int64_t apart = p_.input.strides[0];
-      return kernel({input + row * apart, apart, end - row, depth_, rounded, stride_, step});
-    }
-    for (; row < end; row += kAmxRows, rounded += kAmxRows * stride_) {
-      const int64_t rows = std::min<int64_t>(kAmxRows, end - row);
-      kernels<PatchKernels>(p_.isa).gather(*p_.patches, {.input = input,
-                                                         .row = row,
-                                                         .rows = rows,
-                                                         .column = 0,
-                                                         .columns = depth_,
-                                                         .out = scratch,
-                                                         .out_stride = patch_stride()});
-      kernel({scratch, patch_stride(), rows, depth_, rounded, stride_, step});
+    const int64_t most = rows_at_once(), apart = p_.patches ? patch_stride() : p_.input.strides[0];
+    for (; row < end; row += most, rounded += most * stride_) {
+      const int64_t rows = std::min(most, end - row);
+      if (p_.patches) {
+        kernels<PatchKernels>(p_.isa).gather(*p_.patches, {.input = input,
+                                                           .row = row,
+                                                           .rows = rows,
+                                                           .column = 0,
+                                                           .columns = depth_,
+                                                           .out = scratch,
+                                                           .out_stride = apart});
+      }
+      kernel({p_.patches ? scratch : input + row * apart, apart, rows, depth_, rounded, stride_,
+              step});
     }
   }
 
