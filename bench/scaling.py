@@ -15,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -74,6 +75,13 @@ def fan_out(count: int) -> Model:
     return lambda x: torch.cat([x + i for i in range(count)], 1), (rows(),)
 
 
+def pieces(count: int) -> Model:
+    def model(x: Tensor) -> Tensor:
+        return torch.stack([row.sin() for row in x.repeat(count, 1).view(count, -1).unbind()])
+
+    return model, (rows(),)
+
+
 def many_ports(count: int) -> Model:
     return lambda xs: [x.sin() for x in xs], ([rows() for _ in range(count)],)
 
@@ -129,6 +137,15 @@ def branches(count: int) -> Model:
     return model, (rows(),)
 
 
+def loops(count: int) -> Model:
+    def model(x: Tensor) -> Tensor:
+        for _ in range(count):
+            (x,) = torch.while_loop(lambda y: y.max() < 2, lambda y: (y + 1,), (x.sin(),))
+        return x
+
+    return model, (rows(),)
+
+
 def data_sizes(count: int) -> Model:
     def model(x: Tensor) -> Tensor:
         for _ in range(count):
@@ -145,11 +162,13 @@ SHAPES: dict[str, tuple[Callable[[int], Model], int]] = {
     "convolutions": (convolutions, 7),
     "written_views": (written_views, 9),
     "fan_out": (fan_out, 2),
+    "pieces": (pieces, 4),
     "many_ports": (many_ports, 2),
     "states": (states, 2),
     "weight_chain": (weight_chain, 3),
     "recurrence": (recurrence, 8),
     "branches": (branches, 10),
+    "loops": (loops, 13),
     "data_sizes": (data_sizes, 14),
 }
 
@@ -169,6 +188,20 @@ def resident_bytes(field: str) -> int:
     return int(status.partition(f"{field}:")[2].split()[0]) * 1024
 
 
+def plain_control() -> Any:
+    """Eager would hand each branch and loop to Dynamo, which takes far too long."""
+
+    def cond(holds: Tensor, then: Any, otherwise: Any, operands: Any) -> Any:
+        return (then if holds else otherwise)(*operands)
+
+    def while_loop(holds: Any, body: Any, values: Any) -> Any:
+        while holds(*values):
+            values = body(*values)
+        return values
+
+    return mock.patch.multiple(torch, cond=cond, while_loop=while_loop)
+
+
 def measure(shape: str, nodes: int, dynamic: bool) -> Cost:
     build, nodes_of_repeat = SHAPES[shape]
     model, args = build(max(nodes // nodes_of_repeat, 1))
@@ -181,19 +214,18 @@ def measure(shape: str, nodes: int, dynamic: bool) -> Cost:
         return result
 
     before = resident_bytes("VmRSS")
-    compiled = timed("compile", lambda: fusee.compile(model, args, dynamic=dynamic, threads=1))
-    result = timed("first call", lambda: compiled(*args))
-    timed("next call", lambda: compiled(*args))
-    timed("explain", compiled.explain)
+    held = [timed("compile", lambda: fusee.compile(model, args, dynamic=dynamic, threads=1))]
+    result = timed("first call", lambda: held[0](*args))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.fusee")
-        timed("save", lambda: compiled.save(path))
-        timed("load", lambda: fusee.load(path, threads=1))
+        timed("save", lambda: held[0].save(path))
+        timed("explain", lambda: held[0].explain())
+        timed("destroy", held.clear)
+        held.append(timed("load", lambda: fusee.load(path, threads=1)))
         peak = resident_bytes("VmHWM") - before
         lines = len(re.findall(rb"%\d+ = ", path.read_bytes()))
-    if shape != "branches":  # Eager hands each `torch.cond` to Dynamo, which takes far too long.
-        with torch.no_grad():
-            torch.testing.assert_close(result, model(*args), rtol=1e-2, atol=1e-2)
+    with torch.no_grad(), plain_control():
+        torch.testing.assert_close(result, model(*args), rtol=1e-3, atol=1e-3)
     return Cost(lines, seconds, peak)
 
 
