@@ -53,6 +53,10 @@ test-python: $(STAMPS)/group-test delegate ## run the Python tests; ARGS goes to
 test-large: $(STAMPS)/group-test build ## save and load past 4 GiB; needs 10 GB of memory
 	$(BIN)/python -m pytest -m large tests/python/file $(ARGS)
 
+.PHONY: soak
+soak: $(STAMPS)/group-test build ## show that memory stays flat over a million calls
+	$(BIN)/python -m bench.soak $(ARGS)
+
 .PHONY: test-emulated
 PROCESSORS ?= nehalem haswell aarch64
 test-emulated: configure-tests ## run the C++ tests under qemu-user, on older x86 and on Arm
@@ -75,7 +79,7 @@ test-pretrained: $(STAMPS)/group-test build ## generate with pretrained models; 
 bench-generation: $(STAMPS)/group-bench build ## time text generation beside its peers
 	$(BIN)/python -m bench.generation $(ARGS)
 
-BENCH_PROGRAMS = $(addprefix bench.,lengths gemm sharing scaling precision generation trees delegate)
+BENCH_PROGRAMS = $(addprefix bench.,lengths gemm sharing throughput scaling precision generation trees delegate)
 bench: $(STAMPS)/group-bench delegate ## run every benchmark, or with ARGS the main one; try ARGS=--help
 	@status=0; for program in bench $(if $(ARGS),,$(BENCH_PROGRAMS)); do \
 	  $(BIN)/python -m $$program $(ARGS) || status=1; echo; done; exit $$status
