@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fusee import _core
 
-_MOST_THREADS = 256
+MOST_THREADS = 256
 
 
 def device_name(device: object, precision: str = "exact") -> str:
@@ -41,6 +41,6 @@ def precision_name(precision: object) -> str:
 
 def thread_count(threads: int | None) -> int:
     """Zero stands for the default."""
-    if threads is not None and (type(threads) is not int or not 1 <= threads <= _MOST_THREADS):
-        raise _core.InputError(f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}.")
+    if threads is not None and (type(threads) is not int or not 1 <= threads <= MOST_THREADS):
+        raise _core.InputError(f"threads must be from 1 to {MOST_THREADS}, not {threads!r}.")
     return threads or 0

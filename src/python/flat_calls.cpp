@@ -1,10 +1,13 @@
 #include "python/flat_calls.h"
 
 #include "core/leaf_names.h"
+#include "fusee/error.h"
+#include "passes/separate_rows.h"
 #include "python/model.h"
 #include "python/numpy_arrays.h"
 #include "python/saved_text.h"
 #include "python/unlocked.h"
+#include "runtime/admission.h"
 #include "runtime/report.h"
 
 namespace fusee::detail::python {
@@ -96,6 +99,25 @@ nb::list run_flat(nb::handle model, const nb::tuple& arrays) {
   return results;
 }
 
+// As `row_axes`, for the arguments of two calls.
+nb::list result_row_axes(nb::handle model, const nb::tuple& whole, int64_t whole_rows,
+                         const nb::tuple& part, int64_t part_rows) {
+  const Session& session = session_of(model);
+  const Method& method = session.program().methods.front();
+  const Admission admission(method, session.program().state.size());
+  std::vector<int64_t> in_whole, in_part;
+  const size_t chosen = admission.admit(tensors_of(session, whole), in_whole);
+  if (admission.admit(tensors_of(session, part), in_part) != chosen) {
+    throw UnsupportedError("The model takes another path for a larger batch.");
+  }
+  const Variant& variant = method.variants[chosen];
+  Axes axes = row_axes(variant.graph, {in_whole, whole_rows}, {in_part, part_rows});
+  axes.resize(axes.size() - variant.writes.size());
+  nb::list list;
+  for (int axis : axes) list.append(axis);
+  return list;
+}
+
 // The profile as text, and as data.
 nb::tuple profile_flat(nb::handle model, const nb::tuple& arrays) {
   Session& session = session_of(model);
@@ -130,6 +152,7 @@ nb::tuple profile_flat(nb::handle model, const nb::tuple& arrays) {
 void bind_flat_calls(nb::module_& module) {
   module.def("ports", ports);
   module.def("run_flat", run_flat);
+  module.def("result_row_axes", result_row_axes);
   module.def("profile_flat", profile_flat);
   module.def("threads_of", [](nb::handle model) { return session_of(model).threads(); });
 }

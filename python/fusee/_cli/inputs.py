@@ -10,6 +10,7 @@ import numpy as np
 
 from fusee._cli import array_files
 from fusee._cli.array_files import Array
+from fusee._conversion import converted, numpy_dtype
 from fusee._core import InputError
 
 Port = dict[str, Any]
@@ -38,10 +39,6 @@ class Type:
 
 
 Value = Array | Type | bool | int | float
-
-
-def numpy_dtype(name: str) -> np.dtype[Any]:
-    return np.dtype("float32" if name == "bfloat16" else name)
 
 
 def parse(words: Sequence[str]) -> tuple[list[Value], dict[str, Value]]:
@@ -129,21 +126,3 @@ def for_model(ports: Sequence[Port], words: Sequence[str], *, make_up: bool) -> 
             value = value.sample()
         arrays.append(converted(np.asarray(value), port["dtype"], name))
     return tuple(arrays)
-
-
-def converted(array: Array, wanted: str, name: str) -> Array:
-    """A dense, writable copy. Floats may round; no other value may change."""
-    dtype = numpy_dtype(wanted)
-    came = f"{name} is {array.dtype.name} and the model takes {wanted}"
-    if array.dtype.kind not in ("biufc" if dtype.kind == "c" else "biuf"):
-        raise InputError(f"{came}.")
-    with np.errstate(all="ignore"):
-        result = array.astype(dtype, order="C")
-        if dtype.kind in "fc":
-            lost = np.isfinite(array) & ~np.isfinite(result)
-        else:
-            # The way back alone would miss a number that wraps around both times.
-            lost = (result.astype(array.dtype) != array) | ((result < 0) != (array < 0))
-    if lost.any():
-        raise InputError(f"{came}, which cannot hold its value {array[lost][0]}.")
-    return result

@@ -10,6 +10,7 @@ RUN_BY = {
     "c": "scripts/check_native.py",
     "cpp": "scripts/check_native.py",
     "demo.py": "tests/python/docs/test_examples.py",
+    "embed_parquet.py": "tests/python/ray/test_cluster.py",
     "executorch": "tests/python/executorch/test_runtime.py",
     "tree_policy.py": "tests/python/tree/test_compiled.py",
 }
