@@ -57,6 +57,15 @@ test-large: $(STAMPS)/group-test build ## save and load past 4 GiB; needs 10 GB 
 soak: $(STAMPS)/group-test build ## show that memory stays flat over a million calls
 	$(BIN)/python -m bench.soak $(ARGS)
 
+.PHONY: sanitize sanitize-quick
+sanitize: $(STAMPS)/group-build ## run the C++ tests under ASan, UBSan and TSan; ARGS="address thread"
+	scripts/get_test_libraries.sh $(TEST_LIBRARIES)
+	JOBS=$(JOBS) CMAKE_PREFIX_PATH=$(TEST_LIBRARIES)/usr \
+	  scripts/sanitize.sh $(BUILD) $(or $(ARGS),address thread)
+
+sanitize-quick: configure-tests ## the same in two minutes, watching only the runtime and the readers
+	JOBS=$(JOBS) scripts/sanitize.sh $(BUILD) quick
+
 .PHONY: test-emulated
 PROCESSORS ?= nehalem haswell aarch64
 test-emulated: configure-tests ## run the C++ tests under qemu-user, on older x86 and on Arm
