@@ -22,6 +22,7 @@ function(fusee_add_quick_tests name sanitizers pattern)
   get_directory_property(targets BUILDSYSTEM_TARGETS)
   list(FILTER targets INCLUDE REGEX "^fusee(_cases|_tests|_baseline|_neon|_avx.*)?$")
   list(TRANSFORM targets REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
+  string(APPEND pattern "|tests/cpp/support/failing_") # It has to know that malloc is taken.
   set(sources ${runtime_sources} ${test_sources})
   list(FILTER sources INCLUDE REGEX "/(${pattern})")
 

@@ -8,17 +8,18 @@ build=$1
 shift
 jobs=${JOBS:-$(nproc)}
 
-unset FUSEE_CUDA_PATH # These builds have no CUDA plug-in.
-# Tests ask for more memory than there is, and start threads after a fork.
+# Tests ask for more memory than there is.
 export ASAN_OPTIONS=allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1
-export TSAN_OPTIONS=allocator_may_return_null=1:die_after_fork=0:halt_on_error=1
+export TSAN_OPTIONS=allocator_may_return_null=1:halt_on_error=1
 
 # Older sanitizers do not allow for all the addresses that a new Linux draws at random.
 fixed_addresses=(setarch --addr-no-randomize)
 "${fixed_addresses[@]}" true 2>/dev/null || fixed_addresses=()
+
+# Runs the program $1, without the tests that match $2. None of these has the CUDA plug-in.
 run() {
   echo "== $1"
-  "${fixed_addresses[@]}" "$1" --gtest_brief=1 --gtest_filter="$2"
+  "${fixed_addresses[@]}" "$1" --gtest_brief=1 --gtest_filter="-Cuda/*:${2-}"
 }
 
 whole() {
@@ -26,7 +27,7 @@ whole() {
   clang=$(scripts/find_clang.sh)
   CXX=$clang cmake -S . -B "$1" -G Ninja --log-level=WARNING -DFUSEE_TESTS=ON "${@:2}"
   cmake --build "$1" -j "$jobs" --target fusee_tests
-  run "$1/fusee_tests" "${FILTER:-*}"
+  run "$1/fusee_tests"
 }
 
 for pass; do
@@ -35,7 +36,7 @@ for pass; do
       cmake --build "$build" -j "$jobs" --target fusee_tests_address fusee_tests_thread
       # Left out are the long sweeps over kernels, which these two programs do not watch.
       sweeps='Cpu*:Matmul.*:Conv.*:Winograd.*:Separable.*:Precision.*:*Arithmetic.*:FixedSteps.*'
-      for name in address thread; do run "$build/fusee_tests_$name" "-$sweeps:LargeGraph.*:Size.*"; done
+      for name in address thread; do run "$build/fusee_tests_$name" "$sweeps:LargeGraph.*:Size.*"; done
       ;;
     # The fuzzers' build serves, so that the two share their objects.
     address) whole "$build-fuzz" -DFUSEE_SANITIZE=address,undefined -DFUSEE_FUZZ=ON ;;

@@ -3,6 +3,8 @@
 #include <executorch/runtime/backend/interface.h>
 #include <executorch/runtime/platform/log.h>
 
+#include <string_view>
+
 #include "fit.h"
 #include "fusee/error.h"
 #include "fusee/model.h"
@@ -33,7 +35,9 @@ et::Error guarded(Body body) {
   } catch (const std::bad_alloc& error) {
     return logged(error, et::Error::DelegateMemoryAllocationFailed);
   } catch (const std::exception& error) {
-    return logged(error, et::Error::Internal);
+    const bool no_memory = std::string_view(error.what()).starts_with("Out of memory");
+    return logged(error,
+                  no_memory ? et::Error::DelegateMemoryAllocationFailed : et::Error::Internal);
   }
 }
 
