@@ -9,15 +9,9 @@ build=$1 seconds=$2
 shift 2
 (($#)) || set -- reader parser run
 
-if [[ ! -f $build/CMakeCache.txt ]]; then
-  clang=$(command -v clang++ || compgen -c clang++- | sort -V | tail -1) || true
-  if [[ -z $clang ]]; then
-    echo "libFuzzer needs Clang. On Debian: apt install clang libclang-rt-dev" >&2
-    exit 2
-  fi
-  export CXX=$clang
-fi
-cmake -S . -B "$build" -G Ninja --log-level=WARNING -DFUSEE_SANITIZE=address,undefined -DFUSEE_FUZZ=ON
+clang=$(scripts/find_clang.sh)
+CXX=$clang cmake -S . -B "$build" -G Ninja --log-level=WARNING \
+  -DFUSEE_SANITIZE=address,undefined -DFUSEE_FUZZ=ON
 cmake --build "$build" -j "${JOBS:-$(nproc)}" --target fuzzers
 
 programs=$build/tests/fuzz
