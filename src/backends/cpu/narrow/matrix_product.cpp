@@ -36,7 +36,9 @@ class Tiles {
                          .columns = columns_,
                          .column_unit = width_,
                          .threads = planner.threads(),
-                         .cycles = [&](int64_t m, int64_t n) { return tile_cycles(m, n); }});
+                         .cycles = [&](int64_t m, int64_t n) {
+                           return tile_cycles(m, n) * lag(m * n, planner.threads());
+                         }});
     // Tiles that share rows have them rounded once, beforehand.
     if (grid.max_columns() < columns_) emit_rounding(planner);
     planner.emit(
@@ -65,6 +67,13 @@ class Tiles {
 
   int64_t patch_stride() const { return staggered(depth_ + width_); }
   int64_t patch_floats() const { return p_.patches ? rows_at_once() * patch_stride() : 0; }
+
+  // AMX is up to four times slower on a core at some times than at others. The more of a thread's
+  // work is in one tile, the less of it another can take over.
+  double lag(int64_t results, int threads) const {
+    const double share = static_cast<double>(results) / static_cast<double>(rows_ * columns_);
+    return threads == 1 ? 1 : 1 + 0.25 * std::min(1.0, threads * share);
+  }
 
   double tile_cycles(int64_t rows, int64_t columns) const {
     // Products of words in a cycle. AMX's peak is 256, of which it often gives a quarter.
