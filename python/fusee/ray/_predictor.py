@@ -88,7 +88,8 @@ class Predictor:
         if cls.__init__ is Predictor.__init__:
             if options.get("precision") is not None:
                 precision_name(options["precision"])
-            Predictor(local, *args, **options | {"precision": None})
+            others = {name: value for name, value in options.items() if name != "precision"}
+            Predictor(local, *args, **others)
         shared = share(model)
 
         def construct(self: Self) -> None:

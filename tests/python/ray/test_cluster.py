@@ -31,7 +31,6 @@ from tests.python.docs import running, settings
 from tests.python.docs.pages import ROOT, blocks
 from tests.python.ray import loopback
 
-
 PATIENCE = 300
 BODY_LIMIT = 2000
 
