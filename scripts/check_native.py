@@ -1,7 +1,8 @@
 """Checks an installed library: builds the C++ and C examples against it, out of tree, and trades
 saved files between them and Python.
 
-Usage: check_native.py FOLDER, where the folder holds fuseeConfig.cmake.
+Usage: check_native.py FOLDER [SCRATCH], where FOLDER holds fuseeConfig.cmake. What is built and
+saved stays in SCRATCH, if that is given.
 """
 
 import re
@@ -72,6 +73,7 @@ def check_generator(program: Path, file: Path) -> None:
 
 if __name__ == "__main__":
     package = Path(sys.argv[1]).resolve()
-    with tempfile.TemporaryDirectory() as scratch:
-        check_library(package.parent.parent / "libfusee.so", Path(scratch))
-        check_examples(package, Path(scratch))
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(sys.argv[2] if len(sys.argv) > 2 else temporary).resolve()
+        check_library(package.parent.parent / "libfusee.so", scratch)
+        check_examples(package, scratch)
