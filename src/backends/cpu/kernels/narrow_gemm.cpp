@@ -116,37 +116,43 @@ FUSEE_INLINE IVec load_codes(const float* b, int quad, int v) {
 
 // Without VNNI a whole block is summed in 16 bits. That takes one multiplication for 32 products
 // where widening each pair takes two, and `round_blocks` sees to it that the result fits.
-template <WeightFormat kFormat, bool kVnni, int R>
-FUSEE_INLINE void add_block(Vec (*sums)[2], const float* const (&a)[R], int64_t at,
-                            const float* b) {
-  IVec dots[R][2];
+template <WeightFormat kFormat, bool kVnni, int R, int P>
+FUSEE_INLINE void add_blocks(Vec (*sums)[R][2], const float* const (&a)[R], int64_t at,
+                             const float* b, int64_t spacing) {
+  IVec dots[P][R][2];
   FUSEE_UNROLL
-  for (int quad = 0; quad < kBlockDepth / 4; ++quad) {
-    const IVec weights[2] = {load_codes<kFormat>(b, quad, 0), load_codes<kFormat>(b, quad, 1)};
+  for (int i = 0; i < kBlockDepth / 4 * P; ++i) {
+    const int quad = i / P, p = i % P;
+    const IVec weights[2] = {load_codes<kFormat>(b + p * spacing, quad, 0),
+                             load_codes<kFormat>(b + p * spacing, quad, 1)};
     FUSEE_UNROLL
     for (int r = 0; r < R; ++r) {
-      if (quad == 0) dots[r][0] = dots[r][1] = bits(broadcast(a[r][at + kRecordStart]));
+      IVec(&dot)[2] = dots[p][r];
+      if (quad == 0) dot[0] = dot[1] = bits(broadcast(a[r][at + kRecordStart]));
       const IVec x = bits(broadcast(a[r][at + quad]));
       FUSEE_UNROLL
       for (int v = 0; v < 2; ++v) {
         if constexpr (kVnni) {
-          dots[r][v] = add_quads(dots[r][v], weights[v], x);
+          dot[v] = add_quads(dot[v], weights[v], x);
         } else {
-          dots[r][v] = add_pairs(dots[r][v], weights[v], x);
+          dot[v] = add_pairs(dot[v], weights[v], x);
         }
       }
     }
   }
-  [[maybe_unused]] Vec scales[2];
-  if constexpr (kFormat == int4) load_halves<bfloat16>(b, scales);
   FUSEE_UNROLL
-  for (int r = 0; r < R; ++r) {
-    const Vec step = broadcast(a[r][at + kRecordStep]);
+  for (int p = 0; p < P; ++p) {
+    [[maybe_unused]] Vec scales[2];
+    if constexpr (kFormat == int4) load_halves<bfloat16>(b + p * spacing, scales);
     FUSEE_UNROLL
-    for (int v = 0; v < 2; ++v) {
-      Vec dot = to_float(kVnni ? dots[r][v] : join_halves(dots[r][v]));
-      if constexpr (kFormat == int4) dot = dot * scales[v];
-      sums[r][v] = fma(dot, step, sums[r][v]);
+    for (int r = 0; r < R; ++r) {
+      const Vec step = broadcast(a[r][at + kRecordStep]);
+      FUSEE_UNROLL
+      for (int v = 0; v < 2; ++v) {
+        Vec dot = to_float(kVnni ? dots[p][r][v] : join_halves(dots[p][r][v]));
+        if constexpr (kFormat == int4) dot = dot * scales[v];
+        sums[p][r][v] = fma(dot, step, sums[p][r][v]);
+      }
     }
   }
 }
@@ -168,7 +174,11 @@ void multiply_codes(const NarrowBlock& block, const Tile& tile) {
   const int64_t steps = step + kWords;  // Of two records together.
   for (int64_t at = 0; at < end; at += kRecordWords, b += step, step = steps - step) {
     fetch();
-    for (int p = 0; p < P; ++p) add_block<kFormat, kVnni>(kept[p], a, at, b + p * spacing);
+    // Where the registers allow it, the panels take turns by the line. Memory is faster that way.
+    constexpr int kTogether = kIsAvx512 ? P : 1;
+    for (int p = 0; p < P; p += kTogether) {
+      add_blocks<kFormat, kVnni, R, kTogether>(kept + p, a, at, b + p * spacing, spacing);
+    }
   }
   for (int p = 0; p < P; ++p) finish(block, tile.row, tile.panel + p * tile.spacing, sums[p]);
 }

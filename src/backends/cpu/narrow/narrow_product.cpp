@@ -15,6 +15,9 @@ constexpr double kRoundCycles = 0.9;    // for each activation
 constexpr double kGatherCycles = 0.25;  // for each word of a patch
 constexpr double kReadCycles = 0.15;    // for each word of the weights, mostly prefetched
 constexpr double kTileCycles = 500;
+// In place of those two, where few rows hide no wait for memory.
+constexpr double kWaitCycles = 0.5;
+constexpr double kStartCycles = 4000;
 
 constexpr const char* kFormatNames[] = {"bfloat16", "float16", "int8", "int4"};
 
@@ -72,9 +75,11 @@ class Tiles {
     const auto m = static_cast<double>(rows), n = static_cast<double>(columns);
     const auto width = static_cast<double>(family_.panel_width);
     const double rate = width * (!p_.rounding ? 1 : split_ ? 1.4 : 2.8);
-    double cycles = kTileCycles +
+    const bool waits = rows_ <= kFewRows;
+    double cycles = (waits ? kStartCycles : kTileCycles) +
                     std::max(m, 3.0) * n * static_cast<double>(taps_ * channels_) / rate +
-                    n / width * static_cast<double>(p_.weights->panels.stride()) * kReadCycles;
+                    n / width * static_cast<double>(p_.weights->panels.stride()) *
+                        (waits ? kWaitCycles : kReadCycles);
     cycles += m * static_cast<double>(row_words()) * (p_.patches ? kGatherCycles : kReadCycles / 2);
     if (p_.rounding && rows_ <= kFewRows)
       cycles += m * static_cast<double>(channels_) * kRoundCycles;
