@@ -27,7 +27,7 @@ class EvenRows {
 
   static int64_t offset(int64_t step) { return step * kAmxWords; }
 
-  Strip strip_at(int64_t row) const {
+  Strip even_strip_at(int64_t row) const {
     const int64_t first = smaller(row, block.gemm.rows - height);
     Strip strip{block.gemm.a + first * stride, row, first + height};
     for (int i = 0; i < kAmxRows; ++i) strip.places[i] = row - first + i;
@@ -47,6 +47,8 @@ struct Bfloat16Rows : EvenRows {
   explicit Bfloat16Rows(const MatrixBlock& job)
       : EvenRows(job, parts(job.gemm.depth, kAmxBytes / 2)) {}
 
+  Strip strip_at(int64_t row) const { return even_strip_at(row); }
+
   FUSEE_INLINE Vec result(Vec sum, int64_t /*row*/, int64_t column) const {
     return sum * load(block.scales + column);
   }
@@ -59,7 +61,7 @@ struct ByteRows : EvenRows {
   explicit ByteRows(const MatrixBlock& job) : EvenRows(job, parts(job.gemm.depth, kAmxBytes)) {}
 
   Strip strip_at(int64_t row) const {
-    Strip strip = EvenRows::strip_at(row);
+    Strip strip = even_strip_at(row);
     strip.a += kAmxWords;
     for (; row < strip.end; ++row) {
       uint64_t chunks = 0;
