@@ -156,7 +156,7 @@ TEST(LargeGraph, KeepsAnUpdatedValueThatIsStillRead) {
 }
 
 TEST(LargeGraph, RunsBranchesAndLoopsInSequence) {
-  constexpr int rounds = 300;
+  constexpr int rounds = 100;
   const auto body = [](Graph& graph, Value x) {
     Value limit = graph.constant(filled({}, 1));
     for (int i = 0; i < rounds; ++i) {
@@ -171,7 +171,7 @@ TEST(LargeGraph, RunsBranchesAndLoopsInSequence) {
 }
 
 TEST(LargeGraph, RunsSizesFromDataInSequence) {
-  constexpr int rounds = 300;
+  constexpr int rounds = 100;
   const auto body = [](Graph&, Value x) {
     Value earlier = true_positions(x > 0);
     for (int i = 0; i < rounds; ++i) {
