@@ -109,10 +109,10 @@ fuzz: $(STAMPS)/group-test build ## compare random programs with eager; PROGRAMS
 	FUSEE_PROGRAMS=$(PROGRAMS) FUSEE_PROGRAMS_SEED=$(SEED) \
 	  $(BIN)/python -m pytest tests/python/test_random_programs.py $(ARGS)
 
-SECONDS ?= 3600
+FUZZ_SECONDS ?= 3600
 .PHONY: fuzz-files
-fuzz-files: $(STAMPS)/group-build ## run libFuzzer on files and IR text; SECONDS=3600 for each target
-	JOBS=$(JOBS) scripts/fuzz_files.sh $(BUILD)-fuzz $(SECONDS) $(ARGS)
+fuzz-files: $(STAMPS)/group-build ## run libFuzzer on files and IR text; FUZZ_SECONDS=3600 for each target
+	JOBS=$(JOBS) scripts/fuzz_files.sh $(BUILD)-fuzz $(FUZZ_SECONDS) $(ARGS)
 
 lint: $(STAMPS)/group-lint ## check the formatting, and run ruff and mypy
 	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)

@@ -68,7 +68,7 @@ Tensor evaluate(const Node& node, std::span<const Tensor> operands, Bindings sym
   const Call call{operands, node.type.dtype, detail::evaluate(node.type.shape, symbols), symbols,
                   node.origin};
   require_countable(call.shape);
-  if (has_window(node)) require_bounded_window(node, operands[0].shape(), symbols);
+  require_bounded_sums(node, [&](size_t i) { return operands[i].shape(); }, symbols);
   if (is_composite(node.op)) return evaluate_composite(node.op, call);
   return std::visit(
       [&](const auto& op) -> Tensor {

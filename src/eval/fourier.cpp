@@ -58,6 +58,7 @@ FourierPlan<S>::FourierPlan(Fourier kind, int64_t points) {
              .points = points,
              .length = length,
              .padded = length};
+  roots_.reserve(2 * length);  // So that an absurd length fails at once.
   if (length != points) {
     for (int64_t k = 0; 2 * k <= length; ++k) append_root(twist_, k, points);
     tables_.twist = twist_.data();

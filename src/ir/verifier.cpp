@@ -4,10 +4,21 @@
 #include <utility>
 
 #include "fusee/error.h"
+#include "ir/size_limits.h"
 #include "ir/symbol_sources.h"
 
 namespace fusee::detail {
 namespace {
+
+// Passes and the packing of weights compute with the sizes that are known before any call.
+void verify_known_sizes(const Shape& shape) {
+  Dims known;
+  for (const Size& size : shape) {
+    known.push_back(size.constant().value_or(1));
+    if (known.back() < 0) throw Error("a size is negative");
+  }
+  require_countable(known);
+}
 
 void verify_variant(const Program& program, const Method& method, const Variant& variant) {
   const Graph& graph = variant.graph;
@@ -44,6 +55,7 @@ void verify_variant(const Program& program, const Method& method, const Variant&
 // `Graph::add` has already checked the order and the types of the nodes.
 void verify(const Graph& graph) {
   if (!graph.is_complete()) throw Error("a block is not finished");
+  for (ValueId value = 0; value < graph.size(); ++value) verify_known_sizes(graph[value].type.shape);
   binding_axes(graph);
   for (ValueId output : graph.outputs()) {
     if (output < 0 || output >= graph.size() || !graph[output].in_scope) {

@@ -28,7 +28,8 @@ bool is_pointwise(const op::Conv& conv, Value filters) {
   const auto are = [](const auto& values, int64_t wanted) {
     return std::ranges::all_of(values, [&](const auto& value) { return value == wanted; });
   };
-  return conv.groups == 1 && filters.numel() == filters.size(0) * filters.size(1) &&
+  const Shape shape = filters.shape();
+  return conv.groups == 1 && are(std::span(shape).subspan(2), 1) &&
          are(conv.sliding.stride, 1) && are(conv.sliding.before, 0) && are(conv.sliding.after, 0);
 }
 

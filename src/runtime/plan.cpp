@@ -34,6 +34,17 @@ std::unordered_map<ValueId, int> updates_in_place(const Graph& graph, std::span<
   return updates;
 }
 
+// A call has passed the checks of the graph as it was before the passes. Those that the passes added
+// should follow from them, but kernels rely on it, and so it is not taken on trust.
+void require_checks(const Graph& graph, Bindings symbols) {
+  for (const Check& check : graph.checks()) {
+    if (check.condition.evaluate(symbols) != 0) continue;
+    throw InputError(cat("These sizes do not fit the model as Fusee rearranged it, which needs ",
+                         check.condition, ", so that ", printable(check.reason),
+                         located(check.origin), '.'));
+  }
+}
+
 class PlanBuilder final : public Planner {
  public:
   PlanBuilder(const Schedule& schedule, Bindings symbols, std::span<const int> writes)
@@ -118,7 +129,7 @@ class PlanBuilder final : public Planner {
   void plan_step(const Schedule::Entry& entry) {
     for (ValueId value : entry.group.nodes) {
       const Node& node = graph()[value];
-      if (has_window(node)) require_bounded_window(node, shape(node.inputs[0]), symbols_);
+      require_bounded_sums(node, [&](size_t i) { return shape(node.inputs[i]); }, symbols_);
     }
     entry.step.plan(*this);
   }
@@ -186,6 +197,7 @@ class PlanBuilder final : public Planner {
 }  // namespace
 
 Plan make_plan(const Schedule& schedule, Bindings symbols, std::span<const int> writes) {
+  require_checks(schedule.graph, symbols);
   return PlanBuilder(schedule, symbols, writes).build();
 }
 

@@ -3,6 +3,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
@@ -26,6 +28,20 @@ void* operator new(size_t bytes, const std::nothrow_t&) noexcept { return std::m
 void operator delete(void* block) noexcept { std::free(block); }
 void operator delete(void* block, size_t) noexcept { std::free(block); }
 
+namespace {
+std::atomic<int> chosen_filler = -1;
+}
+
+// Under the sanitizer, Fusee's `allocate` calls this.
+extern "C" int __interceptor_posix_memalign(void** block, size_t alignment, size_t bytes);
+extern "C" int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
+  const int failure = __interceptor_posix_memalign(block, alignment, bytes);
+  if (failure == 0 && chosen_filler >= 0) {
+    std::memset(*block, chosen_filler, std::min<size_t>(bytes, 1 << 20));
+  }
+  return failure;
+}
+
 namespace fusee::detail::fuzz {
 namespace {
 
@@ -42,6 +58,10 @@ Deadline::Deadline() {
 }
 
 Deadline::~Deadline() { allow_seconds(0); }
+
+FilledAllocations::FilledAllocations(uint8_t filler) { chosen_filler = filler; }
+
+FilledAllocations::~FilledAllocations() { chosen_filler = -1; }
 
 void report_finding(const char* what) {
   for (const char* part : {"FINDING: ", what, "\n"}) {

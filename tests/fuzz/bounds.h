@@ -19,6 +19,16 @@ class Deadline {
   Deadline& operator=(const Deadline&) = delete;
 };
 
+// While it lives, the memory of each new tensor, buffer and packed weight starts as this byte, up to
+// its first MiB.
+class FilledAllocations {
+ public:
+  explicit FilledAllocations(uint8_t filler);
+  ~FilledAllocations();
+  FilledAllocations(const FilledAllocations&) = delete;
+  FilledAllocations& operator=(const FilledAllocations&) = delete;
+};
+
 [[noreturn]] void report_finding(const char* what);
 
 }  // namespace fusee::detail::fuzz

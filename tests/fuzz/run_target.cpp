@@ -1,10 +1,12 @@
 // A file that opens is compiled and called. It may fail with an error, and do nothing worse.
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 
 #include "api/handles.h"
 #include "api/session.h"
 #include "backends/cpu/backend.h"
+#include "backends/cpu/machine.h"
 #include "format/checksum.h"
 #include "format/file.h"
 #include "fusee/generator.h"
@@ -26,16 +28,30 @@ void trace(std::string_view text) {
   if (wanted) std::fprintf(stderr, "%.*s\n", static_cast<int>(text.size()), text.data());
 }
 
-void attempt(const std::function<void()>& action) {
-  // This ends an endless loop after a tenth of a second.
-  const Interruptible scope([] { throw Error("Interrupted."); });
+// The bytes of every result of a trial, and whether a second trial has to give the same.
+struct Outcome {
+  std::vector<uint64_t> hashes;
+  bool repeats = true;
+};
+
+void attempt(Outcome& outcome, const std::function<void()>& action) {
+  // This ends an endless loop after a tenth of a second of CPU.
+  static std::clock_t due;
+  due = std::clock() + CLOCKS_PER_SEC / 10;
+  const Interruptible scope([] {
+    if (std::clock() > due) throw Error("Interrupted.");
+  });
   try {
-    action();
+    return action();
   } catch (const Error& error) {
     trace(error.what());
+    if (std::string_view(error.what()).starts_with("These sizes do not fit the model as Fusee")) {
+      report_finding(error.what());
+    }
   } catch (const std::bad_alloc&) {
     trace("Out of memory.");
   }
+  outcome.repeats = false;
 }
 
 // The sizes that `explain` plans for, or others that a call could have.
@@ -74,7 +90,7 @@ std::vector<Tensor> arguments_for(const Graph& graph, size_t count, Bindings sym
   return arguments;
 }
 
-void call(Session& session, Dice& dice) {
+void call(Session& session, Dice& dice, Outcome& outcome) {
   const Program& program = session.program();
   const int method = static_cast<int>(dice.below(program.methods.size()));
   const std::vector<Variant>& variants = program.methods[method].variants;
@@ -84,11 +100,16 @@ void call(Session& session, Dice& dice) {
   if (is_laborious(graph, symbols)) return;
   const std::vector<Tensor> arguments =
       arguments_for(graph, graph.inputs().size() - program.state.size(), symbols, dice);
-  const std::vector<Tensor> results = program.state.empty() && dice.one_in(4)
-                                          ? session.run_in_place(arguments, method)
-                                          : session.run(arguments, method, dice.bits());
-  // The caller will read all of each.
-  for (const Tensor& result : results) result.clone();
+  const bool in_place =
+      program.state.empty() && !session.draws_random_numbers(method) && dice.one_in(2);
+  PlanReport report;
+  const std::vector<Tensor> results = in_place ? session.run_in_place(arguments, method, &report)
+                                               : session.run(arguments, method, dice.bits());
+  for (const StepReport& step : report.steps) trace(cat("ran: ", step.kernel));
+  for (const Tensor& result : results) {
+    const Tensor dense = result.clone();
+    outcome.hashes.push_back(format::hash({dense.data<std::byte>(), size_t(dense.bytes())}));
+  }
 }
 
 void generate(std::unique_ptr<Session> session, Dice& dice) {
@@ -105,11 +126,11 @@ void generate(std::unique_ptr<Session> session, Dice& dice) {
 
 std::unique_ptr<Session> compile(Program program, Dice& dice) {
   using enum Precision;
-  // The sanitizer does not see masked loads and stores, but does see the baseline's loops for them.
+  static const std::vector<cpu::Isa> isas = cpu::usable_isas();
   const std::unique_ptr<Backend> backend =
-      dice.one_in(10) ? make_backend("reference")
-                      : cpu::make_backend(dice.one_in(3) ? cpu::Isa::baseline : cpu::best_isa());
-  const int threads = dice.one_in(10) ? 3 : 1;
+      dice.one_in(10) ? make_backend("reference") : cpu::make_backend(dice.pick(isas));
+  for (const char* unit : {"FUSEE_AMX", "FUSEE_VNNI"}) setenv(unit, dice.one_in(3) ? "0" : "1", 1);
+  const int threads = dice.one_in(12) ? 3 : 1;
   const Precision precision = dice.one_in(8) ? dice.pick(std::array{bfloat16, int8, int4}) : exact;
   trace(cat(backend->description(), ", threads ", threads, ", precision ",
             static_cast<int>(precision)));
@@ -117,14 +138,31 @@ std::unique_ptr<Session> compile(Program program, Dice& dice) {
                                    threads);
 }
 
+// Every allocation starts as `filler`, so that a result which reads unwritten memory shows it.
+Outcome trial(const Program& program, Dice dice, uint8_t filler) {
+  const FilledAllocations filled(filler);
+  Outcome outcome;
+  std::unique_ptr<Session> session;
+  attempt(outcome, [&] { session = compile(program, dice); });
+  if (!session) return outcome;
+  for (int round = 0; round < 2; ++round) attempt(outcome, [&] { call(*session, dice, outcome); });
+  Outcome ignored;
+  if (dice.one_in(4)) attempt(ignored, [&] { trace(Handles::model(session->fork()).explain()); });
+  if (program.methods.size() > 1) attempt(ignored, [&] { generate(std::move(session), dice); });
+  return outcome;
+}
+
 void load_and_run(std::span<const std::byte> file) {
-  Dice dice(format::hash(file));
-  Program program = format::from_bytes(file);
+  const Program program = format::from_bytes(file);
   if (any_is_laborious(program)) return trace("It would take long.");
-  std::unique_ptr<Session> session = compile(std::move(program), dice);
-  for (int round = 0; round < 2; ++round) attempt([&] { call(*session, dice); });
-  if (dice.one_in(4)) attempt([&] { trace(Handles::model(session->fork()).explain()); });
-  if (session->program().methods.size() > 1) generate(std::move(session), dice);
+  Dice dice(format::hash(file));
+  const bool twice = dice.one_in(3);
+  const Outcome first = trial(program, dice, 0xff);
+  if (!twice || !first.repeats) return;
+  const Outcome second = trial(program, dice, 0x00);
+  if (second.repeats && second.hashes != first.hashes) {
+    report_finding("a result depends on memory that nothing wrote");
+  }
 }
 
 }  // namespace
@@ -134,7 +172,8 @@ extern const int raw_mutations_in_100 = 1;
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Deadline deadline;
   const std::string file = sealed(std::string(as_text(data, size)));
-  attempt([&] { load_and_run(std::as_bytes(std::span(file))); });
+  Outcome ignored;
+  attempt(ignored, [&] { load_and_run(std::as_bytes(std::span(file))); });
   return 0;
 }
 

@@ -47,6 +47,8 @@ class Estimate {
       return size(node, 1, 1) * (2 + size(node, 1, 3) / size(node, 2, 3));
     if (node.is<op::Blend>()) return size(node, 1, 0);
     if (node.is<op::Linalg>()) return 40 * size(node, 0, -1);
+    // A polynomial takes a step for each degree, which is data.
+    if (node.is(Fn::laguerre) || node.is(Fn::legendre)) return most_operations;
     if (node.is<op::Fft>() || node.is<op::Argsort>()) return 60;
     double taps = 1;
     if (const auto* pool = node.as<op::Pool>()) {

@@ -7,6 +7,7 @@
 #include "fusee/error.h"
 #include "fusee/values.h"
 #include "ir/text_form.h"
+#include "runtime/constants.h"
 
 namespace fusee::detail {
 namespace {
@@ -81,18 +82,75 @@ TEST(HostileProgram, CannotHaveASizeOfEndlessText) {
 }
 
 TEST(HostileProgram, CannotCountPast64BitsWithTensorsThatTakeNoMemory) {
+  // The argument is 1, so that `n` is known only at the call.
+  for (const char* factor : {"1", "n"}) {
+    const std::string start = R"(symbol n of 0 %n = input() label="n" type=int64[] )";
+    expect_refusal(cat(start, R"(%x = input() label="x" type=float32[]
+                         %wide = broadcast(%x) shape=[2, 2305843009213693952 * )",
+                       factor, "] %sum = reduce(%wide) kind=sum axes=[1] return %sum"),
+                   "the limit is 2^48 elements");
+    expect_refusal(cat(start, R"(%x = input() label="x" type=float32[0]
+                         %wide = reshape(%x) shape=[0, 1, 4611686018427387904 * )",
+                       factor, "] %sum = reduce(%wide) kind=sum axes=[0, 2] return %sum"),
+                   "the limit is 2^48 elements");
+  }
+}
+
+TEST(HostileProgram, IsRefusedBeforeItsWeightsArePacked) {
+  EXPECT_THAT(
+      [] {
+        parse_graph(R"(%x = input() label="x" type=float32[0, 0]
+                       %w = constant() value=float32[0, 4611686018427387904]{}
+                       %y = matmul(%x, %w)
+                       return %y)");
+      },
+      ThrowsMessage<FormatError>(HasSubstr("the limit is 2^48 elements")));
+}
+
+TEST(HostileProgram, CannotReceiveANegativeSize) {
   expect_refusal(R"(
-    %x = input() label="x" type=float32[]
-    %wide = broadcast(%x) shape=[2, 2305843009213693952]
-    %sum = reduce(%wide) kind=sum axes=[1]
-    return %sum)",
-                 "the limit is 2^48 elements");
-  expect_refusal(R"(
-    %x = input() label="x" type=float32[0]
-    %wide = reshape(%x) shape=[0, 1, 4611686018427387904]
-    %sum = reduce(%wide) kind=sum axes=[0, 2]
-    return %sum)",
-                 "the limit is 2^48 elements");
+    %x = input() label="x" type=float32[2]
+    %no = constant() value=bool[]{0}
+    %0 = loop(%x)
+    %y = receive() type=float32[-2]
+    %1 = while(%no)
+    %2 = end(%y)
+    return %y)",
+                 "a size is negative");
+}
+
+TEST(HostileProgram, CannotSumMoreTermsThanCanBeCounted) {
+  const std::string start = R"(%x = input() label="x" type=float32[]
+                               %a = broadcast(%x) shape=[1, 8388608, 1, 8388608]
+                               %b = transpose(%a) order=[0, 2, 1, 3])";
+  for (const char* product : {"matmul(%b, %b)", "attention(%a, %a, %a) scale=1 causal=false"}) {
+    expect_refusal(cat(start, "\n%y = ", product, "\nreturn %y"), "the limit is 2^56 terms");
+  }
+}
+
+TEST(HostileProgram, IsNotPlannedForSizesThatBreakAShapeRule) {
+  const Graph graph = parse_graph(R"(
+    symbol n
+    %x = input() label="x" type=float32[n]
+    %y = slice(%x) axis=0 start=0 length=8 step=1
+    return %y)");
+  SharedConstants shared;
+  const auto executable = make_backend("cpu")->compile(graph, 1, shared);
+  std::vector<Tensor> results;
+  EXPECT_THAT([&] { executable->run({{ones(f32, {3})}}, {{3}}, results, nullptr); },
+              ThrowsMessage<InputError>(HasSubstr("a slice lies within its axis")));
+}
+
+TEST(HostileProgram, MayGateAConvolutionOfNoChannels) {
+  const Tensor result = run(R"(
+    %x = input() label="x" type=float32[1, 40, 0]
+    %gate = input() label="gate" type=float32[1, 1, 0]
+    %w = constant() value=float32[3, 0, 5]{}
+    %gated = mul(%x, %gate)
+    %y = conv(%gated, %w) stride=[1] dilation=[1] before=[0] after=[0] groups=1
+    return %y)");
+  EXPECT_EQ(result.shape(), (Dims{1, 36, 3}));
+  EXPECT_THAT(to_vector<float>(result), Each(0));
 }
 
 TEST(HostileProgram, CannotWrapAnAddressWithAWindow) {

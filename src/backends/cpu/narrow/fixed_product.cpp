@@ -63,16 +63,15 @@ class Tiles {
       }
       taps_ = std::move(taps);
     }
+    // These hold the sizes to their limits, and so come before more arithmetic.
+    marks_ = planner.temporary(u8, {pixels_}).ref;
+    const int64_t overrun = uses_amx() ? kAmxRows * window_spacing() : 0;
+    bytes_ = planner.temporary(u8, {pixels_ + overrun, pixel_bytes_}).ref;
     for (const int64_t tap : taps_) {
       for (int64_t channel = 0; channel < channel_bytes_; channel += kFixedDepth) {
         offsets_.push_back(tap * pixel_bytes_ + channel);
       }
     }
-    bytes_ =
-        planner
-            .temporary(u8, {pixels_ + (uses_amx() ? kAmxRows * window_spacing() : 0), pixel_bytes_})
-            .ref;
-    marks_ = planner.temporary(u8, {pixels_}).ref;
   }
 
   void emit_rounding(Planner& planner) const {
