@@ -55,7 +55,8 @@ void verify_variant(const Program& program, const Method& method, const Variant&
 // `Graph::add` has already checked the order and the types of the nodes.
 void verify(const Graph& graph) {
   if (!graph.is_complete()) throw Error("a block is not finished");
-  for (ValueId value = 0; value < graph.size(); ++value) verify_known_sizes(graph[value].type.shape);
+  for (ValueId value = 0; value < graph.size(); ++value)
+    verify_known_sizes(graph[value].type.shape);
   binding_axes(graph);
   for (ValueId output : graph.outputs()) {
     if (output < 0 || output >= graph.size() || !graph[output].in_scope) {

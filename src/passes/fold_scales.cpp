@@ -29,8 +29,8 @@ bool is_pointwise(const op::Conv& conv, Value filters) {
     return std::ranges::all_of(values, [&](const auto& value) { return value == wanted; });
   };
   const Shape shape = filters.shape();
-  return conv.groups == 1 && are(std::span(shape).subspan(2), 1) &&
-         are(conv.sliding.stride, 1) && are(conv.sliding.before, 0) && are(conv.sliding.after, 0);
+  return conv.groups == 1 && are(std::span(shape).subspan(2), 1) && are(conv.sliding.stride, 1) &&
+         are(conv.sliding.before, 0) && are(conv.sliding.after, 0);
 }
 
 // Moves a gate on each image's channels, as in squeeze-and-excitation, onto the weights of the

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/callers_tensor.h"
 #include "core/element.h"
 #include "fusee/error.h"
 
@@ -55,7 +56,7 @@ bool Rewriter::is_constant(Value value) {
 std::optional<double> scalar_of(Value value) {
   const auto* held = value.node().as<op::Constant>();
   if (held == nullptr || held->value.numel() != 1 || is_complex(value.dtype())) return std::nullopt;
-  return read_element<double>(held->value);
+  return read_element<double>(with_plain_bools(held->value));
 }
 
 bool is_row(Value value) { return value.rank() == 0 || value.numel() == value.size(-1); }

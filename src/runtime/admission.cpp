@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "core/callers_tensor.h"
 #include "core/element.h"
 #include "fusee/error.h"
 
@@ -25,8 +26,9 @@ std::string expected_shape(const Shape& shape) {
 }
 
 int64_t number_in(const Tensor& scalar) {
-  return scalar.device().is_cpu() ? read_element<int64_t>(scalar)
-                                  : read_element<int64_t>(scalar.to({}));
+  return scalar.device().is_cpu() && scalar.dtype() != boolean
+             ? read_element<int64_t>(scalar)
+             : read_element<int64_t>(with_plain_bools(scalar.to({})));
 }
 
 std::string name_of(Device device) { return device.is_cpu() ? "cpu" : cat("cuda:", device.index); }

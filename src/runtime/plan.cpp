@@ -34,8 +34,8 @@ std::unordered_map<ValueId, int> updates_in_place(const Graph& graph, std::span<
   return updates;
 }
 
-// A call has passed the checks of the graph as it was before the passes. Those that the passes added
-// should follow from them, but kernels rely on it, and so it is not taken on trust.
+// A call has passed the checks of the graph as it was before the passes. Those that the passes
+// added should follow from them, but kernels rely on it, and so it is not taken on trust.
 void require_checks(const Graph& graph, Bindings symbols) {
   for (const Check& check : graph.checks()) {
     if (check.condition.evaluate(symbols) != 0) continue;

@@ -19,8 +19,8 @@ class Deadline {
   Deadline& operator=(const Deadline&) = delete;
 };
 
-// While it lives, the memory of each new tensor, buffer and packed weight starts as this byte, up to
-// its first MiB.
+// While it lives, the memory of each new tensor, buffer and packed weight starts as this byte, up
+// to its first MiB.
 class FilledAllocations {
  public:
   explicit FilledAllocations(uint8_t filler);

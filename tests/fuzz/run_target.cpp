@@ -1,4 +1,5 @@
 // A file that opens is compiled and called. It may fail with an error, and do nothing worse.
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
@@ -26,6 +27,24 @@ namespace {
 void trace(std::string_view text) {
   static const bool wanted = std::getenv("FUSEE_FUZZ_TRACE") != nullptr;
   if (wanted) std::fprintf(stderr, "%.*s\n", static_cast<int>(text.size()), text.data());
+}
+
+// libFuzzer keeps an input that sets one of these for the first time.
+[[gnu::used, gnu::section("__libfuzzer_extra_counters")]] uint8_t kernel_counters[1 << 14];
+
+// Coverage is blind to the sizes that a kernel gets, and that is where its faults lie.
+void note_kernel(const StepReport& step) {
+  trace(cat("ran: ", step.kernel));
+  const std::string first = step.operators.substr(0, step.operators.find('+'));
+  if (first == "convert" || function_named(first)) return;
+  const auto note = [&](const std::string& feature) {
+    const size_t hash = std::hash<std::string>()(cat(first, step.kernel, feature));
+    kernel_counters[hash % std::size(kernel_counters)] = 1;
+  };
+  if (step.flops == 0) return note("");
+  const int64_t columns = std::atoll(step.result.c_str() + step.result.find_last_of("[ ") + 1);
+  note(cat("work ", std::ilogb(step.flops)));
+  note(cat("columns ", columns % 16, ' ', std::min<int64_t>(columns / 16, 4)));
 }
 
 // The bytes of every result of a trial, and whether a second trial has to give the same.
@@ -101,11 +120,11 @@ void call(Session& session, Dice& dice, Outcome& outcome) {
   const std::vector<Tensor> arguments =
       arguments_for(graph, graph.inputs().size() - program.state.size(), symbols, dice);
   const bool in_place =
-      program.state.empty() && !session.draws_random_numbers(method) && dice.one_in(2);
+      program.state.empty() && !session.draws_random_numbers(method) && !dice.one_in(4);
   PlanReport report;
   const std::vector<Tensor> results = in_place ? session.run_in_place(arguments, method, &report)
                                                : session.run(arguments, method, dice.bits());
-  for (const StepReport& step : report.steps) trace(cat("ran: ", step.kernel));
+  for (const StepReport& step : report.steps) note_kernel(step);
   for (const Tensor& result : results) {
     const Tensor dense = result.clone();
     outcome.hashes.push_back(format::hash({dense.data<std::byte>(), size_t(dense.bytes())}));
@@ -145,9 +164,11 @@ Outcome trial(const Program& program, Dice dice, uint8_t filler) {
   std::unique_ptr<Session> session;
   attempt(outcome, [&] { session = compile(program, dice); });
   if (!session) return outcome;
-  for (int round = 0; round < 2; ++round) attempt(outcome, [&] { call(*session, dice, outcome); });
+  const int rounds = program.methods[0].variants[0].graph.symbols().empty() ? 2 : 4;
+  for (int round = 0; round < rounds; ++round)
+    attempt(outcome, [&] { call(*session, dice, outcome); });
   Outcome ignored;
-  if (dice.one_in(4)) attempt(ignored, [&] { trace(Handles::model(session->fork()).explain()); });
+  if (dice.one_in(8)) attempt(ignored, [&] { trace(Handles::model(session->fork()).explain()); });
   if (program.methods.size() > 1) attempt(ignored, [&] { generate(std::move(session), dice); });
   return outcome;
 }

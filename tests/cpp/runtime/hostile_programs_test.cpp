@@ -141,6 +141,17 @@ TEST(HostileProgram, IsNotPlannedForSizesThatBreakAShapeRule) {
               ThrowsMessage<InputError>(HasSubstr("a slice lies within its axis")));
 }
 
+TEST(HostileProgram, MayMakeABoolOfAnyByte) {
+  const Tensor result = run(R"(
+    %x = input() label="x" type=float32[2]
+    %byte = constant() value=uint8[]{6}
+    %flag = bitcast(%byte) dtype=bool
+    %negated = neg(%x)
+    %y = select(%flag, %x, %negated)
+    return %y)");
+  EXPECT_THAT(to_vector<float>(result), ElementsAre(1, 1));
+}
+
 TEST(HostileProgram, MayGateAConvolutionOfNoChannels) {
   const Tensor result = run(R"(
     %x = input() label="x" type=float32[1, 40, 0]

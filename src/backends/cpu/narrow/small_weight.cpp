@@ -15,7 +15,8 @@ bool holds(const Node& node, const Shape& shape, std::initializer_list<int> elem
 
 bool is_number(const Node& node, double number) {
   const auto* held = node.as<op::Constant>();
-  return held != nullptr && node.type.rank() == 0 && read_element<double>(held->value) == number;
+  return held != nullptr && node.type.rank() == 0 && node.type.dtype != boolean &&
+         read_element<double>(held->value) == number;
 }
 
 // Whether a node is a float32 constant whose every element passes a test.
