@@ -8,7 +8,7 @@
 namespace fusee::detail::fuzz {
 namespace {
 
-constexpr double most_operations = 4e6;
+constexpr double most_operations = 6e6;
 
 class Estimate {
  public:

@@ -14,6 +14,7 @@
 #pragma once
 
 #include "backends/cpu/simd/vec.h"
+#include "core/sanitizer.h"
 
 #define FUSEE_INLINE_LAMBDA __attribute__((always_inline))
 
@@ -44,8 +45,22 @@ FUSEE_INLINE void add_bfloat16_pairs(Vec& sums, Vec w, Vec x) {
   asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(w.raw), "v"(x.raw));
 }
 
+// AddressSanitizer cannot see into assembly, so in its builds both ends of each row are read.
+inline thread_local TileShapes sanitized_shapes;
+
+template <int t>
+FUSEE_INLINE void show_to_sanitizer(const float* p, int64_t stride) {
+  if constexpr (guards_each_block) {
+    for (int row = 0; row < sanitized_shapes.rows[t]; ++row) {
+      const auto* bytes = reinterpret_cast<const volatile uint8_t*>(p + row * stride);
+      [[maybe_unused]] const uint8_t ends[] = {bytes[0], bytes[sanitized_shapes.row_bytes[t] - 1]};
+    }
+  }
+}
+
 // The compiler knows nothing of the tiles. It keeps these in order because they are volatile.
 FUSEE_INLINE void configure_tiles(const TileShapes& shapes) {
+  if constexpr (guards_each_block) sanitized_shapes = shapes;
   asm volatile("ldtilecfg %0" : : "m"(shapes));
 }
 
@@ -58,11 +73,13 @@ FUSEE_INLINE void zero_tile() {
 
 template <int t>
 FUSEE_INLINE void load_tile(const float* p, int64_t stride) {
+  show_to_sanitizer<t>(p, stride);
   asm volatile("tileloadd (%0,%1,4), %%tmm%c2" : : "r"(p), "r"(stride), "i"(t) : "memory");
 }
 
 template <int t>
 FUSEE_INLINE void store_tile(float* p, int64_t stride) {
+  show_to_sanitizer<t>(p, stride);
   asm volatile("tilestored %%tmm%c2, (%0,%1,4)" : : "r"(p), "r"(stride), "i"(t) : "memory");
 }
 
