@@ -70,6 +70,7 @@ void CoreShares::deal() {
   }
   has_spare_core_.store(spare > 0, std::memory_order_relaxed);
   has_several_callers_.store(callers > 1, std::memory_order_relaxed);
+  is_crowded_.store(callers > 1 && most_wanted > cores_, std::memory_order_relaxed);
 
   int worker = 0;
   for (int caller = 0; caller < most_threads; ++caller) {

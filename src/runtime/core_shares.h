@@ -43,8 +43,13 @@ class CoreShares {
   int enter(int threads);
   void leave(int caller);
 
-  // For a caller that has fewer helpers than it wants: hands on the shares of those that have left.
-  void review();
+  // Before a step: drops the callers that have left, if this one has fewer helpers than it wants,
+  // or may owe some to another's request for more threads than there are cores.
+  void review(int caller, int wanted_helpers) {
+    if (helpers(caller).count < wanted_helpers || is_crowded_.load(std::memory_order_relaxed)) {
+      review();
+    }
+  }
 
   Helpers helpers(int caller) const { return helpers_[caller].load(std::memory_order_acquire); }
   Post post(int worker) const { return posts_[worker].load(std::memory_order_relaxed); }
@@ -52,6 +57,7 @@ class CoreShares {
   bool has_spare_core() const { return has_spare_core_.load(std::memory_order_relaxed); }
 
  private:
+  void review();
   bool drop_departed();
   void deal();
 
@@ -63,6 +69,7 @@ class CoreShares {
   std::array<std::atomic<Post>, most_threads> posts_{};
   std::atomic<bool> has_spare_core_ = true;
   std::atomic<bool> has_several_callers_ = false;
+  std::atomic<bool> is_crowded_ = false;  // Several callers share more threads than cores.
 
   alignas(apart) std::atomic<Clock::time_point> next_review_{};
   ForkSafeMutex dealing_;

@@ -254,7 +254,7 @@ class Workers {
   };
 
   Helpers hire(int caller, int wanted) {
-    if (shares_.helpers(caller).count < wanted) shares_.review();
+    shares_.review(caller, wanted);
     Helpers helpers = shares_.helpers(caller);
     int end = helpers.first + std::min<int>(helpers.count, wanted);
     if (end > helpers.first && end > started_.load(std::memory_order_relaxed)) end = grow(end);

@@ -70,8 +70,18 @@ TEST(CoreShares, HandsOnTheShareOfACallerThatStaysAway) {
   shares.leave(0);
   EXPECT_THAT(helpers_of(shares, 2), ElementsAre(1, 1));
   std::this_thread::sleep_for(2 * CoreShares::grace);
-  shares.review();
+  shares.review(1, 3);
   EXPECT_THAT(helpers_of(shares, 2), ElementsAre(0, 3));
+}
+
+TEST(CoreShares, ReturnsToTheCoresOnceTheCallerThatAskedForMoreStaysAway) {
+  CoreShares shares(2);
+  for (const int threads : {2, 2, 8}) shares.enter(threads);
+  shares.leave(2);
+  EXPECT_THAT(helpers_of(shares, 3), ElementsAre(1, 1, 3));
+  std::this_thread::sleep_for(2 * CoreShares::grace);
+  shares.review(0, 1);
+  EXPECT_THAT(helpers_of(shares, 3), ElementsAre(0, 0, 0));
 }
 
 }  // namespace

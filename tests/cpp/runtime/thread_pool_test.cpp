@@ -110,6 +110,7 @@ TEST(ThreadPool, KeepsCallersTilesAndFailuresApartWhileWorkersMove) {
 }
 
 TEST(ThreadPool, RestsItsWorkersWhileEachCoreHasACallerAndNoLonger) {
+  std::this_thread::sleep_for(2 * CoreShares::grace);  // For earlier callers to lose their shares.
   const int cores = std::max(default_threads(), 2);
   std::latch entered(cores - 1);
   std::latch released(1);
