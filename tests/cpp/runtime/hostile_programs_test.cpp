@@ -152,6 +152,21 @@ TEST(HostileProgram, MayMakeABoolOfAnyByte) {
   EXPECT_THAT(to_vector<float>(result), ElementsAre(1, 1));
 }
 
+TEST(HostileProgram, MayGiveAMatrixUnitRowsThatAreNotFinite) {
+  const Tensor result = run(R"(
+    %x = input() label="x" type=float32[16, 33]
+    %negated = neg(%x)
+    %nan = sqrt(%negated)
+    %rounded = round_blocks(%nan) total=247
+    %code = constant() value=int8[]{3}
+    %codes = broadcast(%code) shape=[33, 5]
+    %marked = bitcast(%codes) dtype=int8
+    %w = convert(%marked) dtype=float32
+    %y = matmul(%rounded, %w)
+    return %y)");
+  EXPECT_THAT(to_vector<float>(result), Each(::testing::IsNan()));
+}
+
 TEST(HostileProgram, MayGateAConvolutionOfNoChannels) {
   const Tensor result = run(R"(
     %x = input() label="x" type=float32[1, 40, 0]

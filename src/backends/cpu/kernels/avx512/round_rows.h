@@ -96,10 +96,10 @@ inline RowSteps choose_steps(const RowRounding& job, int64_t first, int64_t coun
 }
 
 FUSEE_INLINE float offset_start(IVec sums) {
-  int32_t lanes[kLanes], total = 0;
+  uint32_t lanes[kLanes], total = 0;  // A row that is not finite gives any sums, which may wrap.
   __builtin_memcpy(lanes, &sums, sizeof lanes);
-  for (const int32_t lane : lanes) total += lane;
-  return __builtin_bit_cast(float, -128 * total);
+  for (const uint32_t lane : lanes) total += lane;
+  return __builtin_bit_cast(float, 0 - 128 * total);
 }
 
 template <bool kHasHigh>
