@@ -80,6 +80,7 @@ TEST(Arithmetic, TilesThatShareRowsHaveThemRoundedOnce) {
   finish(g, concat(parts, 1), Precision::bfloat16);
   expect_bfloat16_product(g);
   if (cpu::is_usable(kEmulated)) {
+    const Setting settings[] = {{"FUSEE_AMX", "1"}, {"FUSEE_BF16", "1"}};
     EXPECT_EQ(cpu_kernels(g.graph, g.inputs, kEmulated)[0], "round bfloat16");
   }
 }
@@ -197,13 +198,62 @@ TEST(Arithmetic, OutliersTakeASecondByte) {
   const Tensor x = Tensor::empty(f32, {kRows, kDepth});
   for (int row = 0; row < kRows; ++row) {
     float* at = x.data<float>() + row * kDepth;
-    for (int k = 0; k < kDepth; ++k) at[k] = row < 13 ? 0 : static_cast<float>(g.between(-3, 3));
+    for (int k = 0; k < kDepth; ++k) at[k] = row < 13 ? 0 : static_cast<float>(g.between(-9, 9));
     at[kDepth - 1 - 100 * row] = row % 2 == 0 ? 32000 : -32000;  // This makes the step 1.
     at[7 * row] = static_cast<float>(g.between(-300, 300));
   }
   std::fill_n(x.data<float>() + 20 * kDepth, kDepth, 0);
   finish(g, matmul(g.input(x), g.weight({kDepth, 35})), Precision::int8);
   expect_on_amx(g, "gemm int8 amx", without_rounding(g));
+}
+
+// Some runs of rows get an outlier, which no weight reads. One step for the row would make zeros of
+// all the rest.
+Tensor with_far_outliers(RandomGraph& g, const Dims& shape) {
+  const Tensor x = whole_rows(g, shape);
+  for (int64_t row = 0; row < x.numel() / shape.back(); ++row) {
+    if (row % 40 == 2 || row % 40 > 18) x.data<float>()[row * shape.back() + 5] = 1e9F;
+  }
+  return x;
+}
+
+TEST(Arithmetic, ARowWithAFarOutlierIsRoundedByBlocks) {
+  for (const auto& [depth, columns, precision] : {std::tuple(64, 130, Precision::int8),
+                                                  {201, 900, Precision::int8},
+                                                  {288, 70, Precision::int4}}) {
+    RandomGraph g;
+    const Tensor x = with_far_outliers(g, {45, depth}), weight = g.values({depth, columns});
+    std::fill_n(weight.data<float>() + 5 * columns, columns, 0);
+    const Value y = matmul(g.input(x), constant(g.graph, weight)) + g.input({45, columns});
+    g.graph.add_output(apply(Fn::abs, y).id);
+    finish(g, matmul(y, g.weight({columns, 120})), precision);  // A last product is int8.
+    const Tensor of_blocks = run_on_reference(g.graph, g.inputs)[0], plain = without_rounding(g);
+    for (const Isa isa : isas_with_amx()) {
+      EXPECT_TRUE(product_on(isa, g).ends_with(precision == Precision::int8 ? "8 amx" : "4 amx"));
+      const Tensor actual = run_on_cpu(g.graph, g.inputs, isa, 1)[0];
+      EXPECT_TRUE(agrees(run_on_cpu(g.graph, g.inputs, isa, 5)[0], actual, 0));
+      for (int row = 0; row < 45; ++row) {
+        const bool far = x.data<float>()[row * depth + 5] == 1e9F;
+        if (!far && precision == Precision::int4) continue;  // Its weights are rounded again.
+        const auto at = [&](const Tensor& all) {
+          return Tensor(f32, {columns}, {1}, all.data<float>() + row * columns, all.owner());
+        };
+        EXPECT_TRUE(agrees(at(actual), at(far ? of_blocks : plain), 1e-5)) << depth << ' ' << row;
+      }
+    }
+  }
+}
+
+TEST(Arithmetic, APatchWithAFarOutlierIsRoundedByBlocks) {
+  for (const int64_t filters : {50, 400}) {
+    RandomGraph g;
+    const Tensor x = g.values({2, 21, 128}), weight = g.values({filters, 128, 3});
+    for (int pixel = 0; pixel < 42; ++pixel) x.data<float>()[128 * pixel] = 1e9F;
+    for (int i = 0; i < filters; ++i) std::fill_n(weight.data<float>() + 384 * i, 3, 0);
+    const op::Conv conv{{{1}, {2}, {1}, {1}}};
+    finish(g, emit(conv, {g.input(x), constant(g.graph, weight)}), Precision::int8);
+    expect_on_amx(g, "conv gemm int8 amx", run_on_reference(g.graph, g.inputs)[0]);
+  }
 }
 
 // Through an identity matrix, which shows each row as it was rounded.

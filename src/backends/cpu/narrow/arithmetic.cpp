@@ -34,7 +34,7 @@ Arithmetic choose_arithmetic(Isa isa, Offer offer, int64_t rows) {
   const Unit best =
       rows >= kManyRows && offer.many_rows != plain ? offer.many_rows : offer.any_rows;
   const Unit unit = is_permitted(isa, best) ? best : offer.any_rows;
-  return {unit,
+  return {unit, offer.any_rows,
           cat(kUnitNames[static_cast<int>(unit)], unit == best ? "" : " (amx refused by Linux)")};
 }
 

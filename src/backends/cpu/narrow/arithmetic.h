@@ -22,7 +22,8 @@ Offer offer_for(Isa isa, WeightFormat format, bool may_round);
 
 struct Arithmetic {
   Unit unit = Unit::plain;
-  std::string suffix;  // Of the kernel's name: the unit, and why no better one is used.
+  Unit fallback = Unit::plain;  // For the rows that the unit cannot round well.
+  std::string suffix;           // Of the kernel's name: the unit, and why no better one is used.
 };
 
 // For a product of so many rows. The first to need AMX gets permission to use it.

@@ -44,8 +44,8 @@ class Tiles {
     planner.emit(
         {.kernel = cat(p_.patches ? "conv " : "", "gemm ", format_name(), p_.arithmetic.suffix),
          .tiles = grid.size(),
-         .scratch_bytes =
-             4 * (panel_floats() + (rounded_ ? 0 : grid.max_rows() * stride_ + patch_floats())),
+         .scratch_bytes = 4 * (panel_floats() + patch_floats() + record_floats() +
+                               (rounded_ ? 0 : grid.max_rows() * stride_)),
          .flops = 2.0 * p_.result.numel() * static_cast<double>(depth_),
          .bytes = static_cast<double>(p_.weights->panels.bytes() + p_.input.bytes() +
                                       p_.result.bytes()) +
@@ -67,6 +67,11 @@ class Tiles {
 
   int64_t patch_stride() const { return staggered(depth_ + width_); }
   int64_t patch_floats() const { return p_.patches ? rows_at_once() * patch_stride() : 0; }
+  int64_t blocks() const { return ceil_div(depth_, kBlockDepth); }
+
+  int64_t record_floats() const {
+    return p_.rounding ? round_up(rows_at_once() * blocks() * kRecordWords, kLineFloats) : 0;
+  }
 
   // AMX is up to four times slower on a core at some times than at others. The more of a thread's
   // work is in one tile, the less of it another can take over.
@@ -88,25 +93,30 @@ class Tiles {
            spill_cycles(rows * (stride_ + (p_.finish.has_rest() ? columns : 0)));
   }
 
-  // Patches pass through `scratch`, a few at a time.
+  int64_t float_stride() const { return p_.patches ? patch_stride() : p_.input.strides[0]; }
+
+  // A few rows as floats. Patches are gathered in `scratch`.
+  const float* find_floats(const Frame& frame, int64_t row, int64_t rows, float* scratch) const {
+    const float* input = frame.at<float>(p_.input.ref);
+    if (!p_.patches) return input + row * float_stride();
+    kernels<PatchKernels>(p_.isa).gather(*p_.patches, {.input = input,
+                                                       .row = row,
+                                                       .rows = rows,
+                                                       .column = 0,
+                                                       .columns = depth_,
+                                                       .out = scratch,
+                                                       .out_stride = float_stride()});
+    return scratch;
+  }
+
   void round(const Frame& frame, int64_t row, int64_t end, float* rounded, float* scratch) const {
     const auto kernel = p_.rounding ? family_.round_bytes : family_.round_bfloat16;
-    const float* input = frame.at<float>(p_.input.ref);
     const float step = p_.rounding ? p_.rounding->step : 0;
-    const int64_t most = rows_at_once(), apart = p_.patches ? patch_stride() : p_.input.strides[0];
+    const int64_t most = rows_at_once();
     for (; row < end; row += most, rounded += most * stride_) {
       const int64_t rows = std::min(most, end - row);
-      if (p_.patches) {
-        kernels<PatchKernels>(p_.isa).gather(*p_.patches, {.input = input,
-                                                           .row = row,
-                                                           .rows = rows,
-                                                           .column = 0,
-                                                           .columns = depth_,
-                                                           .out = scratch,
-                                                           .out_stride = apart});
-      }
-      kernel({p_.patches ? scratch : input + row * apart, apart, rows, depth_, rounded, stride_,
-              step});
+      kernel({find_floats(frame, row, rows, scratch), float_stride(), rows, depth_, rounded,
+              stride_, step});
     }
   }
 
@@ -124,32 +134,66 @@ class Tiles {
                 });
   }
 
-  void run(const Frame& frame, const Region& region, float* panel) const {
-    float* rows =
-        rounded_ ? frame.at<float>(*rounded_) + region.row * stride_ : panel + panel_floats();
-    if (!rounded_) {
-      round(frame, region.row, region.row + region.rows, rows, rows + region.rows * stride_);
+  GemmBlock block_of(const Frame& frame, const Region& region, const float* rows, int64_t stride,
+                     int64_t depth) const {
+    return {.rows = region.rows,
+            .columns = region.columns,
+            .depth = depth,
+            .a = rows,
+            .a_stride = stride,
+            .b = p_.weights->panels.matrix(region.column / width_),
+            .panel_stride = p_.weights->panels.stride(),
+            .c = frame.at<float>(p_.result.ref) + region.row * columns_ + region.column,
+            .c_stride = columns_,
+            .finish = offset(p_.finish.in_registers(frame), region.row, region.column)};
+  }
+
+  // With the program's own rounding, for a few rows.
+  void multiply_blocks(const Frame& frame, const Region& region, float* scratch) const {
+    const IntegerKernels& integers = integer_kernels(p_.isa, p_.arithmetic.fallback);
+    float* records = scratch + patch_floats();
+    integers.round({.x = find_floats(frame, region.row, region.rows, scratch),
+                    .x_stride = float_stride(),
+                    .rows = region.rows,
+                    .depth = depth_,
+                    .records = records,
+                    .format = p_.weights->format,
+                    .total = p_.rounding->total});
+    (is_int4() ? integers.multiply_int4 : integers.multiply_int8)(
+        {.gemm = block_of(frame, region, records, blocks() * kRecordWords, blocks()),
+         .scales = p_.weights->scales.data() + region.column});
+  }
+
+  void multiply_uneven_rows(const Frame& frame, const Region& region, const float* rounded,
+                            float* scratch) const {
+    const auto is_uneven = [&](int64_t i) {
+      return i < region.rows && rounded[i * stride_ + kRowIsUneven] != 0;
+    };
+    const int64_t most = rows_at_once();
+    Region part = region;
+    for (int64_t i = 0; i < region.rows; i += std::max<int64_t>(part.rows, 1)) {
+      part.row = region.row + i, part.rows = 0;
+      while (part.rows < most && is_uneven(i + part.rows)) ++part.rows;
+      if (part.rows > 0) multiply_blocks(frame, part, scratch);
     }
-    const NarrowPanels& weights = *p_.weights;
+  }
+
+  void run(const Frame& frame, const Region& region, float* panel) const {
+    float* scratch = panel + panel_floats();
+    float* rows = rounded_ ? frame.at<float>(*rounded_) + region.row * stride_
+                           : scratch + patch_floats() + record_floats();
+    if (!rounded_) round(frame, region.row, region.row + region.rows, rows, scratch);
     MatrixBlock block{};
-    block.gemm = {.rows = region.rows,
-                  .columns = region.columns,
-                  .depth = depth_,
-                  .a = rows,
-                  .a_stride = stride_,
-                  .b = weights.panels.matrix(region.column / width_),
-                  .panel_stride = weights.panels.stride(),
-                  .c = frame.at<float>(p_.result.ref) + region.row * columns_ + region.column,
-                  .c_stride = columns_,
-                  .finish = offset(p_.finish.in_registers(frame), region.row, region.column)};
+    block.gemm = block_of(frame, region, rows, stride_, depth_);
     if (p_.rounding) {
       block.scales = p_.byte_columns->scales.data() + region.column;
       block.totals = p_.byte_columns->totals.data() + region.column;
       if (is_int4()) block.factors = p_.byte_columns->factors.data() + region.column;
       block.panel = panel;
       family_.multiply_bytes_amx(block);
+      multiply_uneven_rows(frame, region, rows, scratch);
     } else {
-      block.scales = weights.scales.data() + region.column;
+      block.scales = p_.weights->scales.data() + region.column;
       (p_.arithmetic.unit == Unit::amx_bf16 ? family_.multiply_bfloat16_amx
                                             : family_.multiply_bfloat16)(block);
     }

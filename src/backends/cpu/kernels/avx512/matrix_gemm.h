@@ -31,6 +31,9 @@ inline constexpr int kRowBase = 1;
 inline constexpr int kRowLowStart = 2;  // These two make up for the weights' offset.
 inline constexpr int kRowHighStart = 3;
 inline constexpr int kRowHighChunks = 4;  // 64 bits. Chunk i sets bit i % 64 if it needs them.
+// 1 if the step is too coarse for some stretch of the row, as beside a far outlier, or else 0.
+// Such a row has to be multiplied again, by the kernels that round each block.
+inline constexpr int kRowIsUneven = 6;
 
 // Beyond this, sums in 32 bits could overflow.
 inline constexpr int64_t kDeepestByteRow = 65536;

@@ -135,6 +135,24 @@ FUSEE_INLINE void round_row(const float* x, int64_t depth, Vec inverse, IVec bas
   __builtin_memcpy(row + kRowHighChunks, &high_chunks, sizeof high_chunks);
 }
 
+// Whether some stretches of a row lie within a few steps of zero. It takes several elements that
+// are not zero, for in a sparse row a stretch often has a lone small one.
+inline bool is_uneven(const float* x, int64_t depth, float step) {
+  constexpr int kFewSteps = 4, kSeveral = 4;
+  if (depth <= kBlockDepth) return false;
+  const int64_t length = depth > 2 * kAmxBytes ? kAmxBytes : kBlockDepth;
+  const Vec limit = broadcast(kFewSteps * step);
+  int faint = 0;
+  for (int64_t start = 0; start < depth && faint < kSeveral; start += length) {
+    const float* stretch = x + smaller(start, depth - length);
+    int64_t k = 0;
+    while (k < length && !any(abs(load(stretch + k)) > limit)) k += kLanes;
+    if (k < length) continue;
+    for (k = 0; k < length; ++k) faint += stretch[k] != 0 ? 1 : 0;
+  }
+  return faint >= kSeveral;
+}
+
 inline void round_bytes(const RowRounding& rounding) {
   const RowRounding job = rounding;  // A copy cannot alias the stores.
   for (int64_t first = 0; first < job.rows; first += kLanes) {
@@ -146,6 +164,7 @@ inline void round_bytes(const RowRounding& rounding) {
       const Vec inverse = broadcast(steps.inverse[i]);
       const IVec base = to_int(broadcast(steps.base[i]));
       row[kRowStep] = steps.step[i], row[kRowBase] = steps.base[i];
+      row[kRowIsUneven] = job.step == 0 && is_uneven(x, job.depth, steps.step[i]) ? 1 : 0;
       if (steps.span[i] <= 255) {
         round_row<false>(x, job.depth, inverse, base, row);
       } else {
