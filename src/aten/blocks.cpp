@@ -144,8 +144,8 @@ class LoopLowering {
 
   Entries lower() {
     Alias::finish_writes();
-    const Graph before = graph_;
-    while (!attempt()) graph_ = before;
+    const Graph::Checkpoint before = graph_.checkpoint();
+    while (!attempt()) graph_.roll_back(before);
     effects_.apply(memory_at_test_);
     Entries results = carry(slots_at_test_);
     for (Value value : collected_) results.push_back({Alias(value)});
@@ -281,8 +281,8 @@ Entries conditional(Scope& scope, Value condition, const std::function<Entries()
   Graph& graph = scope.graph();
   const Value holds = truth(condition);
   Alias::finish_writes();
-  const Graph before = graph;
-  for (Effects effects;; graph = before) {
+  const Graph::Checkpoint before = graph.checkpoint();
+  for (Effects effects;; graph.roll_back(before)) {
     emit(op::If{}, {holds});
     const std::optional<Branch> first = lower_branch(scope, then, op::Else{}, effects);
     if (!first) continue;

@@ -56,19 +56,13 @@ ValueId Graph::add(Op op, std::vector<ValueId> inputs) {
                       "branch or a loop that has ended"));
     }
   }
-  const auto checked = std::tuple(checks_.size(), late_checks_.size(), late_required_.size());
+  const Checkpoint before = checkpoint();
   Type type;
   try {
     type = infer_type(*this, op, inputs);
   } catch (const Error&) {
     // What a refused node asked of the sizes must not bind the graph, which may still be used.
-    for (; checks_.size() > std::get<0>(checked); checks_.pop_back()) {
-      required_.erase(checks_.back().condition.text());
-    }
-    late_checks_.resize(std::get<1>(checked));
-    for (; late_required_.size() > std::get<2>(checked); late_required_.pop_back()) {
-      required_.erase(late_required_.back().text());
-    }
+    roll_back(before);
     throw;
   }
   if (type.shape.size() > max_rank) {
@@ -95,6 +89,25 @@ void Graph::require(const Size& condition, std::string_view reason) {
     late_required_.push_back(condition);
     late_checks_.push_back({condition, std::string(reason), origin_, size()});
   }
+}
+
+Graph::Checkpoint Graph::checkpoint() const {
+  return {nodes_.size(),       inputs_.size(),        symbols_.size(), checks_.size(),
+          late_checks_.size(), late_required_.size(), open_.size()};
+}
+
+void Graph::roll_back(const Checkpoint& to) {
+  nodes_.resize(to.nodes);
+  inputs_.resize(to.inputs);
+  symbols_.resize(to.symbols);
+  for (; checks_.size() > to.checks; checks_.pop_back()) {
+    required_.erase(checks_.back().condition.text());
+  }
+  late_checks_.resize(to.late_checks);
+  for (; late_required_.size() > to.late_required; late_required_.pop_back()) {
+    required_.erase(late_required_.back().text());
+  }
+  open_.resize(to.open);
 }
 
 bool Graph::is_straight() const {

@@ -81,6 +81,15 @@ class Graph {
   // Sets the origin of the nodes and checks that are added from now on.
   void set_origin(OriginPtr origin) { origin_ = std::move(origin); }
 
+  // How much of each thing a graph holds.
+  struct Checkpoint {
+    size_t nodes, inputs, symbols, checks, late_checks, late_required, open;
+  };
+  Checkpoint checkpoint() const;
+
+  // Takes back all that was added since, which may have started blocks but ended no older one.
+  void roll_back(const Checkpoint& to);
+
   // Drops the nodes, other than inputs and control, that no output needs, and renumbers the rest.
   void drop_unused_nodes();
 
