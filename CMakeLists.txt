@@ -61,8 +61,8 @@ if(FUSEE_TESTS OR FUSEE_CUDA OR FUSEE_FUZZ)
   target_link_libraries(fusee_suite PRIVATE fusee_cases)
 endif()
 
-if(FUSEE_FUZZ)
-  add_subdirectory(tests/fuzz)
+if(FUSEE_FUZZ OR (FUSEE_DEVELOP AND FUSEE_TESTS)) # The second is for clang-tidy.
+  add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
 endif()
 
 if(FUSEE_TESTS)

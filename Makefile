@@ -154,6 +154,11 @@ install-check: $(STAMPS)/group-demo build ## `cmake --install`, then build and r
 clean: ## remove what was built, but not the environment
 	rm -rf $(BUILD) build-gpu dist python/fusee/*.so $(STAMPS)/delegate
 
+# Builds what is configured and installs nothing, so it can run beside `make lint`.
+.PHONY: compile
+compile:
+	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
+
 configure-tests: $(STAMPS)/editable
 	scripts/get_test_libraries.sh $(TEST_LIBRARIES)
 	$(CONFIGURE) -DFUSEE_TESTS=ON
