@@ -71,7 +71,7 @@ def test_a_bad_index_is_an_executorch_error(capfd):
 
 
 def test_running_out_of_memory_is_an_executorch_error(capfd):
-    lowered = Lowered(lambda x: x.expand(2**46).cumsum(0).amax(0), randn(1))
+    lowered = Lowered(lambda x: x.expand(2**46).softmax(0).amax(0), randn(1))
     with pytest.raises(RuntimeError, match=r"0x:?31"):  # DelegateMemoryAllocationFailed
         lowered.method.execute([randn(1)])
     assert "Out of memory" in capfd.readouterr().err
