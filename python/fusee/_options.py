@@ -2,6 +2,7 @@
 
 import sys
 from importlib.util import find_spec
+from numbers import Integral
 from pathlib import Path
 
 from fusee import _core
@@ -41,6 +42,9 @@ def precision_name(precision: object) -> str:
 
 def thread_count(threads: int | None) -> int:
     """Zero stands for the default."""
-    if threads is not None and (type(threads) is not int or not 1 <= threads <= MOST_THREADS):
+    if threads is None:
+        return 0
+    is_count = isinstance(threads, Integral) and not isinstance(threads, bool)
+    if not is_count or not 1 <= threads <= MOST_THREADS:
         raise _core.InputError(f"threads must be from 1 to {MOST_THREADS}, not {threads!r}.")
-    return threads or 0
+    return int(threads)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from torch import nn
 
@@ -32,6 +33,13 @@ def test_models_give_the_same_bits_under_load_as_alone():
     with ThreadPoolExecutor(6) as callers:
         results = list(callers.map(lambda call: call[0](call[1]), calls * 20))
     assert all(map(np.array_equal, results, alone * 20))
+
+
+def test_threads_may_be_any_kind_of_integer():
+    assert fusee._core.threads_of(network(threads=np.int64(3))) == 3
+    for threads in (True, 2.0, "2", np.int64(0)):
+        with pytest.raises(fusee.InputError, match="threads must be"):
+            network(threads=threads)
 
 
 def test_more_models_and_callers_start_no_more_workers():
