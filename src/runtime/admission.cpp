@@ -40,6 +40,8 @@ std::string what_came(const Graph& graph, const SymbolSource& source,
                          : cat(label(graph, source.input), " has shape ", argument.shape());
 }
 
+std::string dimensions(size_t rank) { return cat(rank, rank == 1 ? " dimension" : " dimensions"); }
+
 void mark_dense_leaves(const TreeSpec& tree, std::vector<bool>& marks) {
   if (tree.kind == TreeSpec::Kind::tensor || tree.kind == TreeSpec::Kind::number) {
     marks.push_back(tree.ordered);
@@ -145,9 +147,9 @@ std::string Admission::explain(size_t variant, const Misfit& misfit,
       return cat(label(graph, index), " has dtype ", arguments[index].dtype(),
                  ", but the model was compiled for ", input_of(graph, index).type.dtype, '.');
     case Misfit::Stage::rank:
-      return cat(label(graph, index), " has ", arguments[index].rank(), " dimensions, shape ",
+      return cat(label(graph, index), " has ", dimensions(arguments[index].rank()), ", shape ",
                  arguments[index].shape(), ", but the model was compiled for ",
-                 input_of(graph, index).type.rank(), " dimensions, shape ",
+                 dimensions(input_of(graph, index).type.rank()), ", shape ",
                  expected_shape(input_of(graph, index).type.shape), '.');
     case Misfit::Stage::shape:
       return explain_shape(variant, misfit, arguments[index], symbols);

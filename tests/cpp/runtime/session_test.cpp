@@ -59,7 +59,9 @@ TEST(Session, TakesTheFirstVariantThatFitsAndExplainsAMisfit) {
       refuses("x has shape (3,), but the model needs x.shape[0] == 1, so that it fits (m.py:7)"));
   EXPECT_THAT([&] { call(i64, {10}); }, refuses("needs x.shape[0] <= 8"));
   EXPECT_THAT([&] { call(f32, {2}); }, refuses("x has dtype float32"));
-  EXPECT_THAT([&] { call(i64, {2, 1}); }, refuses("x has 2 dimensions"));
+  EXPECT_THAT(
+      [&] { call(i64, {2, 1}); },
+      refuses("x has 2 dimensions, shape (2, 1), but the model was compiled for 1 dimension,"));
   EXPECT_THAT([&] { session->run({}); }, refuses("takes 1 tensors, but 0"));
 }
 
