@@ -71,9 +71,11 @@ def test_a_bad_index_is_an_executorch_error(capfd):
 
 
 def test_running_out_of_memory_is_an_executorch_error(capfd):
-    lowered = Lowered(lambda x: x.expand(2**46).softmax(0).amax(0), randn(1))
+    length = torch.export.Dim("length", max=2**23)
+    lowered = Lowered(lambda x: x.outer(x).softmax(0).amax(), randn(4), dynamic=({0: length},))
+    lowered.assert_one_delegate()
     with pytest.raises(RuntimeError, match=r"0x:?31"):  # DelegateMemoryAllocationFailed
-        lowered.method.execute([randn(1)])
+        lowered.method.execute([randn(2**23)])
     assert "Out of memory" in capfd.readouterr().err
 
 
