@@ -187,7 +187,9 @@ Size equal(const Size& a, const Size& b) {
   if (gap.range().min > 0 || gap.range().max < 0) return 0;
   if (SizeAlgebra::terms(gap)[0].coefficient < 0) gap = -gap;
   const auto [reduced, rest] = split(gap, common_factor(gap, 0));
-  return rest == 0 ? make(Kind::zero, reduced, 0, truth_value) : 0;
+  // With smaller coefficients, a bound that overflowed may now be known.
+  if (rest != 0 || reduced.range().min > 0 || reduced.range().max < 0) return 0;
+  return make(Kind::zero, reduced, 0, truth_value);
 }
 
 Size less_equal(const Size& a, const Size& b) {
@@ -195,7 +197,9 @@ Size less_equal(const Size& a, const Size& b) {
   if (b.range().max < a.range().min) return 0;
   const Size gap = b - a;
   if (gap.range().max < 0) return 0;
-  return make(Kind::not_negative, split(gap, common_factor(gap, 0)).whole, 0, truth_value);
+  const Size reduced = split(gap, common_factor(gap, 0)).whole;
+  if (reduced.range().max < 0) return 0;
+  return reduced.range().min >= 0 ? 1 : make(Kind::not_negative, reduced, 0, truth_value);
 }
 
 Size less(const Size& a, const Size& b) { return negate(less_equal(b, a)); }

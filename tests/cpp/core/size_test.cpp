@@ -32,6 +32,14 @@ TEST(Size, ProvesEqualWhatModelsCompute) {
   EXPECT_NE(parse("min(s0, 512)"), parse("s0"));
 }
 
+// Left open, these would be printed without the common factor, and decided when they are read.
+TEST(Size, DecidesConditionsWhoseBoundsOverflow) {
+  const Size huge = Size::symbol(0, {int64_t{1} << 62, Range::highest});
+  EXPECT_EQ(equal(23 * huge, 23), 0);
+  EXPECT_EQ(less_equal(23 * huge, 23), 0);
+  EXPECT_EQ(less_equal(23, 23 * huge), 1);
+}
+
 TEST(Size, RefusesOverflowAndDivisionByZero) {
   const int64_t values[] = {int64_t{1} << 40, 1, 0};
   EXPECT_THROW(parse("s0 * s0").evaluate(values), InputError);
