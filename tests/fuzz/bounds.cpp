@@ -34,6 +34,7 @@ std::atomic<int> chosen_filler = -1;
 
 // Under the sanitizer, Fusee's `allocate` calls this.
 extern "C" int __interceptor_posix_memalign(void** block, size_t alignment, size_t bytes);
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved.
 extern "C" int posix_memalign(void** block, size_t alignment, size_t bytes) noexcept {
   const int failure = __interceptor_posix_memalign(block, alignment, bytes);
   if (failure == 0 && chosen_filler >= 0) {

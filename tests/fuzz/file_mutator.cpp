@@ -211,8 +211,7 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t mos
       return hand_back(FileMutator(file, dice).mutate(), data, most);
     }
     if (!dice.one_in(4)) return hand_back(mutate_header(file, dice), data, most);
-  } catch (const Error&) {
-    // It has no structure left to follow.
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has no structure left to follow.
   }
   return hand_back(mutate_bytes(std::string(file)), data, most);
 }

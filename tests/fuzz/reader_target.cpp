@@ -19,8 +19,7 @@ void read(std::string_view file) {
   }
   try {
     format::from_bytes(format::to_bytes(program));
-  } catch (const UnsupportedError&) {
-    // As it is printed, it is past a limit.
+  } catch (const UnsupportedError&) {  // NOLINT(bugprone-empty-catch): printed, it passes a limit.
   }
 }
 

@@ -42,7 +42,8 @@ void note_kernel(const StepReport& step) {
     kernel_counters[hash % std::size(kernel_counters)] = 1;
   };
   if (step.flops == 0) return note("");
-  const int64_t columns = std::atoll(step.result.c_str() + step.result.find_last_of("[ ") + 1);
+  const int64_t columns =
+      std::strtoll(step.result.c_str() + step.result.find_last_of("[ ") + 1, nullptr, 10);
   note(cat("work ", std::ilogb(step.flops)));
   note(cat("columns ", columns % 16, ' ', std::min<int64_t>(columns / 16, 4)));
 }

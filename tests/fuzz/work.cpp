@@ -68,8 +68,7 @@ bool is_laborious(const Graph& graph, Bindings symbols) {
   for (ValueId value = 0; value < graph.size(); ++value) {
     try {
       total += std::abs(Estimate(graph, symbols).operations(graph[value]));
-    } catch (const InputError&) {
-      // The call fails at this node, if it comes so far.
+    } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): the call ends at this node.
     }
   }
   return total > most_operations;
