@@ -34,9 +34,15 @@ Terms with_offset(const Size& size) {
 
 bool unbounded(int64_t bound) { return bound == Range::lowest || bound == Range::highest; }
 
+// `none` is the bound that says nothing. One past the other end still says much, so it stops there.
 int64_t bound_sum(int64_t a, int64_t b, int64_t none) {
+  if (a == none || b == none) return none;
+  const int64_t tightest = none == Range::lowest ? Range::highest - 1 : -(Range::highest - 1);
+  if (unbounded(a)) a = tightest;
+  if (unbounded(b)) b = tightest;
   int64_t sum = 0;
-  return unbounded(a) || unbounded(b) || __builtin_add_overflow(a, b, &sum) ? none : sum;
+  if (!__builtin_add_overflow(a, b, &sum) && !unbounded(sum)) return sum;
+  return (a < 0) == (none < 0) ? none : tightest;
 }
 
 int64_t bound_product(int64_t a, int64_t b) {

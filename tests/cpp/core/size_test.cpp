@@ -32,12 +32,16 @@ TEST(Size, ProvesEqualWhatModelsCompute) {
   EXPECT_NE(parse("min(s0, 512)"), parse("s0"));
 }
 
-// Left open, these would be printed without the common factor, and decided when they are read.
+// Left open, these would be printed in another grouping, and decided when they are read.
 TEST(Size, DecidesConditionsWhoseBoundsOverflow) {
   const Size huge = Size::symbol(0, {int64_t{1} << 62, Range::highest});
   EXPECT_EQ(equal(23 * huge, 23), 0);
   EXPECT_EQ(less_equal(23 * huge, 23), 0);
   EXPECT_EQ(less_equal(23, 23 * huge), 1);
+  EXPECT_EQ(less(huge + (Range::highest - 2), 0), 0);
+  EXPECT_EQ(less(0, -huge - (Range::highest - 2)), 0);
+  EXPECT_EQ(less_equal(Range::highest + 2 * (huge - 1), huge), 0);
+  EXPECT_NE(equal(symbols[1] * -Range::highest, -Range::highest), 0);
 }
 
 TEST(Size, RefusesOverflowAndDivisionByZero) {
