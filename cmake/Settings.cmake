@@ -19,3 +19,13 @@ find_package(Threads REQUIRED)
 # FMA is explicit in the kernels, so that results do not depend on what a compiler contracts.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-semantic-interposition
                     -Wall -Wextra -Wno-missing-field-initializers)
+
+# Clang 19 makes copies of a function for constant arguments, and may then lose the address of a
+# lambda that calls one: the table of kernels had none for `exp`.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  include(CheckCXXCompilerFlag)
+  check_cxx_compiler_flag("-mllvm -funcspec-max-clones=0" FUSEE_HAS_FUNCSPEC)
+  if(FUSEE_HAS_FUNCSPEC)
+    add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:SHELL:-mllvm -funcspec-max-clones=0>")
+  endif()
+endif()
