@@ -80,6 +80,10 @@ class Simplifier {
 
   // Broadcasts after the arithmetic rather than before it.
   Value elementwise(const Op& op, std::vector<Value> operands, const Shape& shape) {
+    // An empty result asks for no arithmetic, which may be slow or divide by zero.
+    if (std::ranges::find(shape, Size(0)) != shape.end()) {
+      return add(*operands[0].graph, op, operands);
+    }
     for (Value& operand : operands) {
       // Two sizes that may each be 1 would broadcast to an expression that matches nothing else.
       if (operand.node().is<op::Broadcast>() && stretches_only_ones(operand)) {

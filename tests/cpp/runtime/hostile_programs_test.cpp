@@ -194,6 +194,19 @@ TEST(HostileProgram, CannotWrapAnAddressWithAWindow) {
   }
 }
 
+TEST(HostileProgram, GetsNoArithmeticForAnEmptyResult) {
+  for (const char* device : kDevices) {
+    for (const auto& [function, one, other] :
+         {std::tuple("div", "int64[]{1}", "int64[]{0}"),
+          std::tuple("laguerre", "float32[]{2}", "float32[]{1e18}")}) {
+      const std::string text =
+          cat("%a = constant() value=", one, "\n%b = constant() value=", other,
+              "\n%none = broadcast(%b) shape=[0]\n%y = ", function, "(%a, %none)\nreturn %y");
+      EXPECT_EQ(run(text, device).numel(), 0);
+    }
+  }
+}
+
 TEST(HostileProgram, MayComputeAWeightThroughALongChain) {
   constexpr int kLinks = 300;
   std::string text = R"(%x = input() label="x" type=float32[1, 70]
