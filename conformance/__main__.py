@@ -56,13 +56,10 @@ def _jobs(patterns: list[str], dtypes: tuple[str, ...]) -> list[tuple[str, str]]
 
 
 def _import_what_workers_need() -> None:
-    from torch._subclasses.fake_tensor import FakeTensorMode
-
-    from fusee._capture import decompositions, driver  # noqa: F401
+    from fusee import _compilation  # noqa: F401
+    from fusee._capture.operators import decompositions
 
     list(decompositions.candidates(torch.ops.aten.sinc.default))
-    with FakeTensorMode():
-        torch.empty(1).sinc()
     gc.freeze()  # Or each worker's collector would copy all of this process's pages.
 
 

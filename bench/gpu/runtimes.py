@@ -96,7 +96,7 @@ RUNTIMES: dict[str, type[Runtime]] = {each.name: each for each in (Fusee, Eager,
 def import_compilers(runtimes: list[str]) -> None:
     """So that neither runtime's time to the first result holds them. A fork inherits them."""
     modules = [f"transformers.models.{name}.modeling_{name}" for name in _MODELS]
-    modules += ["fusee._capture.driver", "torch._dynamo"]
+    modules += ["fusee._compilation", "torch._dynamo"]
     if Inductor.name in runtimes:
         modules += ["torch._inductor.compile_fx"]
     for module in modules:

@@ -1,12 +1,11 @@
 """The way in from PyTorch."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from importlib.util import find_spec
 from typing import Any
 
 from fusee import _core
-from fusee._calibration import calls_of
-from fusee._options import device_name, precision_name, thread_count
+from fusee._options import Options
+from fusee._progress import progress
 
 
 def compile(
@@ -20,6 +19,7 @@ def compile(
     calibration: Iterable[Any] | None = None,
     outputs: str | int | Sequence[str | int] | None = None,
     threads: int | None = None,
+    check: bool = True,
 ) -> _core.Model:
     """Compiles a model for inference, with a snapshot of its weights.
 
@@ -42,55 +42,22 @@ def compile(
         outputs: The key or position of the one result to keep, or a list of them. The other
             results are never computed.
         threads: By default, the physical cores that the process may use.
+        check: Whether to compare the compiled model with eager, on several calls.
 
     Returns:
         A model that is called as `module` is, with torch tensors or NumPy arrays. On a GPU, its
         results stay there unless all its tensor arguments came from the host.
 
     Raises:
-        UnsupportedError: The model needs operators or features that Fusee lacks.
+        UnsupportedError: The model needs operators or features that Fusee lacks, or the compiled
+            model would not give eager's results.
         InputError: The example, a batch or an option does not fit the model.
         Error: The model's own code fails on the example.
     """
-    precision = precision_name(precision)
-    threads = thread_count(threads)
-    calls = None if calibration is None else calls_of(calibration, precision)
-    if device is not None:
-        device_name(device, precision)  # Refused now, and not after the capture.
-    if find_spec("torch") is None:
-        raise _core.Error("Compiling needs PyTorch: pip install 'fusee[torch]'.")
-    from fusee._capture import second_try
-    from fusee._capture.driver import capture
+    options = Options.of(dynamic, device, precision, calibration, outputs, threads)
+    if not isinstance(check, bool):
+        raise _core.InputError(f"check must be True or False, not {check!r}.")
+    with progress("Compiling"):
+        from fusee._compilation import Compilation
 
-    def attempt() -> tuple[_core.Model, str]:
-        it = capture(module, args, {} if kwargs is None else kwargs, dynamic, outputs)
-        chosen = _chosen_device(device, it.device, precision)
-        # Calibration needs only the float program, and the reference backend packs no weights.
-        model = _core.compile(
-            it.formals,
-            it.results,
-            it.traces,
-            it.dynamic,
-            it.fixed_sizes,
-            chosen if calls is None else "reference",
-            threads,
-            precision if calls is None else "exact",
-        )
-        return model, chosen
-
-    # The batches are no part of an attempt, for they may be readable only once.
-    model, chosen = second_try.run(attempt)
-    return model if calls is None else _core.calibrated(model, calls, chosen, threads)
-
-
-def _chosen_device(asked: Any, found: Any, precision: str) -> str:
-    import torch
-
-    is_open = asked is None or str(asked) == found.type
-    name = device_name(found if is_open else asked, precision)
-    if name.startswith("cuda") and found.type == "cpu" and torch.is_autocast_enabled("cuda"):
-        raise _core.UnsupportedError(
-            "CUDA autocast is on, but casts nothing in a model that is on the CPU. Move the model "
-            "and the example to the GPU, or compile outside autocast."
-        )
-    return name
+        return Compilation(module, args, kwargs, options).model(check)

@@ -1,11 +1,15 @@
 """The options that `compile` and `load` share, as the core takes them."""
 
 import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
 from importlib.util import find_spec
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 from fusee import _core
+from fusee._calibration import Call, calls_of
 
 MOST_THREADS = 256
 
@@ -48,3 +52,32 @@ def thread_count(threads: int | None) -> int:
     if not is_count or not 1 <= threads <= MOST_THREADS:
         raise _core.InputError(f"threads must be from 1 to {MOST_THREADS}, not {threads!r}.")
     return int(threads)
+
+
+@dataclass(frozen=True)
+class Options:
+    """Those of `compile`. Any that is wrong is refused at once, and not after the capture."""
+
+    dynamic: Any
+    device: Any
+    precision: str
+    batches: Iterator[Call] | None
+    outputs: Any
+    threads: int
+
+    @staticmethod
+    def of(
+        dynamic: Any = False,
+        device: Any = None,
+        precision: Any = "exact",
+        calibration: Any = None,
+        outputs: Any = None,
+        threads: Any = None,
+    ) -> "Options":
+        precision, threads = precision_name(precision), thread_count(threads)
+        batches = None if calibration is None else calls_of(calibration, precision)
+        if device is not None:
+            device_name(device, precision)
+        if find_spec("torch") is None:
+            raise _core.Error("Compiling needs PyTorch: pip install 'fusee[torch]'.")
+        return Options(dynamic, device, precision, batches, outputs, threads)

@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 
+from fusee import _torch_private as private
+
 Sizes = tuple[int, ...]
 Stream = Callable[[], int]
 Empty = Callable[[Sizes, Sizes, torch.dtype], torch.Tensor]
@@ -24,13 +26,13 @@ def functions_for(index: int) -> tuple[Stream, Empty] | None:
 
 
 def _stream_on(index: int) -> Stream:
-    if raw := getattr(torch._C, "_cuda_getCurrentRawStream", None):
+    if raw := private.optional("cuda_stream"):
         return partial(raw, index)
     return lambda: torch.cuda.current_stream(index).cuda_stream
 
 
 def _empty_on(index: int) -> Empty:
-    on_current: Any = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
+    on_current: Any = private.optional("cuda_empty")
     device = torch.device("cuda", index)
 
     def empty(shape: Sizes, strides: Sizes, dtype: torch.dtype) -> Any:

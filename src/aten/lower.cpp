@@ -1,4 +1,3 @@
-#include <set>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -10,26 +9,11 @@
 namespace fusee::detail::aten {
 namespace {
 
-// Gathers everything that cannot be lowered, so that the user learns of it all at once.
-class Refusals {
- public:
-  void add(const TraceCall& call, std::string_view why) {
-    const std::string name = cat(call.op.find('.') == std::string::npos ? "aten." : "", call.op,
-                                 call.overload.empty() ? "" : ".", call.overload);
-    const std::string what = printable(cat(name, why.empty() ? "" : ": ", why));
-    // Repeated layers run the same line.
-    if (!seen_.insert(what + call.origin.source).second) return;
-    lines_ += cat("\n  ", what, located(std::make_shared<const Origin>(call.origin)));
-  }
-
-  void raise_if_any() const {
-    if (!lines_.empty()) throw UnsupportedError("Fusee does not support these operators:" + lines_);
-  }
-
- private:
-  std::set<std::string> seen_;
-  std::string lines_;
-};
+Refusal refusal_of(const TraceCall& call, std::string reason) {
+  return {cat(call.op.find('.') == std::string::npos ? "aten." : "", call.op,
+              call.overload.empty() ? "" : ".", call.overload),
+          std::move(reason), call.origin};
+}
 
 class TraceLowering {
  public:
@@ -57,7 +41,7 @@ class TraceLowering {
     }
   }
 
-  void lower_calls(Refusals& refusals) {
+  void lower_calls(std::vector<Refusal>& refusals) {
     bool blind = false;  // Whether a result is missing, which may be why later calls fail.
     for (const TraceCall& call : trace_.calls) {
       graph_.set_origin(std::make_shared<const Origin>(call.origin));
@@ -66,7 +50,9 @@ class TraceLowering {
       } catch (const OutOfMemory&) {
         throw;
       } catch (const Error& error) {
-        if (!blind || !is_supported(call.op, call.overload)) refusals.add(call, error.what());
+        if (!blind || !is_supported(call.op, call.overload)) {
+          refusals.push_back(refusal_of(call, error.what()));
+        }
         blind = !stand_in_for(call) || blind;
       }
     }
@@ -122,30 +108,26 @@ class TraceLowering {
   std::vector<Alias> weights_;
 };
 
-// Lowers with `state` as it stands, and adds to it what the traces turn out to write to.
-std::vector<Variant> lower_variants(std::span<const Trace> traces, std::vector<State>& state) {
-  const std::vector<State> assumed = state;
-  Refusals refusals;
-  std::vector<Variant> variants;
+// The result's state is `assumed`, and then what else the traces turn out to write to.
+Lowered lower_with_state(std::span<const Trace> traces, const std::vector<State>& assumed) {
+  Lowered lowered{.state = assumed};
   for (const Trace& trace : traces) {
     TraceLowering lowering(trace, assumed);
-    lowering.lower_calls(refusals);
-    refusals.raise_if_any();
-    lowering.collect_state(state);
-    variants.push_back(lowering.finish());
+    lowering.lower_calls(lowered.refusals);
+    if (!lowered.refusals.empty()) break;
+    lowering.collect_state(lowered.state);
+    lowered.variants.push_back(lowering.finish());
   }
-  return variants;
+  return lowered;
 }
 
 }  // namespace
 
-Program lower(Method method, std::span<const Trace> variants) {
-  Program program;
-  method.variants = lower_variants(variants, program.state);
+Lowered lower(std::span<const Trace> traces) {
+  Lowered lowered = lower_with_state(traces, {});
+  if (lowered.state.empty() || !lowered.refusals.empty()) return lowered;
   // Only lowering shows which weights are state, and they have to be inputs from the start.
-  if (!program.state.empty()) method.variants = lower_variants(variants, program.state);
-  program.methods.push_back(std::move(method));
-  return program;
+  return lower_with_state(traces, lowered.state);
 }
 
 }  // namespace fusee::detail::aten

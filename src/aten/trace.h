@@ -116,8 +116,20 @@ struct Trace {
 // Whether the table has an operator. It may still refuse some arguments.
 bool is_supported(std::string_view op, std::string_view overload);
 
-// A program of one method, `method` with a variant added for each trace. Throws one
-// `UnsupportedError` that lists every call that cannot be lowered, each with its origin.
-Program lower(Method method, std::span<const Trace> variants);
+// A call that cannot be lowered.
+struct Refusal {
+  std::string op;      // Such as "aten.add.Tensor".
+  std::string reason;  // Empty if the table lacks the operator.
+  Origin origin;
+};
+
+struct Lowered {
+  std::vector<Variant> variants;  // One for each trace.
+  std::vector<State> state;
+  std::vector<Refusal> refusals;  // If there are any, the rest is of no use.
+};
+
+// Goes on past a refusal, so that the user learns of them all at once.
+Lowered lower(std::span<const Trace> traces);
 
 }  // namespace fusee::detail::aten

@@ -7,13 +7,17 @@
 namespace fusee::detail {
 namespace {
 
-void name_leaves(const TreeSpec& tree, const std::string& path, std::vector<std::string>& names) {
-  if (tree.kind == TreeSpec::Kind::tensor || tree.kind == TreeSpec::Kind::number) {
-    names.push_back(path);
-  }
+void name_nodes(const TreeSpec& tree, const std::string& path, bool leaves_alone,
+                std::vector<std::string>& names) {
+  if (!leaves_alone || is_leaf(&tree)) names.push_back(path);
   for (size_t i = 0; i < tree.children.size(); ++i) {
-    name_leaves(tree.children[i], cat(path, '.', tree.keys.empty() ? cat(i) : tree.keys[i]), names);
+    const std::string key = tree.keys.empty() ? cat(i) : tree.keys[i];
+    name_nodes(tree.children[i], cat(path, '.', key), leaves_alone, names);
   }
+}
+
+void name_leaves(const TreeSpec& tree, const std::string& path, std::vector<std::string>& names) {
+  name_nodes(tree, path, true, names);
 }
 
 // The keys 0 and "0" give one name, as do "a.b" and "a" with "b" inside.
@@ -39,6 +43,13 @@ std::vector<std::string> result_names(const Signature& signature) {
   if (results.keys.empty()) name_leaves(results, "output", names);
   for (size_t i = 0; i < results.keys.size(); ++i) {
     name_leaves(results.children[i], results.keys[i], names);
+  }
+  std::vector<std::string> arguments;
+  for (const Parameter& parameter : signature.parameters) {
+    name_nodes(parameter.tree, parameter.name, false, arguments);
+  }
+  for (const TreeSpec& update : signature.updates) {
+    name_leaves(update, arguments.at(update.same_as), names);
   }
   return distinct(std::move(names));
 }

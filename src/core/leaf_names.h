@@ -10,6 +10,7 @@ namespace fusee::detail {
 std::vector<std::string> leaf_names(const Parameter& parameter);
 
 // Such as "logits" or "hidden_states.0". Results that have no key are "output" or "output.0".
+// After them come the new entries of the arguments' containers, by their paths there.
 std::vector<std::string> result_names(const Signature& signature);
 
 }  // namespace fusee::detail

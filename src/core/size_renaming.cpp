@@ -3,7 +3,6 @@
 #include "core/size_terms.h"
 
 namespace fusee::detail {
-namespace {
 
 // The order of terms and operands follows the symbols' names, so each atom is built anew.
 Size rebuilt(const Atom& atom, const Size& a, const Size& b) {
@@ -27,21 +26,23 @@ Size rebuilt(const Atom& atom, const Size& a, const Size& b) {
   }
 }
 
-}  // namespace
-
-Size renamed(const Size& size, const std::function<Size(int)>& rename) {
+Size with_atoms(const Size& size, const std::function<Size(const Atom&)>& replace) {
   if (size.is_constant()) return size;
   Size total = SizeAlgebra::offset(size);
   for (const Size::Term& term : SizeAlgebra::terms(size)) {
     Size part = term.coefficient;
-    for (const auto& atom : term.factors) {
-      part = part * (atom->kind == Atom::Kind::symbol
-                         ? rename(atom->symbol)
-                         : rebuilt(*atom, renamed(atom->a, rename), renamed(atom->b, rename)));
-    }
+    for (const auto& atom : term.factors) part = part * replace(*atom);
     total = total + part;
   }
   return total;
+}
+
+Size renamed(const Size& size, const std::function<Size(int)>& rename) {
+  return with_atoms(size, [&](const Atom& atom) {
+    return atom.kind == Atom::Kind::symbol
+               ? rename(atom.symbol)
+               : rebuilt(atom, renamed(atom.a, rename), renamed(atom.b, rename));
+  });
 }
 
 }  // namespace fusee::detail

@@ -52,6 +52,10 @@ struct SizeAlgebra {
 std::string atom_text(const Atom& atom, const std::function<std::string(int)>& name);
 int64_t apply_atom(const Atom& atom, int64_t a, int64_t b);
 
+// An atom of the same kind on other operands, and the size with others in the place of its atoms.
+Size rebuilt(const Atom& atom, const Size& a, const Size& b);
+Size with_atoms(const Size& size, const std::function<Size(const Atom&)>& replace);
+
 Range range_sum(Range a, Range b);
 Range range_product(Range a, Range b);
 

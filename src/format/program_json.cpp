@@ -1,6 +1,7 @@
 #include "format/program_json.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "core/text.h"
@@ -28,6 +29,10 @@ const Json::List& optional_list(const Json& json, const char* key) {
   return json.find(key) ? json.at(key).list() : none;
 }
 
+bool optional_flag(const Json& json, const char* key) {
+  return json.find(key) && json.at(key).flag();
+}
+
 Json write_tree(const TreeSpec& tree) {
   Json::Object json{{"kind", std::ranges::find(kinds, tree.kind, &Spelling::first)->second}};
   if (!tree.text.empty()) json[tree.kind == Kind::constant ? "value" : "class"] = tree.text;
@@ -35,6 +40,10 @@ Json write_tree(const TreeSpec& tree) {
   for (const int at : tree.literal_keys) keys[at] = Json::Object{{"value", tree.keys[at]}};
   put_list(json, "keys", std::move(keys));
   if (tree.ordered) json["ordered"] = true;
+  put_list(json, "axes", Json::List(tree.axes.begin(), tree.axes.end()));
+  if (tree.exact_dtype) json["exact_dtype"] = true;
+  if (tree.on_host) json["on_host"] = true;
+  if (tree.same_as >= 0) json["same_as"] = tree.same_as;
   Json::List children;
   for (const TreeSpec& child : tree.children) children.push_back(write_tree(child));
   put_list(json, "children", std::move(children));
@@ -45,7 +54,16 @@ TreeSpec read_tree(const Json& json, int depth = 0) {
   if (depth > deepest_tree) throw Error(cat("a value is nested more than ", deepest_tree, " deep"));
   const auto* kind = std::ranges::find(kinds, json.at("kind").text(), &Spelling::second);
   if (kind == std::end(kinds)) throw Error("a value is of an unknown kind");
-  TreeSpec tree{.kind = kind->first, .ordered = json.find("ordered") && json.at("ordered").flag()};
+  TreeSpec tree{.kind = kind->first,
+                .ordered = optional_flag(json, "ordered"),
+                .exact_dtype = optional_flag(json, "exact_dtype"),
+                .on_host = optional_flag(json, "on_host"),
+                .same_as = json.find("same_as") ? natural<int>(json.at("same_as")) : -1};
+  for (const Json& axis : optional_list(json, "axes")) tree.axes.push_back(natural<int>(axis));
+  const auto in_order = std::views::iota(0, static_cast<int>(tree.axes.size()));
+  if (tree.axes.size() > max_rank || !std::ranges::is_permutation(tree.axes, in_order)) {
+    throw Error("an order of axes does not name each once");
+  }
   if (const Json* text = json.find(tree.kind == Kind::constant ? "value" : "class")) {
     tree.text = text->text();
   }
@@ -76,6 +94,7 @@ Json write_parameter(const Parameter& parameter) {
                     {"by_name", parameter.by_name},
                     {"tree", write_tree(parameter.tree)}};
   if (parameter.fallback) json["default"] = *parameter.fallback;
+  if (parameter.in_order) json["in_order"] = true;
   return json;
 }
 
@@ -88,6 +107,9 @@ Json write_method(const Method& method, std::vector<Tensor>& weights) {
     parameters.push_back(write_parameter(parameter));
   }
   put_list(json, "parameters", std::move(parameters));
+  Json::List updates;
+  for (const TreeSpec& update : method.signature.updates) updates.push_back(write_tree(update));
+  put_list(json, "updates", std::move(updates));
   Json::List fixed_sizes;
   for (const FixedSize& fixed : method.fixed_sizes) {
     fixed_sizes.emplace_back(Json::Object{
@@ -123,7 +145,11 @@ Method read_method(const Json& json, std::span<const Tensor> weights) {
     Parameter parameter{entry.at("name").text(), entry.at("by_position").flag(),
                         entry.at("by_name").flag(), read_tree(entry.at("tree"))};
     if (entry.find("default")) parameter.fallback = entry.at("default").text();
+    parameter.in_order = optional_flag(entry, "in_order");
     method.signature.parameters.push_back(std::move(parameter));
+  }
+  for (const Json& update : optional_list(json, "updates")) {
+    method.signature.updates.push_back(read_tree(update));
   }
   for (const Json& fixed : optional_list(json, "fixed_sizes")) {
     method.fixed_sizes.push_back({natural<int>(fixed.at("input")), natural<int>(fixed.at("axis")),
@@ -135,23 +161,41 @@ Method read_method(const Json& json, std::span<const Tensor> weights) {
   return method;
 }
 
-size_t count_leaves(const TreeSpec& tree) {
-  size_t count = tree.kind == Kind::tensor || tree.kind == Kind::number ? 1 : 0;
-  for (const TreeSpec& child : tree.children) count += count_leaves(child);
-  return count;
+size_t count_leaves(const TreeSpec& tree) { return std::ranges::count_if(nodes_of(tree), is_leaf); }
+
+// Each link leads to an object that there is, and each update fits its container.
+void check_links(const Signature& signature) {
+  const std::vector<const TreeSpec*> arguments = argument_nodes(signature);
+  const int64_t objects = std::ssize(arguments) + count_leaves(signature.results);
+  const auto check = [](const TreeSpec& tree, int64_t limit) {
+    for (const TreeSpec* node : nodes_of(tree)) {
+      if (node->same_as >= limit) throw Error("a value is the same as one that there is not");
+    }
+  };
+  check(signature.results, signature.updates.empty() ? 0 : std::ssize(arguments));
+  for (const TreeSpec& update : signature.updates) {
+    check(update, objects);
+    const bool has_target = update.same_as >= 0 && update.same_as < std::ssize(arguments);
+    const Kind target = has_target ? arguments[update.same_as]->kind : Kind::constant;
+    if (!(update.kind == Kind::list && target == Kind::list) &&
+        !(update.kind == Kind::dict && (target == Kind::dict || target == Kind::record))) {
+      throw Error("an update does not fit its argument");
+    }
+  }
 }
 
 // The verifier has seen to it that the other variants take and give as many values.
 void check_signature(const Method& method, size_t state_count) {
-  size_t arguments = 0;
-  for (const Parameter& parameter : method.signature.parameters) {
-    arguments += count_leaves(parameter.tree);
-  }
+  const Signature& signature = method.signature;
+  const size_t arguments = std::ranges::count_if(argument_nodes(signature), is_leaf);
+  size_t results = count_leaves(signature.results);
+  for (const TreeSpec& update : signature.updates) results += count_leaves(update);
   const auto& [graph, writes] = method.variants.front();
   if (arguments + state_count != graph.inputs().size() ||
-      count_leaves(method.signature.results) + writes.size() != graph.outputs().size()) {
+      results + writes.size() != graph.outputs().size()) {
     throw Error("its signature does not fit its graph");
   }
+  check_links(signature);
 }
 
 void check_fixed_sizes(const Method& method) {

@@ -9,12 +9,6 @@ constexpr double most_elements = 0x1p48;
 constexpr double most_terms = 0x1p56;
 constexpr double furthest_reach = 0x1p56;
 
-double span_of(std::span<const int64_t> shape) {
-  double count = 1;
-  for (int64_t size : shape) count *= static_cast<double>(std::max<int64_t>(size, 1));
-  return count;
-}
-
 void require_bounded_window(const Node& node, const op::Sliding& sliding, const Dims& input,
                             const Dims& result, Bindings symbols) {
   for (size_t i = 0; i < sliding.stride.size(); ++i) {
@@ -30,7 +24,14 @@ void require_bounded_window(const Node& node, const op::Sliding& sliding, const 
   }
 }
 
-// The sizes whose product is the number of terms for each element of the result.
+}  // namespace
+
+double span_of(std::span<const int64_t> shape) {
+  double count = 1;
+  for (int64_t size : shape) count *= static_cast<double>(std::max<int64_t>(size, 1));
+  return count;
+}
+
 std::optional<Dims> summed_sizes(const Node& node, const std::function<Dims(size_t)>& shape) {
   if (node.is<op::Matmul>()) return Dims{shape(0).back()};
   if (node.is<op::Blend>()) return Dims{shape(1)[0]};
@@ -41,8 +42,6 @@ std::optional<Dims> summed_sizes(const Node& node, const std::function<Dims(size
   filter[0] = 1;
   return filter;
 }
-
-}  // namespace
 
 void require_countable(const Dims& shape) {
   if (span_of(shape) <= most_elements) return;

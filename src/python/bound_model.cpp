@@ -14,6 +14,7 @@ namespace fusee::detail::python {
 struct BoundModel::Inputs {
   // Keeps the memory alive, even if another thread empties the list that a tensor came in.
   std::vector<nb::object> objects;
+  std::vector<nb::object> nodes;  // If the call changes a container: all that the arguments hold.
   std::vector<Tensor> tensors;
   bool all_numpy = false;
   bool any_on_gpu = false;
@@ -26,8 +27,13 @@ BoundModel::BoundModel(std::shared_ptr<const Interface> interface, std::unique_p
       session_(std::move(session)),
       on_gpu_(!session_->device().is_cpu()),
       is_seeded_(is_seeded) {
-  for (const Formal& formal : interface_->formals) formal.tree.collect_leaves(input_leaves_);
+  for (const Formal& formal : interface_->formals) {
+    formal.tree.collect_leaves(input_leaves_);
+    formal.tree.collect_nodes(argument_nodes_);
+  }
   interface_->results.collect_leaves(output_leaves_);
+  result_count_ = output_leaves_.size();
+  for (const Tree& update : interface_->updates) update.collect_leaves(output_leaves_);
   takes_tensors_ = std::ranges::count(input_leaves_, Tree::Kind::tensor, &Tree::kind) > 0;
   const Graph& graph = session_->program().methods.front().variants.front().graph;
   for (const ValueId input : graph.inputs()) input_dtypes_.push_back(graph[input].type.dtype);
@@ -103,8 +109,13 @@ BoundModel::Inputs BoundModel::convert(const Actuals& actuals) const {
   inputs.objects.reserve(std::max(input_leaves_.size(), output_leaves_.size()));
   inputs.tensors.reserve(input_leaves_.size());
   // A packed leaf never changes, so a model that writes gets torch tensors.
+  const bool updates = !interface_->updates.empty();
   flatten_arguments(interface_->formals, actuals, inputs.objects,
-                    writes_ ? nullptr : &inputs.packed);
+                    writes_ || updates ? nullptr : &inputs.packed,
+                    updates ? &inputs.nodes : nullptr);
+  for (const Tree& update : interface_->updates) {
+    update.require_changeable(*argument_nodes_[update.same_as()], inputs.nodes);
+  }
   for (size_t i = 0; i < input_leaves_.size(); ++i) {
     const nb::handle object = inputs.objects[i];
     if (!object.is_valid()) {
@@ -123,6 +134,7 @@ BoundModel::Inputs BoundModel::convert(const Actuals& actuals) const {
       throw InputError(cat(label, " must be a torch tensor or a NumPy array, but is of type ",
                            class_name(object.type()), '.'));
     }
+    if (is_torch) refuse_overriding_subclass(object, label);
     inputs.all_numpy = inputs.all_numpy && !is_torch;
     inputs.tensors.push_back(is_torch ? from_torch_anywhere(object, label)
                                       : from_numpy(object, label, input_dtypes_[i]));
@@ -143,14 +155,27 @@ nb::object BoundModel::results_of(std::vector<Tensor>& outputs, Inputs& inputs) 
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (output_leaves_[i]->kind() == Tree::Kind::number) {
       results[i] = to_numpy(std::move(outputs[i])).attr("item")();
-    } else if (output_leaves_[i]->may_be_packed() && packed.add(outputs[i])) {
+    } else if (inputs.nodes.empty() && output_leaves_[i]->may_be_packed() &&
+               packed.add(outputs[i])) {
       results[i].reset();
     } else {
       results[i] = (inputs.all_numpy ? to_numpy : to_torch)(std::move(outputs[i]));
     }
   }
+  if (!inputs.nodes.empty()) return with_updates(inputs, packed);
   nb::object* next = results.data();
   return interface_->results.unflatten(next, &packed);
+}
+
+nb::object BoundModel::with_updates(Inputs& inputs, trees::PackedResults& packed) const {
+  std::ranges::copy(std::span(inputs.objects).first(result_count_),
+                    std::back_inserter(inputs.nodes));
+  nb::object* next = inputs.objects.data();
+  nb::object result = interface_->results.unflatten(next, &packed, inputs.nodes);
+  for (const Tree& update : interface_->updates) {
+    update.refill(*argument_nodes_[update.same_as()], next, inputs.nodes);
+  }
+  return result;
 }
 
 const TorchGpu* BoundModel::torch_gpu_for(const Inputs& inputs) const {
@@ -167,7 +192,7 @@ const TorchGpu* BoundModel::torch_gpu_for(const Inputs& inputs) const {
 
 void BoundModel::place_for_torch(std::vector<Tensor>& outputs) const {
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (output_leaves_[i]->kind() == Tree::Kind::number) {
+    if (output_leaves_[i]->is_on_host()) {
       outputs[i] = outputs[i].to({});
     } else if (!is_held_torch_tensor(outputs[i])) {
       outputs[i] = outputs[i].clone();

@@ -30,6 +30,7 @@ class BoundModel {
 
   Inputs convert(const Actuals& actuals) const;
   nb::object results_of(std::vector<Tensor>& outputs, Inputs& inputs) const;
+  nb::object with_updates(Inputs& inputs, trees::PackedResults& packed) const;
   // Null unless the results are to be PyTorch's tensors on a GPU.
   const TorchGpu* torch_gpu_for(const Inputs& inputs) const;
   void place_for_torch(std::vector<Tensor>& outputs) const;
@@ -40,6 +41,8 @@ class BoundModel {
   mutable TorchGpu torch_gpu_;  // Set once, under the GIL.
   std::vector<const Tree*> input_leaves_;
   std::vector<const Tree*> output_leaves_;
+  std::vector<const Tree*> argument_nodes_;
+  size_t result_count_ = 0;  // The other outputs go into the arguments.
   std::vector<DType> input_dtypes_;
   std::vector<bool> is_written_;
   bool writes_ = false;

@@ -19,7 +19,8 @@ Formal formal_of(const Parameter& parameter) {
   Formal formal{.name = nb::cast(parameter.name),
                 .tree = Tree::from_spec(parameter.tree, printable(parameter.name)),
                 .by_position = parameter.by_position,
-                .by_name = parameter.by_name};
+                .by_name = parameter.by_name,
+                .in_order = parameter.in_order};
   if (parameter.fallback) {
     formal.fallback = saved_value(*parameter.fallback);
     formal.in_example =
@@ -40,6 +41,9 @@ std::shared_ptr<const Interface> saved_interface(const Session& session, bool pr
                       .precision = precision};
   for (const Parameter& parameter : signature.parameters) {
     interface.formals.push_back(formal_of(parameter));
+  }
+  for (const TreeSpec& update : signature.updates) {
+    interface.updates.push_back(Tree::from_spec(update, "an argument"));
   }
   return std::make_shared<const Interface>(std::move(interface));
 }

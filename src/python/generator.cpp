@@ -30,15 +30,14 @@ struct BoundGenerator {
 };
 
 // A method that takes its tensors by their labels and gives a tuple.
-Method flat_method(std::string name, std::span<const aten::Trace> traces) {
-  Program lowered = aten::lower({.name = std::move(name), .dynamic = true}, traces);
+Method flat_method(std::string name, const aten::Lowered& lowered) {
   if (!lowered.state.empty()) {
     std::vector<std::string> written;
     for (const State& state : lowered.state) written.push_back(state.name);
     throw UnsupportedError(cat("The model writes to ", printable(join(written)),
                                ", and a generator keeps no state but its cache."));
   }
-  Method& method = lowered.methods.front();
+  Method method{.name = std::move(name), .variants = lowered.variants, .dynamic = true};
   const auto& [graph, writes] = method.variants.front();
   const TreeSpec tensor{.kind = TreeSpec::Kind::tensor};
   for (ValueId input : graph.inputs()) {
@@ -46,15 +45,15 @@ Method flat_method(std::string name, std::span<const aten::Trace> traces) {
         {.name = graph[input].as<op::Input>()->label, .tree = tensor});
   }
   method.signature.results.children.assign(graph.outputs().size() - writes.size(), tensor);
-  return std::move(method);
+  return method;
 }
 
-BoundGenerator compile(const std::vector<std::pair<std::string, std::vector<aten::Trace>>>& methods,
+BoundGenerator compile(const std::vector<std::pair<std::string, aten::Lowered>>& methods,
                        const std::vector<std::pair<std::string, std::string>>& texts,
                        const std::string& device, int threads, const std::string& precision) {
   const Unlocked unlocked;
   Program program;
-  for (const auto& [name, traces] : methods) program.methods.push_back(flat_method(name, traces));
+  for (const auto& [name, lowered] : methods) program.methods.push_back(flat_method(name, lowered));
   for (const auto& [name, text] : texts) {
     program.methods.push_back(generation::text_method(name, text));
   }

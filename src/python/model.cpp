@@ -141,10 +141,12 @@ Signature Interface::signature() const {
   for (const Formal& formal : formals) {
     signature.parameters.push_back(
         {text_of(formal.name), formal.by_position, formal.by_name, formal.tree.spec()});
+    signature.parameters.back().in_order = formal.in_order;
     if (has_usable_default(formal)) {
       signature.parameters.back().fallback = saved_text(formal.fallback);
     }
   }
+  for (const Tree& update : updates) signature.updates.push_back(update.spec());
   return signature;
 }
 

@@ -9,6 +9,7 @@ namespace fusee::detail::python {
 struct Interface {
   std::vector<Formal> formals;
   Tree results;
+  std::vector<Tree> updates;
   bool prefers_numpy = false;  // For the results of a call that has no tensor to go by.
 
   // As they were asked for, so that a pickle can ask again.

@@ -13,6 +13,8 @@
 #include "python/flat_calls.h"
 #include "python/generator.h"
 #include "python/model.h"
+#include "python/quiet_fork.h"
+#include "python/sizes.h"
 #include "python/trace.h"
 #include "python/trees/bind.h"
 #include "python/unlocked.h"
@@ -54,11 +56,23 @@ void bind_tree(nb::module_& module) {
              nb::object* next = leaves.data();
              return tree.unflatten(next);
            })
+      .def("link", &Tree::link)
+      .def("keep_on_host",
+           [](Tree& tree, const nb::str& label) { tree.leaf(text_of(label)).keep_on_host(); })
+      .def("__getstate__", &Tree::parts)
+      .def("__setstate__",
+           [](Tree* self, const nb::tuple& parts) { new (self) Tree(Tree::of_parts(parts)); })
       .def("__eq__", &Tree::operator==, nb::is_operator());
+  module.def("entries_of", entries_of, anything);
 
   nb::class_<Formal>(module, "Formal")
       .def("fix_layout",
-           [](Formal& formal, const nb::str& label) { formal.tree.fix_layout(text_of(label)); })
+           [](Formal& formal, const nb::str& label, std::vector<int> axes) {
+             formal.tree.leaf(text_of(label)).fix_layout(std::move(axes));
+           })
+      .def("fix_dtype", [](Formal& formal,
+                           const nb::str& label) { formal.tree.leaf(text_of(label)).fix_dtype(); })
+      .def("fix_place", [](Formal& formal) { formal.in_order = true; })
       .def("fix_key_order", [](Formal& formal) { formal.tree.fix_key_order(); })
       .def("__init__", [](Formal* self, nb::str name, Tree tree, bool by_position, bool by_name,
                           bool in_example, const nb::tuple& fallback) {
@@ -67,20 +81,22 @@ void bind_tree(nb::module_& module) {
       });
 }
 
-nb::object compile(std::vector<Formal> formals, Tree results,
-                   const std::vector<aten::Trace>& traces, bool dynamic,
+nb::object compile(std::vector<Formal> formals, Tree results, std::vector<Tree> updates,
+                   const aten::Lowered& lowered, bool dynamic,
                    const std::vector<std::tuple<int, int, std::string>>& fixed_sizes,
                    const std::string& device, int threads, const std::string& precision) {
-  auto interface = std::make_shared<const Interface>(std::move(formals), std::move(results), false,
-                                                     device, threads, precision);
-  Method method{.signature = interface->signature(), .dynamic = dynamic};
+  auto interface =
+      std::make_shared<const Interface>(std::move(formals), std::move(results), std::move(updates),
+                                        false, device, threads, precision);
+  Method method{
+      .signature = interface->signature(), .variants = lowered.variants, .dynamic = dynamic};
   for (const auto& [input, axis, source] : fixed_sizes) {
     method.fixed_sizes.push_back({input, axis, source});
   }
   std::unique_ptr<Session> session;
   {
     const Unlocked unlocked;
-    session = open_session(aten::lower(std::move(method), traces), device, threads, precision);
+    session = open_session({{std::move(method)}, lowered.state}, device, threads, precision);
   }
   return make_model(std::move(interface), std::move(session));
 }
@@ -95,7 +111,9 @@ NB_MODULE(_core, module) {
   bind_errors(module);
   trees::bind_trees(module);
   bind_tree(module);
+  bind_sizes(module);
   bind_trace(module);
+  bind_quiet_fork(module);
   bind_model(module);
   bind_calibration(module);
   bind_files(module);

@@ -18,7 +18,7 @@ nb::object as_integer(nb::object number, bool was_array) {
   if (!torch.is_valid() || torch.is_none() || !nb::isinstance(number, torch.attr("dtype"))) {
     return number;
   }
-  return nb::module_::import_("fusee._capture.script.dtypes")
+  return nb::module_::import_("fusee._capture.frontends.script.dtypes")
       .attr("CODES")
       .attr("get")(number, number);
 }

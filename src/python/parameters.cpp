@@ -1,5 +1,7 @@
 #include "python/parameters.h"
 
+#include <utility>
+
 #include "core/text.h"
 #include "fusee/error.h"
 
@@ -27,7 +29,8 @@ size_t find_by_name(std::span<const Formal> formals, PyObject* name) {
 }  // namespace
 
 void flatten_arguments(std::span<const Formal> formals, const Actuals& actuals,
-                       std::vector<nb::object>& leaves, trees::PackedArguments* packed) {
+                       std::vector<nb::object>& leaves, trees::PackedArguments* packed,
+                       std::vector<nb::object>* objects) {
   const size_t count = actuals.positional;
   if (count > formals.size() || (count > 0 && !formals[count - 1].by_position)) {
     refuse(formals, cat("Too many arguments: ", count, " came by position."));
@@ -35,10 +38,15 @@ void flatten_arguments(std::span<const Formal> formals, const Actuals& actuals,
   std::vector<PyObject*> named;
   if (actuals.names != nullptr) {
     named.resize(formals.size());
+    size_t last_in_order = 0;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(actuals.names); ++i) {
       const size_t at = find_by_name(formals, PyTuple_GET_ITEM(actuals.names, i));
       if (at < count) {
         refuse(formals, cat(formals[at].tree.label(), " came both by position and by name."));
+      }
+      if (formals[at].in_order && at < std::exchange(last_in_order, at)) {
+        refuse(formals,
+               "The model depends on the order of its keywords, and they came in another.");
       }
       named[at] = actuals.values[count + i];
     }
@@ -47,14 +55,16 @@ void flatten_arguments(std::span<const Formal> formals, const Actuals& actuals,
     const Formal& formal = formals[i];
     PyObject* value = i < count ? actuals.values[i] : named.empty() ? nullptr : named[i];
     if (value != nullptr) {
-      formal.tree.flatten(value, leaves, packed);
+      formal.tree.flatten(value, leaves, packed, objects);
     } else if (formal.in_example) {
       const bool has_value = formal.fallback.is_valid() && !formal.fallback.is_none();
       if (!formal.fallback.is_valid() ||
           (!has_value && formal.tree.kind() != Tree::Kind::constant)) {
         refuse(formals, cat("The argument ", formal.tree.label(), " is missing."));
       }
-      formal.tree.flatten(formal.fallback, leaves);
+      formal.tree.flatten(formal.fallback, leaves, nullptr, objects);
+    } else if (objects != nullptr) {
+      objects->push_back(formal.fallback);
     }
   }
 }

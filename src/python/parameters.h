@@ -12,6 +12,7 @@ struct Formal {
   bool by_name = true;
   bool in_example = true;  // If not, `tree` is the default as a constant.
   nb::object fallback;     // The default, if there is one.
+  bool in_order = false;   // As of a `Parameter`.
 };
 
 // The arguments of a vectorcall.
@@ -22,7 +23,9 @@ struct Actuals {
 };
 
 // Matches arguments to parameters as Python does, and appends their leaves in parameter order.
+// `packed` and `objects` are those of `Tree::flatten`.
 void flatten_arguments(std::span<const Formal> formals, const Actuals& actuals,
-                       std::vector<nb::object>& leaves, trees::PackedArguments* packed);
+                       std::vector<nb::object>& leaves, trees::PackedArguments* packed,
+                       std::vector<nb::object>* objects);
 
 }  // namespace fusee::detail::python

@@ -36,6 +36,10 @@ const Torch* find_torch() {
   return &torch;
 }
 
+nb::object private_name(const char* name) {
+  return nb::module_::import_("fusee._torch_private").attr(name);
+}
+
 struct ElementCode {
   DType dtype;
   dlpack::Code code;
@@ -106,7 +110,7 @@ Tensor borrow(const Torch& torch, nb::handle object, const std::string& label) {
       return describe(view, object, label);
     }
   } else {
-    const nb::object export_tensor = torch.module.attr("_C").attr("_to_dlpack");
+    const nb::object export_tensor = private_name("to_dlpack");
     const nb::object capsule = nb::steal(PyObject_CallOneArg(export_tensor.ptr(), object.ptr()));
     if (capsule.is_valid()) {
       void* managed = PyCapsule_GetPointer(capsule.ptr(), "dltensor");
@@ -166,6 +170,17 @@ bool is_torch_tensor(nb::handle object) {
   const Torch* torch = find_torch();
   return torch != nullptr && PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(
                                                                   torch->tensor_type.ptr()));
+}
+
+void refuse_overriding_subclass(nb::handle object, const std::string& label) {
+  if (object.type().is(find_torch()->tensor_type)) return;
+  const nb::object method =
+      nb::module_::import_("fusee._subclasses").attr("overridden_method")(object.type());
+  if (method.is_none()) return;
+  if (nb::hasattr(object, "_fusee_value")) refuse(object, label);
+  throw InputError(cat(label, " is a ", class_name(object.type()), ", whose own ", text_of(method),
+                       " the model cannot run. If that changes no result, pass ", label,
+                       ".as_subclass(torch.Tensor)."));
 }
 
 Tensor from_torch(nb::handle object, const std::string& label) {
@@ -235,7 +250,7 @@ nb::object to_torch(Tensor tensor) {
   }
   const nb::object capsule = own(PyCapsule_New(Export<dlpack::Unversioned>::make(std::move(tensor)),
                                                "dltensor", release_if_unused));
-  return torch.module.attr("_C").attr("_from_dlpack")(capsule);
+  return private_name("from_dlpack")(capsule);
 }
 
 }  // namespace fusee::detail::python

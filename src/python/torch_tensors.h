@@ -11,6 +11,9 @@ namespace fusee::detail::python {
 // Does not import torch: if nobody else has, there is no such tensor.
 bool is_torch_tensor(nb::handle object);
 
+// Throws `InputError` for a tensor whose class changes what operators do with it.
+void refuse_overriding_subclass(nb::handle object, const std::string& label);
+
 // The tensor's own memory, valid while `object` lives, or a copy that the result owns if PyTorch
 // has yet to negate or conjugate the elements. Errors call the tensor `label`.
 Tensor from_torch(nb::handle object, const std::string& label);

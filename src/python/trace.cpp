@@ -1,15 +1,13 @@
 #include "python/trace.h"
 
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
-#include <nanobind/stl/vector.h>
 
-#include "aten/trace.h"
 #include "core/memory.h"
 #include "core/strides.h"
 #include "fusee/error.h"
 #include "python/torch_tensors.h"
+#include "python/unlocked.h"
 
 namespace fusee::detail::python {
 namespace {
@@ -31,11 +29,8 @@ Tensor resident_copy(const Tensor& source) {
   return copy;
 }
 
-struct ElementType {
-  DType dtype;
-};
-
-DType known_dtype(std::string_view name) {
+DType known_dtype(nb::handle text) {
+  const std::string name = text_of(text);
   const std::optional<DType> dtype = dtype_named(name);
   if (!dtype) throw UnsupportedError(cat("Fusee does not have the type ", name, '.'));
   return *dtype;
@@ -54,90 +49,104 @@ Argument to_argument(nb::handle value) {
     return {std::complex(PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object))};
   }
   if (PyUnicode_Check(object)) return {text_of(value)};
-  if (nb::isinstance<TraceId>(value)) return {nb::cast<TraceId>(value)};
-  if (nb::isinstance<Expression>(value)) return {nb::cast<Expression>(value)};
-  if (nb::isinstance<ElementType>(value)) return {nb::cast<ElementType>(value).dtype};
+  if (PyTuple_Check(object)) {
+    const auto kind = nb::cast<std::string_view>(value[0]);
+    if (kind == "id") return {TraceId{nb::cast<int>(value[1])}};
+    if (kind == "dtype") return {known_dtype(value[1])};
+    return {Expression{text_of(value[1]), kind == "condition"}};
+  }
   std::vector<Argument> items;
   for (nb::handle item : nb::cast<nb::list>(value)) items.push_back(to_argument(item));
   return {std::move(items)};
 }
 
-template <class Calls>
-void add_call(Calls& trace, std::string op, std::string overload, const nb::dict& arguments,
-              std::vector<TraceResult> results, nb::handle module, nb::handle source) {
-  TraceCall call{.op = std::move(op),
-                 .overload = std::move(overload),
-                 .results = std::move(results),
-                 .origin = {text_of(module), text_of(source)}};
-  for (const auto [name, value] : arguments) {
-    call.arguments.emplace_back(text_of(name), to_argument(value));
+template <class Read>
+auto each_of(nb::handle items, Read read) {
+  std::vector<decltype(read(items))> all;
+  for (const nb::handle item : items) all.push_back(read(item));
+  return all;
+}
+
+TraceType to_type(nb::handle type) { return {known_dtype(type[0]), each_of(type[1], text_of)}; }
+
+TraceResult to_result(nb::handle result) {
+  const nb::object type = result[1];
+  return {nb::cast<int>(result[0]), type.is_none() ? std::nullopt : std::optional(to_type(type)),
+          nb::cast<bool>(result[2])};
+}
+
+TraceCall to_call(nb::handle call) {
+  const auto to_block = [](nb::handle block) {
+    return TraceBlock{each_of(block[0], to_result), each_of(block[1], to_call),
+                      each_of(block[2], to_argument)};
+  };
+  TraceCall read{.op = text_of(call[0]),
+                 .overload = text_of(call[1]),
+                 .results = each_of(call[3], to_result),
+                 .origin = {text_of(call[4]), text_of(call[5])},
+                 .blocks = each_of(call[6], to_block)};
+  for (const auto [name, value] : nb::cast<nb::dict>(call[2])) {
+    read.arguments.emplace_back(text_of(name), to_argument(value));
   }
-  trace.calls.push_back(std::move(call));
+  return read;
 }
 
-// What a trace and a block have in common.
-template <class Calls>
-nb::class_<Calls> bind_calls(nb::module_& module, const char* name) {
-  return nb::class_<Calls>(module, name)
-      .def("add_call", add_call<Calls>)
-      .def("attach_blocks",
-           [](Calls& owner, std::vector<TraceBlock> blocks) {
-             owner.calls.at(owner.calls.size() - 1).blocks = std::move(blocks);
-           })
-      .def("add_output",
-           [](Calls& owner, nb::handle value) { owner.outputs.push_back(to_argument(value)); });
+nb::list refusals_of(const Lowered& lowered) {
+  nb::list rows;
+  for (const auto& [op, reason, origin] : lowered.refusals) {
+    rows.append(nb::make_tuple(op, printable(reason), origin.source, origin.module));
+  }
+  return rows;
 }
 
-void bind_values(nb::module_& module) {
-  nb::class_<TraceId>(module, "Id").def(nb::init<int>());
-  nb::class_<Expression>(module, "Expression").def(nb::init<std::string, bool>());
-  nb::class_<ElementType>(module, "ElementType")
-      .def("__init__",
-           [](ElementType* self, std::string_view name) { *self = {known_dtype(name)}; });
-  nb::class_<TraceType>(module, "Type")
-      .def("__init__", [](TraceType* self, ElementType element, std::vector<std::string> shape) {
-        new (self) TraceType{element.dtype, std::move(shape)};
-      });
-  nb::class_<TraceResult>(module, "Result")
-      .def(
-          "__init__",
-          [](TraceResult* self, int id, std::optional<TraceType> type, bool aliases) {
-            new (self) TraceResult{id, std::move(type), aliases};
-          },
-          nb::arg(), nb::arg().none(), nb::arg());
-  nb::class_<Snapshot>(module, "Snapshot")
-      .def("__init__", [](Snapshot* self, nb::handle tensor, nb::handle name) {
-        new (self) Snapshot{resident_copy(from_torch(tensor, text_of(name)))};
-      });
+// `snapshot_of` turns what a trace has for a weight into a `Snapshot`.
+Lowered lower_traces(const nb::list& given, const nb::callable& snapshot_of) {
+  std::vector<Trace> traces;
+  for (const nb::handle trace : given) {
+    traces.push_back(trace_from(trace));
+    traces.back().weights = each_of(trace.attr("weights"), [&](nb::handle weight) {
+      const nb::object snapshot = snapshot_of(weight[1]);
+      return TraceWeight{nb::cast<int>(weight[0]), text_of(weight[1]),
+                         nb::cast<const Snapshot&>(snapshot).tensor};
+    });
+  }
+  const Unlocked unlocked;
+  return lower(traces);
 }
 
 }  // namespace
 
+Trace trace_from(nb::handle trace) {
+  const auto to_symbol = [](nb::handle symbol) {
+    return TraceSymbol{text_of(symbol[0]),
+                       {nb::cast<int64_t>(symbol[1]), nb::cast<int64_t>(symbol[2])},
+                       nb::cast<int>(symbol[3])};
+  };
+  const auto to_input = [](nb::handle input) {
+    return TraceInput{nb::cast<int>(input[0]), text_of(input[1]), to_type(input[2]),
+                      nb::cast<bool>(input[3])};
+  };
+  const auto to_guard = [](nb::handle guard) {
+    return TraceGuard{text_of(guard[0]), {.source = text_of(guard[1])}};
+  };
+  return {.symbols = each_of(trace.attr("symbols"), to_symbol),
+          .inputs = each_of(trace.attr("inputs"), to_input),
+          .guards = each_of(trace.attr("guards"), to_guard),
+          .calls = each_of(trace.attr("calls"), to_call),
+          .outputs = each_of(trace.attr("outputs"), to_argument)};
+}
+
 void bind_trace(nb::module_& module) {
-  bind_values(module);
+  nb::class_<Snapshot>(module, "Snapshot")
+      .def("__init__", [](Snapshot* self, nb::handle tensor, nb::handle name) {
+        new (self) Snapshot{resident_copy(from_torch(tensor, text_of(name)))};
+      });
+  nb::class_<Lowered>(module, "Lowered")
+      .def_prop_ro("refusals", refusals_of)
+      .def_prop_ro("has_state", [](const Lowered& self) { return !self.state.empty(); });
   module.def("supports", is_supported);
-  module.def("check_lowering", [](const std::vector<Trace>& traces) { lower({}, traces); });
-  bind_calls<TraceBlock>(module, "Block")
-      .def("__init__", [](TraceBlock* self, std::vector<TraceResult> parameters) {
-        new (self) TraceBlock{.parameters = std::move(parameters)};
-      });
-  bind_calls<Trace>(module, "Trace")
-      .def(nb::init<>())
-      .def("add_symbol",
-           [](Trace& trace, std::string name, int64_t least, int scalar_input) {
-             trace.symbols.push_back({std::move(name), {.min = least}, scalar_input});
-           })
-      .def("add_input",
-           [](Trace& trace, int id, std::string label, TraceType type, bool is_number) {
-             trace.inputs.push_back({id, std::move(label), std::move(type), is_number});
-           })
-      .def("add_weight",
-           [](Trace& trace, int id, nb::handle name, const Snapshot& snapshot) {
-             trace.weights.push_back({id, text_of(name), snapshot.tensor});
-           })
-      .def("add_guard", [](Trace& trace, std::string condition, nb::handle source) {
-        trace.guards.push_back({std::move(condition), {.source = text_of(source)}});
-      });
+  module.def("has_dtype", [](std::string_view name) { return dtype_named(name).has_value(); });
+  module.def("lower", lower_traces);
 }
 
 }  // namespace fusee::detail::python

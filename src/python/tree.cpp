@@ -1,5 +1,8 @@
 #include "python/tree.h"
 
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
 #include <bit>
 
 #include "core/text.h"
@@ -20,11 +23,6 @@ constexpr std::string_view tree_package = "fusee.tree.";
 bool is_instance(nb::handle value, const char* module, const char* name) {
   const nb::handle found = imported(module);
   return found.is_valid() && nb::isinstance(value, found.attr(name));
-}
-
-bool is_mapping(nb::handle value) {
-  return PyDict_Check(value.ptr()) || trees::TreeValue::from(value) != nullptr ||
-         is_instance(value, "collections.abc", "Mapping");
 }
 
 bool is_sequence(nb::handle value) {
@@ -120,6 +118,24 @@ std::vector<std::string> field_names(nb::handle type, size_t count) {
 
 }  // namespace
 
+bool is_mapping(nb::handle value) {
+  return PyDict_Check(value.ptr()) || trees::TreeValue::from(value) != nullptr ||
+         is_instance(value, "collections.abc", "Mapping");
+}
+
+nb::object entries_of(nb::handle value) {
+  if (is_torch_tensor(value) || is_numpy_array(value) || is_symbolic(value)) return nb::none();
+  nb::list pairs;
+  if (is_sequence(value)) {
+    for (nb::handle item : value) pairs.append(nb::make_tuple(pairs.size(), item));
+    return pairs;
+  }
+  if (!is_mapping(value) && !is_record(value)) return nb::none();
+  const nb::object entries = is_mapping(value) ? nb::borrow(value) : attributes_of(value);
+  for (nb::handle key : entries) pairs.append(nb::make_tuple(key, entries[key]));
+  return pairs;
+}
+
 Tree Tree::of(nb::handle value, std::string label, std::vector<nb::object>& leaves) {
   return {value, std::move(label), leaves, 0};
 }
@@ -136,6 +152,10 @@ Tree Tree::from_spec(const TreeSpec& spec, std::string label) {
   tree.kind_ = spec.kind;
   tree.is_saved_ = true;
   tree.is_ordered_ = spec.ordered;
+  tree.axes_ = spec.axes;
+  tree.exact_dtype_ = spec.exact_dtype;
+  tree.on_host_ = spec.on_host;
+  tree.same_as_ = spec.same_as;
   tree.label_ = std::move(label);
   const bool has_entries = spec.kind == Kind::dict || spec.kind == Kind::record;
   nb::list keys;
@@ -222,9 +242,36 @@ Tree Tree::with_keys_rotated() const {
   return tree;
 }
 
-void Tree::fix_layout(const std::string& label) {
-  if (kind_ == Kind::tensor && label_ == label) is_ordered_ = true;
-  for (Tree& child : children_) child.fix_layout(label);
+nb::tuple Tree::parts() const {
+  const nb::tuple object = object_.is_valid() ? nb::make_tuple(object_) : nb::tuple();
+  return nb::make_tuple(static_cast<int>(kind_), label_, object, keys_, children_,
+                        node_keys_ != nullptr, on_host_, same_as_);
+}
+
+Tree Tree::of_parts(const nb::tuple& parts) {
+  Tree tree;
+  tree.kind_ = static_cast<Kind>(nb::cast<int>(parts[0]));
+  tree.label_ = text_of(parts[1]);
+  for (nb::handle object : parts[2]) tree.object_ = nb::borrow(object);
+  for (nb::handle key : parts[3]) tree.keys_.push_back(nb::borrow(key));
+  for (nb::handle child : parts[4]) tree.children_.push_back(nb::cast<const Tree&>(child));
+  if (nb::cast<bool>(parts[5])) tree.become_tree_tensor();
+  tree.on_host_ = nb::cast<bool>(parts[6]);
+  tree.same_as_ = nb::cast<int>(parts[7]);
+  return tree;
+}
+
+Tree& Tree::leaf(const std::string& label) {
+  std::vector<const Tree*> leaves;
+  collect_leaves(leaves);
+  const auto found = std::ranges::find(leaves, label, &Tree::label_);
+  if (found == leaves.end()) throw Error(cat("There is no leaf ", label, '.'));
+  return const_cast<Tree&>(**found);
+}
+
+void Tree::fix_layout(std::vector<int> axes) {
+  is_ordered_ = true;
+  if (!std::ranges::is_sorted(axes)) axes_ = std::move(axes);
 }
 
 void Tree::fix_key_order() {
@@ -233,7 +280,8 @@ void Tree::fix_key_order() {
 }
 
 void Tree::flatten(nb::handle value, std::vector<nb::object>& leaves,
-                   trees::PackedArguments* packed) const {
+                   trees::PackedArguments* packed, std::vector<nb::object>* objects) const {
+  if (objects != nullptr) objects->push_back(nb::borrow(value));
   const auto refuse = [&](const std::string& expected) {
     throw InputError(
         cat(label_, " is ", brief(value), ", but the model was compiled for ", expected));
@@ -256,25 +304,26 @@ void Tree::flatten(nb::handle value, std::vector<nb::object>& leaves,
                                children_.size(), '.'));
         }
         if (i == children_.size()) return;
-        children_[i].flatten(nb::borrow(PySequence_Fast_GET_ITEM(value.ptr(), i)), leaves, packed);
+        children_[i].flatten(nb::borrow(PySequence_Fast_GET_ITEM(value.ptr(), i)), leaves, packed,
+                             objects);
       }
     case Kind::dict:
       if (!is_mapping(value)) return refuse("a dictionary.");
       if (packed != nullptr && flatten_node(value, leaves, *packed)) return;
-      return flatten_entries(value, leaves, packed);
+      return flatten_entries(value, leaves, packed, objects);
     case Kind::record:
       if (is_saved_) {
-        if (is_mapping(value)) return flatten_entries(value, leaves, packed);
+        if (is_mapping(value)) return flatten_entries(value, leaves, packed, objects);
         if (!is_record(value)) return refuse("an object with attributes, or a dictionary of them.");
       } else if (!value.type().is(object_)) {
         return refuse(cat("a ", class_name(object_), '.'));
       }
-      return flatten_entries(attributes_of(value), leaves, packed);
+      return flatten_entries(attributes_of(value), leaves, packed, objects);
   }
 }
 
 void Tree::flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves,
-                           trees::PackedArguments* packed) const {
+                           trees::PackedArguments* packed, std::vector<nb::object>* objects) const {
   bool fits = nb::len(mapping) == keys_.size();
   for (size_t i = 0; fits && i < keys_.size(); ++i) {
     nb::object key = keys_[i];
@@ -284,7 +333,9 @@ void Tree::flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves,
       key = key_named(mapping, key);
       fits = key.is_valid();
     }
-    if (fits) children_[i].flatten(own(PyObject_GetItem(mapping.ptr(), key.ptr())), leaves, packed);
+    if (fits)
+      children_[i].flatten(own(PyObject_GetItem(mapping.ptr(), key.ptr())), leaves, packed,
+                           objects);
   }
   if (fits && !is_ordered_) return;
   PyErr_Clear();
@@ -299,7 +350,19 @@ void Tree::flatten_entries(nb::handle mapping, std::vector<nb::object>& leaves,
                        reprs(mapping), ", but the model was compiled for ", reprs(expected), '.'));
 }
 
-nb::object Tree::unflatten(nb::object*& next, trees::PackedResults* packed) const {
+// The caller's own key for one that a file only names.
+nb::object Tree::own_key(nb::handle container, nb::handle key) const {
+  const nb::object named =
+      is_saved_ && is_mapping(container) ? key_named(container, key) : nb::object();
+  return named.is_valid() ? named : nb::borrow(key);
+}
+
+nb::object Tree::unflatten(nb::object*& next, trees::PackedResults* packed, Objects objects) const {
+  nb::object built = build(next, packed, objects);
+  return same_as_ < 0 || objects.empty() ? built : objects[same_as_];
+}
+
+nb::object Tree::build(nb::object*& next, trees::PackedResults* packed, Objects objects) const {
   switch (kind_) {
     case Kind::tensor:
     case Kind::number:
@@ -308,27 +371,31 @@ nb::object Tree::unflatten(nb::object*& next, trees::PackedResults* packed) cons
       return object_;
     case Kind::tuple:
     case Kind::list:
-      return build_sequence(next, packed);
+      return build_sequence(next, packed, objects);
     default:
-      return node_keys_ ? build_tree_tensor(next, packed) : build_mapping(next, packed);
+      return node_keys_ ? build_tree_tensor(next, packed, objects)
+                        : build_mapping(next, packed, objects);
   }
 }
 
-nb::object Tree::build_sequence(nb::object*& next, trees::PackedResults* packed) const {
+nb::object Tree::build_sequence(nb::object*& next, trees::PackedResults* packed,
+                                Objects objects) const {
   const auto count = static_cast<Py_ssize_t>(children_.size());
   nb::object items = own(kind_ == Kind::tuple ? PyTuple_New(count) : PyList_New(count));
   for (Py_ssize_t i = 0; i < count; ++i) {
-    PySequence_Fast_ITEMS(items.ptr())[i] = children_[i].unflatten(next, packed).release().ptr();
+    PySequence_Fast_ITEMS(items.ptr())[i] =
+        children_[i].unflatten(next, packed, objects).release().ptr();
   }
   if (!object_.is_valid()) return items;
   return nb::hasattr(object_, "_make") ? object_.attr("_make")(items) : object_(items);
 }
 
-nb::object Tree::build_mapping(nb::object*& next, trees::PackedResults* packed) const {
+nb::object Tree::build_mapping(nb::object*& next, trees::PackedResults* packed,
+                               Objects objects) const {
   if (kind_ == Kind::record && !is_saved_) {
     nb::object record = object_.attr("__new__")(object_);
     for (size_t i = 0; i < keys_.size(); ++i) {
-      const nb::object child = children_[i].unflatten(next, packed);
+      const nb::object child = children_[i].unflatten(next, packed, objects);
       if (nb::hasattr(record, "__dict__")) {
         record.attr("__dict__")[keys_[i]] = child;
       } else if (PyObject_GenericSetAttr(record.ptr(), keys_[i].ptr(), child.ptr()) != 0) {
@@ -344,7 +411,7 @@ nb::object Tree::build_mapping(nb::object*& next, trees::PackedResults* packed) 
     for (nb::handle name : object_.attr("__dataclass_fields__")) entries[name] = nb::none();
   }
   for (size_t i = 0; i < keys_.size(); ++i)
-    entries[keys_[i]] = children_[i].unflatten(next, packed);
+    entries[keys_[i]] = children_[i].unflatten(next, packed, objects);
   if (!object_.is_valid()) return entries;
   return has_fields ? object_(**entries) : object_(entries);
 }
@@ -355,7 +422,12 @@ void Tree::collect_leaves(std::vector<const Tree*>& leaves) const {
 }
 
 TreeSpec Tree::spec() const {
-  TreeSpec spec{.kind = kind_, .ordered = is_ordered_};
+  TreeSpec spec{.kind = kind_,
+                .ordered = is_ordered_,
+                .axes = axes_,
+                .exact_dtype = exact_dtype_,
+                .on_host = on_host_,
+                .same_as = same_as_};
   if (object_.is_valid()) {
     spec.text = kind_ == Kind::constant ? saved_text(object_) : class_name(object_);
     if (node_keys_) spec.text.insert(0, tree_package);
@@ -371,7 +443,9 @@ TreeSpec Tree::spec() const {
 }
 
 bool Tree::operator==(const Tree& other) const {
-  if (kind_ != other.kind_ || object_.is_valid() != other.object_.is_valid()) return false;
+  if (kind_ != other.kind_ || same_as_ != other.same_as_ || on_host_ != other.on_host_ ||
+      object_.is_valid() != other.object_.is_valid())
+    return false;
   return (!object_.is_valid() || same_constant(object_, other.object_)) &&
          std::ranges::equal(keys_, other.keys_, same_constant) && children_ == other.children_;
 }

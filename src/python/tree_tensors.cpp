@@ -44,10 +44,11 @@ bool Tree::flatten_node(nb::handle tree, std::vector<nb::object>& leaves,
   return true;
 }
 
-nb::object Tree::build_tree_tensor(nb::object*& next, trees::PackedResults* packed) const {
+nb::object Tree::build_tree_tensor(nb::object*& next, trees::PackedResults* packed,
+                                   Objects objects) const {
   std::vector<trees::Slot> slots(children_.size());
   for (size_t i = 0; i < slots.size(); ++i) {
-    const nb::object child = children_[i].unflatten(next, packed);
+    const nb::object child = children_[i].unflatten(next, packed, objects);
     slots[i] = child.is_valid() ? trees::Slot{trees::stored(child)} : packed->take();
   }
   nb::object node =

@@ -5,6 +5,7 @@
 
 #include "core/callers_tensor.h"
 #include "core/element.h"
+#include "core/strides.h"
 #include "fusee/error.h"
 
 namespace fusee::detail {
@@ -42,11 +43,15 @@ std::string what_came(const Graph& graph, const SymbolSource& source,
 
 std::string dimensions(size_t rank) { return cat(rank, rank == 1 ? " dimension" : " dimensions"); }
 
-void mark_dense_leaves(const TreeSpec& tree, std::vector<bool>& marks) {
-  if (tree.kind == TreeSpec::Kind::tensor || tree.kind == TreeSpec::Kind::number) {
-    marks.push_back(tree.ordered);
+bool has_layout(const Tensor& argument, const std::vector<int>& axes) {
+  if (axes.size() != argument.rank()) return argument.is_dense();
+  Dims shape;
+  Dims strides;
+  for (const int axis : axes) {
+    shape.push_back(argument.shape()[axis]);
+    strides.push_back(argument.strides()[axis]);
   }
-  for (const TreeSpec& child : tree.children) mark_dense_leaves(child, marks);
+  return is_dense(shape, strides);
 }
 
 }  // namespace
@@ -56,9 +61,7 @@ Admission::Admission(const Method& method, size_t state_count, Device device)
       argument_count_(method.variants[0].graph.inputs().size() - state_count),
       device_(device) {
   for (const Variant& variant : method.variants) sources_.push_back(symbol_sources(variant.graph));
-  for (const Parameter& parameter : method.signature.parameters) {
-    mark_dense_leaves(parameter.tree, needs_dense_);
-  }
+  std::ranges::copy_if(argument_nodes(method.signature), std::back_inserter(leaves_), is_leaf);
 }
 
 size_t Admission::admit(std::span<const Tensor> arguments, std::vector<int64_t>& symbols) const {
@@ -70,12 +73,14 @@ size_t Admission::admit(std::span<const Tensor> arguments, std::vector<int64_t>&
     const Device given = arguments[i].device();
     if (!given.is_cpu() && given != device_) refuse_device(i, given);
   }
-  for (size_t i = 0; i < std::min(needs_dense_.size(), arguments.size()); ++i) {
-    if (!needs_dense_[i] || arguments[i].is_dense()) continue;
-    throw InputError(cat(label(method_.variants[0].graph, i), " has strides ",
-                         arguments[i].strides(),
-                         ", but what the model does depends on them, and it was compiled for a "
-                         "contiguous tensor."));
+  for (size_t i = 0; i < std::min(leaves_.size(), arguments.size()); ++i) {
+    const std::vector<int>& axes = leaves_[i]->axes;
+    if (!leaves_[i]->ordered || has_layout(arguments[i], axes)) continue;
+    throw InputError(
+        cat(label(method_.variants[0].graph, i), " has strides ", arguments[i].strides(),
+            ", but what the model does depends on them, and it was compiled for a ",
+            axes.empty() ? "contiguous tensor."
+                         : cat("tensor whose permute(", join(axes), ") is contiguous.")));
   }
   size_t closest = 0;
   Misfit::Stage furthest = Misfit::Stage::dtype;
@@ -105,7 +110,9 @@ std::optional<Admission::Misfit> Admission::try_variant(size_t variant,
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Type& type = input_of(graph, i).type;
     const DType given = arguments[i].dtype();
-    if (given != type.dtype && !(given == i32 && type.dtype == i64)) return {{Stage::dtype, i}};
+    const bool widens =
+        given == i32 && type.dtype == i64 && !(i < leaves_.size() && leaves_[i]->exact_dtype);
+    if (given != type.dtype && !widens) return {{Stage::dtype, i}};
     if (arguments[i].rank() != type.shape.size()) return {{Stage::rank, i}};
   }
 

@@ -36,7 +36,7 @@ class Admission {
   const Method& method_;
   size_t argument_count_;
   Device device_;
-  std::vector<bool> needs_dense_;  // For each argument, if the signature describes them.
+  std::vector<const TreeSpec*> leaves_;  // For each argument, if the signature describes them.
   std::vector<std::vector<SymbolSource>> sources_;  // For each variant.
 };
 

@@ -19,12 +19,12 @@ class Session {
   int threads() const;
   Device device() const;
 
-  // Runs a method on its tensor arguments, which may have any strides; int32 is taken for int64.
-  // Arguments that the model writes to are written to. The results are dense and the caller's.
-  // Throws an `InputError` that names the argument if the call does not fit.
-  // Random numbers follow from `seed`, or without one, from the session's next.
-  // A GPU takes each argument from there or from the host. The results stay there if any argument
-  // was there or `keep_on_device` is set, and otherwise come to the host.
+  // Runs a method on its tensor arguments, which may have any strides; int32 is taken for int64
+  // unless the signature forbids it. Arguments that the model writes to are written to. The results
+  // are dense and the caller's. Throws an `InputError` that names the argument if the call does not
+  // fit. Random numbers follow from `seed`, or without one, from the session's next. A GPU takes
+  // each argument from there or from the host. The results stay there if any argument was there or
+  // `keep_on_device` is set, and otherwise come to the host.
   std::vector<Tensor> run(std::span<const Tensor> arguments, int method = 0,
                           std::optional<uint64_t> seed = std::nullopt, bool keep_on_device = false);
 

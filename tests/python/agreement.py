@@ -5,6 +5,9 @@ from collections.abc import Mapping
 import torch
 
 import fusee
+from fusee._capture.driver.capture import capture
+from fusee._capture.frontends.subject import subject_of
+from fusee._capture.recording.recorder import Attempt
 
 # The largest difference allowed, as a share of the largest expected element.
 TOLERANCE = 1e-4
@@ -51,6 +54,10 @@ def scripted_and_checked(eager, *calls, **options):
     for args in calls:
         assert_same_call(model, eager, *args)
     return model
+
+
+def captured(model, *args, dynamic=False):
+    return capture(subject_of(model, args, {}, dynamic, None), Attempt())
 
 
 def line_of(function, offset):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from fusee._capture import devices
+from fusee._capture.recording import devices
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 _pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(

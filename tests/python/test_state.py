@@ -107,12 +107,26 @@ def test_an_arguments_strides_are_checked_where_they_matter(function, tmp_path):
             each(x.view(3, 2).t())
 
 
-def test_strides_that_matter_and_cannot_be_checked_get_a_warning():
+def test_an_example_of_another_layout_holds_calls_to_that_layout(tmp_path):
+    def function(x):
+        y = x.contiguous()
+        y += 1
+        return x.sum()
+
+    model = fusee.compile(function, torch.zeros(2, 3).t())
+    model.save(tmp_path / "model.fusee")
+    for each in (model, fusee.load(tmp_path / "model.fusee")):
+        assert each(torch.zeros(2, 3).t()).item() == 0
+        with pytest.raises(fusee.InputError, match=r"permute\(1, 0\) is contiguous"):
+            each(torch.zeros(3, 2))
+
+
+def test_strides_that_matter_in_an_example_with_gaps_are_refused():
     def function(x):
         return x.contiguous().add_(1)
 
-    with pytest.warns(UserWarning, match=f"strides of x .*{line_of(function, 1)}"):
-        fusee.compile(function, torch.ones(2, 3).t())
+    with pytest.raises(fusee.UnsupportedError, match=f"strides of x.*{line_of(function, 1)}"):
+        fusee.compile(function, torch.ones(2, 6)[:, ::2])
 
 
 def test_one_model_fills_a_preallocated_cache_in_prefill_and_in_decode():

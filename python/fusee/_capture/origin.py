@@ -1,17 +1,26 @@
 """Finds the place in the user's model that is running."""
 
+import dis
 import sys
+import sysconfig
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import pairwise, takewhile
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 
+import numpy as np
 import torch
 
-_FUSEE = f"{Path(__file__).parents[1]}/"
+from fusee import _torch_private as private
+
+FUSEE_FOLDER = f"{Path(__file__).parents[1]}/"
 _TORCH = f"{Path(torch.__file__).parent}/"
 _TORCH_LAYERS = f"{_TORCH}nn/"
-_MODULE_CALL = torch.nn.Module._call_impl.__code__
+_LIBRARIES = (_TORCH, FUSEE_FOLDER, f"{Path(np.__file__).parent}/", "<frozen", "<eval_with_key")
+_STANDARD_LIBRARY = f"{sysconfig.get_path('stdlib')}/"
+_MODULE_CALL = private.module_call.__code__
 _MODULE_FILE = _MODULE_CALL.co_filename
 
 
@@ -20,35 +29,52 @@ def call_model(function: object, args: Iterable[object], kwargs: dict[str, objec
     return function(*args, **kwargs)  # type: ignore[operator]
 
 
-def _model_frames() -> Iterable[FrameType]:
+@lru_cache(maxsize=4096)
+def is_models_file(file: str) -> bool:
+    """Whether code counts as the model's: all but Python's, PyTorch's, NumPy's and Fusee's."""
+    is_standard = file.startswith(_STANDARD_LIBRARY) and "-packages/" not in file
+    return not is_standard and not file.startswith(_LIBRARIES)
+
+
+def _frames() -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe(2)
     while frame is not None and frame.f_code is not call_model.__code__:
         yield frame
         frame = frame.f_back
 
 
+def model_frame() -> FrameType | None:
+    """The innermost frame of the model's own code."""
+    return next((each for each in _frames() if is_models_file(each.f_code.co_filename)), None)
+
+
+def is_inside_pytorch() -> bool:
+    """Whether PyTorch's code lies between here and the model's."""
+    files = (frame.f_code.co_filename for frame in _frames())
+    return any(x.startswith(_TORCH) for x in takewhile(lambda x: not is_models_file(x), files))
+
+
+def line_of(frame: FrameType) -> str:
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
 def _pick_line(innermost_first: Iterable[tuple[str, int | None]]) -> str:
     """The user's innermost line, or a line of torch.nn for a model made of its layers alone."""
     layer_line = ""
     for file, line in innermost_first:
-        if not file.startswith((_TORCH, _FUSEE, "<frozen", "<eval_with_key")):
-            if "/sympy/" not in file and not file.endswith("/contextlib.py"):
-                return f"{file}:{line}"
-        elif not layer_line and file.startswith(_TORCH_LAYERS) and file != _MODULE_FILE:
+        if is_models_file(file):
+            return f"{file}:{line}"
+        if not layer_line and file.startswith(_TORCH_LAYERS) and file != _MODULE_FILE:
             layer_line = f"{file}:{line}"
     return layer_line
 
 
 def current_line() -> str:
-    return _pick_line((frame.f_code.co_filename, frame.f_lineno) for frame in _model_frames())
-
-
-def running_functions() -> set[str]:
-    return {frame.f_code.co_name for frame in _model_frames()}
+    return _pick_line((frame.f_code.co_filename, frame.f_lineno) for frame in _frames())
 
 
 def current_module() -> torch.nn.Module | None:
-    for frame in _model_frames():
+    for frame in _frames():
         if frame.f_code is _MODULE_CALL:
             module: torch.nn.Module = frame.f_locals["self"]
             return module
@@ -68,3 +94,28 @@ def line_of_stack_trace(text: str) -> str:
         if found and (line := rest.partition(",")[0]).isdigit():
             places.append((file, int(line)))
     return _pick_line(reversed(places))
+
+
+def may_catch(frame: FrameType) -> bool:
+    """Whether a frame is within a `try` that has an `except`, or within `contextlib.suppress`."""
+    return any(frame.f_lasti in span for span in _catching_spans(frame.f_code))
+
+
+@lru_cache(maxsize=1024)
+def _catching_spans(code: CodeType) -> list[range]:
+    if not code.co_exceptiontable:
+        return []
+    program = dis.Bytecode(code)
+    steps = list(program)
+    suppresses = "suppress" in code.co_names + code.co_freevars
+    handlers = set()
+    for at, (step, following) in enumerate(pairwise(steps)):
+        if step.opname == "PUSH_EXC_INFO":
+            # An `except` loads its classes and matches them, or if it is bare drops the error.
+            rest = (each.opname for each in steps[at + 1 :])
+            first = next(x for x in rest if not x.startswith(("LOAD_", "BUILD_TUPLE")))
+            is_with = following.opname == "WITH_EXCEPT_START"
+            if first in ("CHECK_EXC_MATCH", "POP_TOP") or (is_with and suppresses):
+                handlers.add(step.offset)
+    entries = program.exception_entries  # type: ignore[attr-defined]
+    return [range(each.start, each.end) for each in entries if each.target in handlers]

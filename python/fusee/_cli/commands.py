@@ -13,7 +13,7 @@ import typer
 import fusee
 from fusee import _core
 from fusee._cli import array_files, destinations, figures, generate, inputs, sources
-from fusee._cli.progress import progress
+from fusee._progress import progress
 
 app = typer.Typer(
     add_completion=False,

@@ -12,8 +12,8 @@ import typer
 
 from fusee import generation
 from fusee._cli import array_files, destinations, sources
-from fusee._cli.progress import progress
 from fusee._core import Error, InputError
+from fusee._progress import progress
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer

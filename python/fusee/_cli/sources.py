@@ -42,7 +42,7 @@ def compile_source(
 def _saved(path: Path, has_sizes: bool) -> Any:
     import torch
 
-    from fusee._capture.files import load_program
+    from fusee._capture.frontends.files import load_program
 
     program = load_program(path)
     if has_sizes and isinstance(program, torch.export.ExportedProgram):

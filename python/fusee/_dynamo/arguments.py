@@ -7,6 +7,7 @@ import torch
 from torch.fx import Node
 
 from fusee._capture.nested import leaves, map_leaves
+from fusee._capture.shapes.numbers import require
 from fusee._dynamo import hosting, nodes
 
 
@@ -76,9 +77,9 @@ class Arguments:
             for axis, theirs in axes.items():
                 if theirs is not None:
                     ours, node = tensors[at].shape[axis], theirs.node
-                    torch._check(ours == sizes.setdefault(node.expr, ours))
+                    require(ours == sizes.setdefault(node.expr, ours))
                     if node.shape_env.bound_sympy(node.expr).lower >= 2:
-                        torch._check(ours >= 2)
+                        require(ours >= 2)
         return sizes
 
     def _flat(self, args: Sequence[Any]) -> list[Any]:

@@ -10,15 +10,18 @@ from typing import Any
 
 import torch
 from torch.fx import GraphModule, Node
-from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from fusee import _core
+from fusee import _torch_private as private
 from fusee._capture.nested import tensors_in
-from fusee._capture.recorder import Recorder, UncapturableError
-from fusee._capture.sizes import hint
-from fusee._capture.traced import share_memory
+from fusee._capture.recording.environment import active_recorder
+from fusee._capture.recording.recorder import Recorder
+from fusee._capture.refusals import UncapturableError
+from fusee._capture.shapes.layout import Layout
+from fusee._capture.shapes.numbers import hint, require
 from fusee._dynamo import nodes
 from fusee._dynamo.arguments import Arguments
+from fusee._torch_private import share_memory
 
 
 class WritesWeightsError(_core.Error):
@@ -27,6 +30,11 @@ class WritesWeightsError(_core.Error):
     def __init__(self, positions: list[int]) -> None:
         super().__init__()
         self.positions = positions
+
+
+def tag_of(position: int) -> str:
+    """What stands for a line where a refusal is to name a node."""
+    return f"<node {position}>"
 
 
 @dataclass
@@ -79,8 +87,7 @@ class Body:
         self._tagged = tagged
 
     def run(self, *given: Any) -> tuple[Finish, list[Any]]:
-        recorder = _get_current_dispatch_mode()
-        assert isinstance(recorder, Recorder)
+        recorder = active_recorder()
         module, steps, outputs = self._graph
         inputs = self._arguments.inputs
         values = dict(zip(inputs, self._arguments.restored(given, self._args), strict=True))
@@ -89,12 +96,12 @@ class Body:
             recorder.value_of(stand_in)
             for node, arg in zip(inputs, self._args, strict=True)
             for stand_in, real in zip(*map(tensors_in, (values[node], arg)), strict=True)
-            if stand_in is not real and _has_gaps(real)
+            if stand_in is not real and Layout.of(real).has_gaps()
         }
         aliases: dict[Node, Node | None] = {}
         for at, node in enumerate(steps):
             recorder.module = nodes.module_path(node)
-            recorder.recording.sizes.line = f"<node {at}>" if self._tagged else nodes.line(node)
+            recorder.recording.sizes.line = tag_of(at) if self._tagged else nodes.line(node)
             self._run_node(recorder, node, values, aliases, with_gaps)
         recorder.recording.sizes.line = ""
 
@@ -118,9 +125,9 @@ class Body:
         aliases: dict[Node, Node | None],
         with_gaps: set[Any],
     ) -> None:
-        if node.target is torch.ops.aten._assert_scalar.default:
+        if node.target is private.assert_scalar:
             condition = node.args[0]
-            torch._check(values[condition] if isinstance(condition, Node) else condition)
+            require(values[condition] if isinstance(condition, Node) else condition)
             values[node] = None
             return
         start = len(recorder.recording.calls)
@@ -155,15 +162,6 @@ class Body:
         if hit := [i for i in frozen if any(share_memory(self._args[i], x) for x in targets)]:
             raise WritesWeightsError(hit)
         return written
-
-
-def _has_gaps(tensor: torch.Tensor) -> bool:
-    step = 1
-    for stride, size in sorted(zip(tensor.stride(), tensor.shape, strict=True)):
-        if size > 1 and stride != step:
-            return True
-        step *= size
-    return False
 
 
 def _in_memory_order(results: list[Any], places: dict[int, list[int]]) -> list[Any]:

@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from fusee import _torch_private as private
 from fusee._capture.nested import leaves, tensors_in
-from fusee._capture.sizes import SYMBOLIC, hint
+from fusee._capture.shapes.numbers import SYMBOLIC, hint
 from fusee._dynamo import nodes
 
 # These read or set where a tensor's elements lie, and only PyTorch's own tensors have a place.
@@ -49,7 +50,7 @@ def _base_name(node: Node) -> str:
 def _changes_layout(node: Node) -> bool:
     name = _base_name(node)
     packet: Any = getattr(torch.ops.aten, name, None) if name.endswith("_") else None
-    overloads = packet.overloads() if isinstance(packet, torch._ops.OpOverloadPacket) else []
+    overloads = packet.overloads() if isinstance(packet, private.OpOverloadPacket) else []
     return any(torch.Tag.inplace_view in getattr(packet, each).tags for each in overloads)
 
 
@@ -73,9 +74,9 @@ def _crosses_devices(node: Node) -> bool:
 
 def reason_against_call(steps: Sequence[Node], args: Sequence[Any]) -> str:
     """Dynamo guards on all that this looks at, so the first call speaks for the rest."""
-    if torch._C._functorch.peek_interpreter_stack() is not None:
+    if private.has_transforms():
         return "they run under a torch.func transform"
-    is_forward = torch.autograd.forward_ad._current_level >= 0
+    is_forward = private.current("dual_level") >= 0
     tensors = (tensor for node in steps for tensor in nodes.touched(node))
     if is_forward or (torch.is_grad_enabled() and any(x.requires_grad for x in tensors)):
         return (

@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
-from torch.utils import _pytree as pytree
 
+from fusee import _torch_private as private
 from fusee._capture import origin
 from fusee._capture.nested import tensors_in
-from fusee._capture.sizes import SYMBOLIC
-from fusee._capture.traced import share_memory
+from fusee._capture.shapes.numbers import SYMBOLIC
+from fusee._torch_private import pytree, share_memory
 
 
 def run(module: GraphModule, node: Node, values: Mapping[Node, Any]) -> Any:
@@ -58,12 +58,12 @@ def varies(number: Any) -> bool:
 
 def is_weight(node: Node, value: Any) -> bool:
     """Whether a value is a parameter or buffer that the graph takes from a module."""
-    is_static = isinstance(value, torch.nn.Parameter) or hasattr(value, "_dynamo_static_input_type")
+    is_static = isinstance(value, torch.nn.Parameter) or private.is_static_input(value)
     return is_static and node.op in ("placeholder", "get_attr")
 
 
 def name(node: Node) -> str:
-    is_operator = isinstance(node.target, (str, torch._ops.OpOverload, torch._ops.OpOverloadPacket))
+    is_operator = isinstance(node.target, (str, private.OpOverload, private.OpOverloadPacket))
     return str(node.target) if is_operator else getattr(node.target, "__name__", node.name)
 
 

@@ -1,7 +1,5 @@
 """Consecutive nodes of a graph, and the models that have been compiled for them."""
 
-import re
-import warnings
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,10 +11,13 @@ from torch.fx import GraphModule, Node
 
 import fusee
 from fusee import _core
+from fusee import _torch_private as private
+from fusee._capture.frontends.subject import HostsGraph
 from fusee._capture.nested import tensors_in
+from fusee._capture.refusals import refusals_in
 from fusee._dynamo import nodes
 from fusee._dynamo.arguments import Arguments
-from fusee._dynamo.body import Body, WritesWeightsError
+from fusee._dynamo.body import Body, WritesWeightsError, tag_of
 from fusee._dynamo.options import Options
 
 # Capture may rely on conditions that Dynamo does not guard. Sizes that fail them get another model.
@@ -46,7 +47,7 @@ class _Instance:
 
 
 def _version(tensor: torch.Tensor) -> int:
-    return 0 if tensor.is_inference() else tensor._version
+    return 0 if tensor.is_inference() else private.version(tensor)
 
 
 class Region:
@@ -130,16 +131,13 @@ class Region:
     def _compile(self, arguments: Arguments, args: Sequence[Any]) -> _core.Model:
         def attempt(tagged: bool) -> _core.Model:
             body = Body(self.module, self.steps, self.outputs, arguments, args, tagged)
-            with warnings.catch_warnings():
-                # Dynamo guards on strides, and `Body` minds the gaps.
-                warnings.filterwarnings("ignore", "What the model does depends on the strides")
-                return fusee.compile(
-                    body.run,
-                    arguments.for_model(args),
-                    dynamic=arguments.dynamic and {"given": arguments.dynamic},
-                    device=self.options.device or self._device,
-                    threads=self.options.threads,
-                )
+            return fusee.compile(
+                HostsGraph(body.run),
+                arguments.for_model(args),
+                dynamic=arguments.dynamic and {"given": arguments.dynamic},
+                device=self.options.device or self._device,
+                threads=self.options.threads,
+            )
 
         try:
             return attempt(tagged=False)
@@ -147,22 +145,14 @@ class Region:
             raise
         except _core.Error as error:
             message = str(error)
-        # An error names lines of the source, where one line may be many nodes.
+        # A refusal names a line of the source, where one line may be many nodes.
         try:
             return attempt(tagged=True)
         except _core.Error as error:
-            raise RefusedError(message, self._blamed(str(error))) from None
-
-    def _blamed(self, message: str) -> dict[Node, str]:
-        reasons: dict[Node, str] = {}
-        for row in message.splitlines():
-            for at in map(int, re.findall(r"<node (\d+)>", row)):
-                reason = re.sub(r" (at <node \d+>.*|\((at )?<node \d+>[^)]*\))", "", row).strip(
-                    " ."
-                )
-                is_listed = row.startswith(" ")
-                reasons.setdefault(self.steps[at], f"Fusee lacks {reason}" if is_listed else reason)
-        return reasons
+            by_tag = {tag_of(at): node for at, node in enumerate(self.steps)}
+            found = (each for each in reversed(refusals_in(error)) if each.source in by_tag)
+            reasons = {by_tag[each.source]: each.cause for each in found}
+            raise RefusedError(message, dict(reversed(reasons.items()))) from None
 
 
 def _sizes(given: Sequence[Any]) -> list[Any]:

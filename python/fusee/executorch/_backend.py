@@ -2,15 +2,15 @@
 
 import copy
 import tempfile
-import warnings
 from pathlib import Path
 
 from executorch.exir.backend.backend_details import BackendDetails, PreprocessResult
 from executorch.exir.backend.compile_spec_schema import CompileSpec
 from torch.export import ExportedProgram
-from torch.utils._sympy.value_ranges import ValueRanges
 
 import fusee
+from fusee import _torch_private as private
+from fusee._capture.frontends.subject import HostsGraph
 from fusee.executorch._specs import options_in
 
 
@@ -22,10 +22,7 @@ class FuseeBackend(BackendDetails):  # type: ignore[misc]
         edge_program: ExportedProgram, compile_specs: list[CompileSpec]
     ) -> PreprocessResult:
         options = options_in(compile_specs)
-        with warnings.catch_warnings():
-            # A tensor of ExecuTorch's always has the dim order that it was exported with.
-            warnings.filterwarnings("ignore", "What the model does depends on the strides")
-            model = fusee.compile(_standing_alone(edge_program), **options)
+        model = fusee.compile(HostsGraph(_standing_alone(edge_program)), **options)
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "delegate.fusee")
             model.save(path)
@@ -42,11 +39,11 @@ class FuseeBackend(BackendDetails):  # type: ignore[misc]
 def _standing_alone(part: ExportedProgram) -> ExportedProgram:
     """A part takes the sizes that ExecuTorch's own kernels would run its graph at."""
     alone = copy.copy(part)
-    # These speak of the whole program's inputs, which the part does not see.
-    alone._guards_code = []
     # Export records 2 as the least of any automatic size, and yet lets 1 through.
-    alone._range_constraints = {
-        size: ValueRanges(1, bounds.upper) if bounds.lower == 2 else bounds
+    ranges = {
+        size: private.ValueRanges(1, bounds.upper) if bounds.lower == 2 else bounds
         for size, bounds in part.range_constraints.items()
     }
+    # The guards speak of the whole program's inputs, which the part does not see.
+    private.set_conditions(alone, [], ranges)
     return alone

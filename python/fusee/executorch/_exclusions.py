@@ -8,6 +8,7 @@ import torch
 from torch.fx import Node
 
 from fusee import _core
+from fusee import _torch_private as private
 from fusee.executorch import _nodes
 
 
@@ -55,9 +56,9 @@ def _full_name(given: Any) -> str:
     if isinstance(given, str):
         name = given.replace("::", ".")
         found = _operator_named(name) or _operator_named(f"aten.{name}")
-    if isinstance(found, torch._ops.HigherOrderOperator):
+    if isinstance(found, private.HigherOrderOperator):
         return str(found.name())
-    if not isinstance(found, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
+    if not isinstance(found, (private.OpOverload, private.OpOverloadPacket)):
         raise _core.InputError(
             f"exclude_ops takes operators such as torch.ops.aten.gelu or their names: {given!r}."
         )

@@ -9,6 +9,7 @@ from executorch.exir.tracer import _default_decomposition_table
 from torch.export import ExportedProgram
 from torch.fx import Node
 
+from fusee import _torch_private as private
 from fusee.executorch import _nodes
 
 Filter = Callable[[Node], bool]
@@ -24,7 +25,7 @@ def operators_to_keep(program: ExportedProgram, takes: Filter) -> tuple[list[Any
         return list(kept), None
     # With a filter, it keeps only operators of one result.
     single: list[Any] = [
-        each for each in kept if len(_nodes.aten_operator(each)._schema.returns) == 1
+        each for each in kept if len(private.schema(_nodes.aten_operator(each)).returns) == 1
     ]
     return single, lambda node: node.target in single and takes(node)
 
@@ -36,9 +37,9 @@ def _decomposed() -> frozenset[Any]:
 
 def _needs_keeping(target: Any) -> bool:
     """Whether an operator makes new tensors, and would not reach the edge dialect as it is."""
-    if not isinstance(target, torch._ops.OpOverload) or target.namespace != "aten":
+    if not isinstance(target, private.OpOverload) or target.namespace != "aten":
         return False
-    schema = target._schema
+    schema = private.schema(target)
     is_pure = all(each.alias_info is None for each in (*schema.arguments, *schema.returns))
     gives_tensors = any("Tensor" in str(each.type) for each in schema.returns)
     is_core = torch.Tag.core in target.tags or torch.Tag.view_copy in target.tags

@@ -4,9 +4,9 @@ import operator
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch.fx import GraphModule, Node
 
+from fusee import _torch_private as private
 from fusee._capture.nested import tensors_in
 
 
@@ -26,13 +26,13 @@ def is_item(node: Node) -> bool:
 
 def aten_operator(target: Any) -> Any:
     """The operator that one of the edge dialect wraps, or else the target itself."""
-    is_pytorchs = isinstance(target, (torch._ops.OperatorBase, torch._ops.OpOverloadPacket))
-    return target if is_pytorchs else getattr(target, "_op", target)
+    is_pytorchs = isinstance(target, (private.OperatorBase, private.OpOverloadPacket))
+    return target if is_pytorchs else private.wrapped_operator(target)
 
 
 def operator_name(node: Node) -> str:
     target = aten_operator(node.target)
-    return str(target) if isinstance(target, torch._ops.OpOverload) else target.__name__
+    return str(target) if isinstance(target, private.OpOverload) else target.__name__
 
 
 def module_stack(node: Node) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ from torch.export import ExportedProgram
 from torch.fx import GraphModule, Node
 
 from fusee import _core
+from fusee import _torch_private as private
 from fusee._capture import origin
 from fusee.executorch import _nodes
 from fusee.executorch._backend import FuseeBackend
@@ -124,7 +125,7 @@ class FuseePartitioner(Partitioner):  # type: ignore[misc]
 
 
 def _listed(name: str, items: Any) -> list[Any]:
-    is_single = isinstance(items, (str, torch._ops.OpOverloadPacket))
+    is_single = isinstance(items, (str, private.OpOverloadPacket))
     if is_single or not isinstance(items, Iterable):
         raise _core.InputError(f"{name} must be a list, not {items!r}.")
     return list(items)

@@ -1,27 +1,24 @@
 """Asks Fusee whether it takes a node, by capturing and lowering that node alone."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
-from torch.utils._python_dispatch import _get_current_dispatch_mode
 
 from fusee import _core
-from fusee._capture import second_try
-from fusee._capture.declared_sizes import DeclaredSizes
-from fusee._capture.driver import rehearse
-from fusee._capture.example import Example
-from fusee._capture.exported import Interpreter
-from fusee._capture.modules import Modules
-from fusee._capture.recorder import Recorder
-from fusee._capture.run import Subject
-from fusee._capture.sizes import SYMBOLIC
+from fusee import _torch_private as private
+from fusee._capture.driver.build import rehearse
+from fusee._capture.frontends.declared_sizes import DeclaredSizes
+from fusee._capture.frontends.example import Example
+from fusee._capture.frontends.exported import Interpreter
+from fusee._capture.frontends.modules import Modules
+from fusee._capture.frontends.subject import Subject
+from fusee._capture.recording.environment import active_recorder
+from fusee._capture.refusals import refusals_in
+from fusee._capture.shapes.numbers import SYMBOLIC
 from fusee.executorch import _nodes
-
-_PLACE = re.compile(r" (at (\S+:\d+|an unknown line).*|\((at )?\S+:\d+[^)]*\))")
 
 
 class Support:
@@ -38,10 +35,10 @@ class Support:
         key = node if _nodes.bodies(node) else (_nodes.aten_operator(node.target), repr(arguments))
         if key not in self._reasons:
             try:
-                second_try.run(lambda: rehearse(_subject(node, ranges)))
+                rehearse(_subject(node, ranges))
                 self._reasons[key] = ""
             except _core.Error as error:
-                self._reasons[key] = _reason_in(str(error))
+                self._reasons[key] = _reason_in(error)
         return self._reasons[key]
 
 
@@ -49,7 +46,7 @@ def _is_about_sizes(node: Node) -> bool:
     name = _nodes.operator_name(node)
     if name.startswith(("aten.sym_size.", "aten.sym_constrain_range", "aten._assert_scalar.")):
         return True
-    is_pythons = not isinstance(_nodes.aten_operator(node.target), torch._ops.OperatorBase)
+    is_pythons = not isinstance(_nodes.aten_operator(node.target), private.OperatorBase)
     return is_pythons and not any(map(_nodes.gives_tensors, (node, *node.all_input_nodes)))
 
 
@@ -78,8 +75,7 @@ def _subject(node: Node, ranges: Mapping[Any, Any]) -> Subject:
     sizes = DeclaredSizes(fakes, ranges)
 
     def run(*inputs: Any) -> Any:
-        recorder, module = _get_current_dispatch_mode(), node.graph.owning_module
-        assert isinstance(recorder, Recorder)
+        recorder, module = active_recorder(), node.graph.owning_module
         assert module is not None
         interpreter = Interpreter(module, recorder)
         interpreter.env = dict(zip(given, inputs, strict=True))
@@ -89,12 +85,9 @@ def _subject(node: Node, ranges: Mapping[Any, Any]) -> Subject:
 
     example = Example(run, tuple(sizes.leaves), {})
     plan = sizes.plan_for(example)
-    return Subject(run, example, plan, Modules({}, {}), None, has_free_numbers=False)
+    return Subject(run, example, plan, Modules({}, {}), is_hosted=True, has_free_numbers=False)
 
 
-def _reason_in(message: str) -> str:
+def _reason_in(error: _core.Error) -> str:
     """An error's cause without its place, which differs among the nodes that share the answer."""
-    rows = message.splitlines()
-    listed = [row for row in rows if row.startswith(" ")]
-    reason = _PLACE.sub("", (listed or rows)[0]).strip(" .")
-    return f"Fusee lacks {reason}" if listed else reason
+    return next((each.cause for each in refusals_in(error)), str(error).rstrip("."))

@@ -12,6 +12,7 @@ import numpy as np
 
 from fusee import _core
 from fusee._options import device_name, precision_name, thread_count
+from fusee._progress import progress
 from fusee.generation._settings import as_json, config_of, settings_of, tokenizer_text
 
 
@@ -117,6 +118,7 @@ def compile(
     device: Any = None,
     precision: str = "exact",
     threads: int | None = None,
+    check: bool = True,
 ) -> Generator:
     """Compiles a transformers model for generation, with a snapshot of its weights and settings.
 
@@ -128,6 +130,7 @@ def compile(
         device: `"cpu"` (the default) or `"reference"`, wherever the model is.
         precision: As for `fusee.compile`.
         threads: By default, the physical cores that the process may use.
+        check: Whether to compare each compiled method with eager, as `fusee.compile` does.
 
     Raises:
         UnsupportedError: The model needs operators or a kind of cache that Fusee lacks.
@@ -138,17 +141,17 @@ def compile(
         raise _core.InputError(f"max_length must be from 2 to 2**31, not {max_length!r}.")
     if find_spec("torch") is None or find_spec("transformers") is None:
         raise _core.Error("Compiling needs PyTorch: pip install 'fusee[torch]' transformers.")
-    from fusee._capture import second_try
     from fusee.generation._methods import Methods
 
-    methods = Methods(getattr(model, "_orig_mod", model))
-    settings = settings_of(methods.model, int(max_length), methods.pads_cache)
-    texts = [("settings", json.dumps(settings))]
-    if tokenizer is not None:
-        texts.append(("tokenizer", tokenizer_text(tokenizer)))
-    return Generator(
-        second_try.run(lambda: _core.compile_generator(methods.capture(), texts, *options))
-    )
+    with progress("Compiling"):
+        methods = Methods(model)
+        settings = settings_of(methods.model, int(max_length), methods.pads_cache)
+        texts = [("settings", json.dumps(settings))]
+        if tokenizer is not None:
+            texts.append(("tokenizer", tokenizer_text(tokenizer)))
+        return Generator(
+            _core.compile_generator(methods.capture(check, options[1]), texts, *options)
+        )
 
 
 def load(

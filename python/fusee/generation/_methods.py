@@ -17,8 +17,10 @@ from transformers.cache_utils import (
 from transformers.modeling_outputs import BaseModelOutput
 
 from fusee import _core
-from fusee._capture.driver import capture
-from fusee._capture.handover import Weights
+from fusee import _torch_private as private
+from fusee._capture.driver.build import Snapshots
+from fusee._compilation import Compilation
+from fusee._options import Options
 
 # The example's sizes. None is 1 and all differ, so that capture takes no two for the same.
 _BATCH, _COUNT, _WINDOW, _CAPACITY, _SOURCE = 2, 3, 5, 11, 7
@@ -74,6 +76,7 @@ class Methods(nn.Module):
 
     def __init__(self, model: Any) -> None:
         super().__init__()
+        model = private.uncompiled(model)
         if not isinstance(model, PreTrainedModel) or not model.can_generate():
             raise _core.InputError(
                 f"A {type(model).__name__} cannot generate. Pass a transformers model with a "
@@ -131,12 +134,11 @@ class Methods(nn.Module):
         logits: Tensor = self.model(**arguments, use_cache=True, return_dict=True).logits
         return logits[:, -1].float()
 
-    def capture(self) -> list[tuple[str, list[_core.Trace]]]:
+    def capture(self, is_checked: bool, threads: int) -> list[tuple[str, _core.Lowered]]:
         inputs = self._example()
         cache, encoded = self._examine(inputs)
         batch, count, window, capacity = map(Dim, ("batch", "count", "window", "capacity"))
         source = Dim("source") if self.takes_tokens else None
-        weights = Weights(self._weight_names())
         tokens = torch.zeros(_BATCH, _COUNT, dtype=torch.int64)
         mask = torch.ones(_BATCH, _WINDOW, dtype=torch.int64)
         example = (tokens, tokens.clone(), torch.arange(_COUNT), mask, cache, encoded)
@@ -147,18 +149,20 @@ class Methods(nn.Module):
             [{0: batch, 2: capacity}] * len(cache),
             [{0: batch, 2 if each.dim() == 4 else 1: source} for each in encoded],
         )
-        methods = [("step", capture(self.step, example, {}, sizes, None, weights).traces)]
+        snapshots = Snapshots()
+
+        def lowered(method: Any, example: tuple[Any, ...], sizes: Any) -> _core.Lowered:
+            options = Options.of(sizes, "cpu", threads=threads or None)
+            compilation = Compilation(method, example, {}, options, snapshots)
+            if is_checked:
+                compilation.checked()
+            return compilation.program.lowered
+
+        methods = [("step", lowered(self.step, example, sizes))]
         if self.has_encoder:
             shapes = [{0: batch, 1: source}] * len(inputs)
-            methods.append(
-                ("encode", capture(self.encode, inputs, {}, shapes, None, weights).traces)
-            )
+            methods.append(("encode", lowered(self.encode, inputs, shapes)))
         return methods
-
-    def _weight_names(self) -> Any:
-        named = [*self.model.named_parameters(), *self.model.named_buffers()]
-        names = {id(tensor): name for name, tensor in named}
-        return lambda tensor: names.get(id(tensor), "")
 
     def _example(self) -> tuple[Tensor, ...]:
         if self.takes_tokens:

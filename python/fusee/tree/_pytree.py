@@ -5,10 +5,9 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.utils import _pytree
-from torch.utils.data._utils import collate
 
 from fusee import _core
+from fusee._torch_private import collate, pytree
 from fusee.tree._value import TreeValue
 
 _IN_LISTS = _core.TreeRules(in_lists=True, inherit=False)
@@ -22,7 +21,7 @@ def _flatten(tree: TreeValue) -> tuple[list[Any], list[str]]:
 
 def _flatten_with_keys(tree: TreeValue) -> tuple[list[tuple[Any, Any]], list[str]]:
     children, keys = _flatten(tree)
-    return list(zip(map(_pytree.MappingKey, keys), children, strict=True)), keys
+    return list(zip(map(pytree.MappingKey, keys), children, strict=True)), keys
 
 
 def _unflatten(cls: type, children: Iterable[Any], keys: list[str]) -> Any:
@@ -38,7 +37,7 @@ def _collate(batch: list[TreeValue], *, collate_fn_map: Any = None) -> Any:
 
 
 def _register(cls: type) -> None:
-    _pytree.register_pytree_node(
+    pytree.register_pytree_node(
         cls,
         _flatten,
         partial(_unflatten, cls),

@@ -88,7 +88,6 @@ Size range_length(const Call& call, bool integral) {
     const Size step = call.has("step") ? call["step"].size() : 1;
     return -floor_div(start - call["end"].size(), step);
   }
-  if (!call["end"].known() && call.expected()) return call.expected()->shape.at(0);
   const double start = call.has("start") ? call["start"].real() : 0;
   const double step = call.has("step") ? call["step"].real() : 1;
   const double length = std::ceil((call["end"].real() - start) / step);

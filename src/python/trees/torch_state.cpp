@@ -38,7 +38,7 @@ const Torch& torch() {
               .is_grad_enabled = get("is_grad_enabled"),
               .is_neg = get("is_neg"),
               .requires_grad = name("requires_grad"),
-              .dual_level = name("_current_level"),
+              .dual_level = get("dual_level_name").ptr(),
               .dtype_keyword = keep_forever(nb::make_tuple(nb::handle(name("dtype")))),
               .parameter_type = get("parameter_type"),
               .threads = get("threads"),

@@ -151,9 +151,17 @@ def test_going_through_a_dictionary_need_not_fix_its_order():
     assert_agrees(result, {"a": 2 * Y, "b": 2 * X})
 
 
-def test_dependence_on_the_order_of_keywords_gets_a_warning():
-    with pytest.warns(UserWarning, match=r"order of its \*\*named.*a, b"):
-        fusee.compile(lambda **named: side_by_side(named), (), {"a": X, "b": Y})
+def test_a_model_that_depends_on_the_order_of_keywords_holds_calls_to_it(tmp_path):
+    def function(**named):
+        return side_by_side(named)
+
+    model = fusee.compile(function, (), {"a": X, "b": Y})
+    model.save(tmp_path / "model.fusee")
+    for each in (model, fusee.load(tmp_path / "model.fusee")):
+        assert_same_call(each, function, a=Y, b=X)
+        with pytest.raises(fusee.InputError, match="order"):
+            each(b=Y, a=X)
+    assert_agrees(fusee.compile(lambda **x: x["a"] - x["b"], (), {"a": X, "b": Y})(b=X, a=Y), Y - X)
 
 
 class Slotted:

@@ -5,12 +5,11 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from agreement import assert_agrees
+from agreement import assert_agrees, captured
 from pretend_gpu import on_gpu, pretending
 from torch import nn
 
 import fusee
-from fusee._capture.driver import capture
 
 GPU = torch.device("cuda", 0)
 
@@ -57,7 +56,7 @@ def test_a_recurrent_layer_may_flatten_its_weights(monkeypatch):
 
 def test_the_device_is_the_examples_or_else_the_weights():
     def device(model, *args):
-        return capture(model, args, {}, False, None).device
+        return captured(model, *args).device
 
     x, layer = torch.ones(2), nn.Linear(2, 2).eval()
     assert device(layer, x).type == "cpu"
@@ -95,9 +94,11 @@ def test_a_tensor_is_copied_only_when_it_changes_device():
     assert from_gpu(function, torch.ones(2))(torch.ones(2)).tolist() == [111, 111]
 
 
-def test_a_result_that_eager_has_on_the_cpu_is_warned_of():
-    with pytest.warns(UserWarning, match="returns a tensor on the CPU"):
-        from_gpu(lambda x: x.cpu(), torch.ones(2))
+def test_a_result_that_eager_has_on_the_cpu_is_marked_to_stay_there(tmp_path):
+    model = from_gpu(lambda x: (x.cpu(), x + 1), torch.ones(2))
+    assert_agrees(model(torch.ones(2)), (torch.ones(2), torch.full((2,), 2.0)))
+    model.save(tmp_path / "model.fusee")
+    assert (tmp_path / "model.fusee").read_bytes().count(b"on_host") == 1
 
 
 def test_buffers_steer_code_and_become_state():

@@ -1,12 +1,11 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from agreement import assert_same_call, compiled_and_checked, line_of
+from agreement import assert_same_call, captured, compiled_and_checked, line_of
 from torch import nn, randn
 from torch.export import Dim
 
 import fusee
-from fusee._capture.driver import capture
 
 FUNCTIONS = {
     "branch_on_one": lambda x: x * 2 if x.shape[0] > 1 else x - 1,
@@ -91,7 +90,7 @@ def test_a_pool_needs_one_variant_for_all_sizes(pool):
     def pooled(x):
         return pool(x, 3, stride=2, padding=1, ceil_mode=True)
 
-    assert len(capture(pooled, (randn(1, 2, 8, 8),), {}, True, None).traces) == 1
+    assert len(captured(pooled, randn(1, 2, 8, 8), dynamic=True).traces) == 1
 
 
 def test_a_reshape_that_is_a_view_at_some_sizes_alone_is_written_through_at_those():

@@ -1,7 +1,5 @@
 import functools
-import random
 
-import numpy as np
 import pytest
 import torch
 from agreement import assert_agrees, assert_same_call, compiled_and_checked, line_of
@@ -211,31 +209,6 @@ def test_a_branch_on_an_inputs_elements_names_its_line():
 def test_what_eager_refuses_is_refused_in_its_words():
     with pytest.raises(fusee.Error, match="cannot be multiplied"):
         fusee.compile(nn.Linear(5, 2).eval(), (X,))
-
-
-def test_a_change_to_an_arguments_container_gets_a_warning():
-    items = [X]
-    with pytest.warns(UserWarning, match="changes a list"):
-        fusee.compile(lambda items: items.append(items[0] + 1) or items, (items,))
-    assert len(items) == 1
-
-
-def test_a_counter_that_only_later_calls_heed_gets_a_warning():
-    class WarmingUp(nn.Module):
-        calls = 0
-
-        def forward(self, x):
-            self.calls += 1
-            return x * 2 if self.calls > 10 else x
-
-    with pytest.warns(UserWarning, match="changes calls at each call"):
-        fusee.compile(WarmingUp().eval(), (X,))
-
-
-@pytest.mark.parametrize("source", [random, np.random], ids=lambda source: source.__name__)
-def test_a_draw_from_another_generator_gets_a_warning(source):
-    with pytest.warns(UserWarning, match=f"draws from {source.__name__}"):
-        fusee.compile(lambda x: x + source.random(), (X,))
 
 
 def test_assigning_data_gives_a_tensor_other_memory():

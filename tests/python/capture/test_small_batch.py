@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 import fusee
-from fusee._capture import small_batch
+from fusee._capture.shapes import small_batch
 
 SHAPE = (5, 4, 6, 6)
 CALLS = {
@@ -33,17 +33,12 @@ def _every_batch_is_large(monkeypatch):
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize("name", CALLS)
 def test_sizes_and_strides_are_eagers(name, memory_format):
-    seen = []
-
-    def function(x):
+    def layout(x):
         y = CALLS[name](x)
-        seen.append((y.shape, y.stride(), y.storage_offset()))
-        return y
+        return *y.shape, *y.stride(), y.storage_offset()
 
     x = torch.randn(SHAPE).contiguous(memory_format=memory_format)
-    function(x)
-    fusee.compile(function, (x,))
-    assert seen[1] == seen[0]
+    assert fusee.compile(layout, (x,), check=False)(x) == layout(x)
 
 
 def test_a_batch_of_two_does_not_pass_for_a_larger_one():

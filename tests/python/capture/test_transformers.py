@@ -48,12 +48,12 @@ def test_a_returned_cache_can_be_passed_on_to_eager_and_to_a_compiled_step():
     assert_agrees(eager.logits.detach(), expected[:, 5:])
 
     cache = prefill(ids[:, :5]).past_key_values
-    with pytest.warns(UserWarning, match="cache"):
-        step = fusee.compile(module, (ids[:, 5:6],), {"past_key_values": cache}, dynamic=True)
+    step = fusee.compile(module, (ids[:, 5:6],), {"past_key_values": cache}, dynamic=True)
     for at in range(5, 8):
         result = step(ids[:, at : at + 1], past_key_values=cache)
         assert_agrees(result.logits, expected[:, at : at + 1])
-        cache = result.past_key_values
+        assert result.past_key_values is cache
+        assert cache.get_seq_length() == at + 1
 
 
 def test_outputs_keeps_the_output_class():

@@ -76,11 +76,12 @@ def test_numbers_that_the_model_fixes_are_checked_while_others_vary():
         model(X, 0, 1e-2, 2.0)
 
 
-def test_code_that_looks_at_a_numbers_class_keeps_it_constant():
-    def function(x, n):
-        return x + n if type(n) is int else -x
+def test_code_that_looks_at_a_numbers_class_sees_a_plain_number():
+    compiled_and_checked(lambda x, n: x + n if type(n) is int else -x, (X, 2), (X, 3))
 
-    model = compiled_and_checked(function, (X, 2))
+
+def test_code_that_gets_at_a_numbers_real_class_keeps_it_constant():
+    model = compiled_and_checked(lambda x, n: x + n if n.__class__ is int else -x, (X, 2))
     with pytest.raises(fusee.InputError, match="compiled for 2"):
         model(X, 3)
 

@@ -16,8 +16,8 @@ from conformance.database import DTYPES
 from conformance.report import NOT_RUN
 from conformance.workers import Death, run_each
 from fusee import _core
-from fusee._capture import decompositions
-from fusee._capture.recording import name_of
+from fusee._capture.operators import decompositions
+from fusee._capture.schemas import schema_of
 
 ROOT = Path(__file__).parents[3]
 
@@ -58,7 +58,8 @@ def test_every_core_aten_operator_is_handled():
         operator = getattr(getattr(torch.ops.aten, name), overload or "default")
         if torch.Tag.core not in operator.tags or "backward" in name:
             continue
-        if not _core.supports(*name_of(operator)) and not any(decompositions.candidates(operator)):
+        is_lowered = _core.supports(schema_of(operator).name, schema_of(operator).overload)
+        if not is_lowered and not any(decompositions.candidates(operator)):
             missing.append(str(operator))
     # Capture itself serves this one, which is `item`.
     assert missing == ["aten._local_scalar_dense.default"]

@@ -67,8 +67,7 @@ def test_an_attribute_that_fits_both_ways_is_refused(how):
 
 
 def test_the_examples_sizes_may_force_a_reading():
-    with pytest.warns(UserWarning, match="taken as a cast"):
-        scripted_and_checked(Attribute(torch.int32), (torch.randn(2, 2),), (X,), dynamic=True)
+    scripted_and_checked(Attribute(torch.int32), (torch.randn(2, 2),), (X,), dynamic=True)
     scripted_and_checked(Attribute(7), (torch.randn(1, 7),))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from fusee import _core
+from fusee import _torch_private as private
 from fusee._core import TreeStorage, as_tree, has_only, map_leaves, map_pointwise
 from fusee.tree._functional import typetrans
 from fusee.tree._general import BINARY, named
@@ -52,7 +53,7 @@ _BROADCASTING = frozenset((
     "bitwise_xor_", "logical_and_", "logical_or_", "logical_xor_",
 ))  # fmt: skip
 _WRITING_ALIKE = _core.TreeRules(writes_first=True, broadcasts=True)
-_SPLIT = getattr(torch._C._VariableFunctions, "split")  # noqa: B009
+_SPLIT = private.functions.split
 
 
 def _as_tensor(data: Any, *args: Any, **kwargs: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from fusee import _core
+from fusee import _torch_private as private
 from fusee.tree._value import TreeValue
 
 
@@ -16,8 +17,8 @@ def _is_small(leaf: Any) -> bool:
 
 def _separated(vector: torch.Tensor, like: list[torch.Tensor]) -> list[torch.Tensor]:
     """Each leaf gets memory of its own, as it would from `to`."""
-    views = torch._utils._unflatten_dense_tensors(vector, like)
-    clone_all = getattr(torch, "_foreach_clone", None)  # One kernel, where PyTorch has it.
+    views = private.unflatten_tensors(vector, like)
+    clone_all = private.optional("clone_all")  # One kernel, where PyTorch has it.
     return list(clone_all(views) if clone_all else map(torch.clone, views))
 
 

@@ -1,0 +1,1 @@
+"""Compares a compiled model with plain eager, and finds where the two part."""

@@ -1,0 +1,1 @@
+"""Runs code on stand-ins for its tensors, and records the ATen calls that it makes."""
