@@ -59,7 +59,6 @@ _LOADED = {
     "set_mkldnn_enabled": "torch._C:_set_mkldnn_enabled",
     "is_compiling_flag": "torch.compiler:_is_compiling_flag",
     "is_exporting_flag": "torch.compiler:_is_exporting_flag",
-    "dual_level": "torch.autograd.forward_ad:_current_level",
     "frames": "torch._C:_dynamo.eval_frame",
     "FrameAction": "torch._C:_dynamo.eval_frame._FrameAction",
     "FrameStrategy": "torch._C:_dynamo.eval_frame._FrameExecStrategy",
@@ -101,8 +100,7 @@ _PLACES = {
     "cuda_empty": "torch._C:_dynamo.guards._empty_strided_cuda",
 }
 
-HIGHER_ORDER_PACKAGE = "torch._higher_order_ops."
-DUAL_LEVEL_NAME = _PLACES["dual_level"].partition(":")[2]
+DYNAMO = "torch._dynamo"
 # The attributes of a module that hold its members, whose names are no part of a member's path.
 MEMBER_TABLES = ("_parameters", "_buffers", "_modules")
 
@@ -185,6 +183,7 @@ hooks = _reader("Module", "_forward_hooks")
 pre_hooks = _reader("Module", "_forward_pre_hooks")
 compiled_module = _reader("ScriptModule", "_c")
 guards_code = _reader("ExportedProgram", "_guards_code")
+dual_level = _reader("forward_ad", "_current_level")
 is_autocast_on = _reader("autocast", "_enabled")
 _storage_address = _reader("UntypedStorage", "_cdata")
 _type_reader = _reader("ScriptModule", "_type")

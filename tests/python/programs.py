@@ -8,6 +8,7 @@ import re
 import warnings
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from hypothesis import strategies as st
 
@@ -54,6 +55,20 @@ X.transpose(D, E)[K:].mul_(2); X.reshape(-1)[K].fill_(S); X.index_fill_(D, torch
 X.add_(X.flip(D))
 """
 KINDS = [SMOOTH, SMOOTH, VIEWS, VIEWS, VIEWS, MOVES, REDUCTIONS, ROUNDED, STEPPED, WRITES, WRITES]
+# P is a `Python` of the program's own.
+PYTHON = """
+P.counted(X); X + P.table(X.shape[D]).sum(); P.attempt(lambda: X.view(-1, 2), X)
+P.attempt(lambda: X + Y, X); P.attempt(lambda: X.select(D, 3), X); P.attempt(lambda: X @ Y, X)
+X.reshape(np.prod(X.shape, dtype=int)); X * int(np.sqrt(X.shape[D])); X + P.poked(S)
+X + torch.from_numpy(np.arange(X.shape[-1])); X * len(str(X.shape[D] * 3)); X * (type(X) is T)
+X + torch.as_tensor(torch.arange(X.shape[-1]).numpy()[::-1].copy())
+"""
+# With one of these, a program may be refused.
+UNCOMPILABLE = """
+X * P.tick(); X * (P.tick() > 4); X - P.swapped(X); X + P.summed(X); X * P.drawn()
+P.attempt(lambda: X if X.sum() > 0 else -X, X); P.attempt(lambda: torch.from_numpy(X.numpy()), -X)
+"""
+PYTHON_KINDS = [*KINDS, *[PYTHON] * 6, UNCOMPILABLE]
 _LARGEST = 2000
 
 
@@ -63,6 +78,49 @@ def weight(x, columns):
     return torch.tensor(values, dtype=x.dtype).view(x.shape[-1], columns)
 
 
+class Python:
+    """What models do in plain Python."""
+
+    def __init__(self):
+        self.calls, self.ticks, self.tables, self.kept = 0, 0, {}, {}
+        self.generator = np.random.default_rng(0)
+
+    def counted(self, x):
+        self.calls += 1
+        return x
+
+    def tick(self):
+        self.ticks += 1
+        return self.ticks
+
+    def drawn(self):
+        return int(self.generator.integers(4))
+
+    def table(self, length):
+        if length not in self.tables:
+            self.tables[length] = torch.arange(length)
+        return self.tables[length]
+
+    def swapped(self, x):
+        before, self.kept[x.shape, x.dtype] = self.kept.get((x.shape, x.dtype), x), x.clone()
+        return before
+
+    def summed(self, x):
+        return self.kept.setdefault("sum", torch.zeros(())).add_(x.sum()).clone()
+
+    def attempt(self, function, otherwise):
+        try:
+            return function()
+        except Exception:
+            return otherwise
+
+    def poked(self, value):
+        array = np.zeros(1, np.float32)
+        tensor = torch.from_numpy(array)
+        array[0] = value
+        return tensor
+
+
 @dataclass
 class Program:
     sizes: list[dict[str, int]]
@@ -70,6 +128,7 @@ class Program:
     inputs: list[tuple[str, str]]
     lines: list[str] = field(default_factory=list)
     results: list[int] | None = None
+    may_be_refused: bool = False
 
     def source(self):
         count = len(self.inputs)
@@ -82,7 +141,7 @@ class Program:
         return "\n".join([head, *body, f"    return [{', '.join(results)}]"])
 
     def function(self):
-        scope = {"torch": torch, "W": weight}
+        scope = {"torch": torch, "np": np, "T": torch.Tensor, "W": weight, "P": Python()}
         exec(self.source(), scope)
         return scope["program"]
 
@@ -104,7 +163,7 @@ def _run(program):
     try:
         with warnings.catch_warnings(action="error"):
             return [program.function()(*program.arguments(call)) for call in range(2)]
-    except (RuntimeError, IndexError, TypeError, ValueError, Warning):
+    except (RuntimeError, IndexError, OverflowError, TypeError, ValueError, Warning):
         return None
 
 
@@ -117,6 +176,9 @@ def _is_exact(x):
 
 
 def _repeats_elements(x):
+    """At these sizes or at larger ones."""
+    if 0 in x.stride():
+        return True
     span = x.untyped_storage().nbytes() // x.element_size()
     places = torch.arange(span).as_strided(x.shape, x.stride(), x.storage_offset())
     return places.unique().numel() < places.numel()
@@ -130,7 +192,9 @@ def _line(random, kind, runs, rounded):
     rank = max(runs[0][x].ndim, 1)
     template = random.choice(re.split(r"; |\n", kind.strip()))
     used = {name: at for name, at in variables.items() if re.search(rf"\b{name}\b", template)}
-    exact = used.values() if kind is STEPPED or "long" in template else [used.get("Z")]
+    exact = (
+        used.values() if kind in (STEPPED, UNCOMPILABLE) or "long" in template else [used.get("Z")]
+    )
     if not rounded.isdisjoint(exact):
         return None
     text = {name: f"v{at}" for name, at in used.items()}
@@ -157,7 +221,7 @@ def _line(random, kind, runs, rounded):
     return re.sub(r"\b[XYZDEKSBFI]\b", fill, template), set(used.values())
 
 
-def _build(random):
+def _build(random, kinds):
     sizes = [{name: random.choice([3, 2, 4, 1, 5, 9, 17]) for name in "abc"} for _ in range(2)]
     inputs = [
         (
@@ -169,7 +233,7 @@ def _build(random):
     program, rounded = Program(sizes, inputs), set()
     runs = _run(program)
     for _ in range(random.randint(4, 24)):
-        kind = random.choice(KINDS)
+        kind = random.choice(kinds)
         if (found := _line(random, kind, runs, rounded)) is None:
             continue
         program.lines.append(found[0])
@@ -178,6 +242,7 @@ def _build(random):
             program.lines.pop()
             continue
         runs = longer
+        program.may_be_refused |= kind is UNCOMPILABLE
         if kind is ROUNDED or rounded & found[1] or not all(_is_exact(run[-1]) for run in runs):
             for run in runs:
                 rounded |= {at for at, x in enumerate(run) if torch._C._is_alias_of(x, run[-1])}
@@ -186,5 +251,5 @@ def _build(random):
     return program
 
 
-def programs():
-    return st.randoms(use_true_random=False).map(_build)
+def programs(kinds=KINDS):
+    return st.randoms(use_true_random=False).map(lambda random: _build(random, kinds))

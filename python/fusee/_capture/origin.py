@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import pairwise, takewhile
 from pathlib import Path
 from types import CodeType, FrameType
+from typing import Any
 
 import numpy as np
 import torch
@@ -24,9 +25,9 @@ _MODULE_CALL = private.module_call.__code__
 _MODULE_FILE = _MODULE_CALL.co_filename
 
 
-def call_model(function: object, args: Iterable[object], kwargs: dict[str, object]) -> object:
+def call_model(function: Any, args: Iterable[object], kwargs: dict[str, object]) -> Any:
     """Calls the model. The frames above this one belong to the caller of `compile`."""
-    return function(*args, **kwargs)  # type: ignore[operator]
+    return function(*args, **kwargs)
 
 
 @lru_cache(maxsize=4096)
@@ -94,6 +95,11 @@ def line_of_stack_trace(text: str) -> str:
         if found and (line := rest.partition(",")[0]).isdigit():
             places.append((file, int(line)))
     return _pick_line(reversed(places))
+
+
+def may_be_caught() -> bool:
+    """Whether the model's code may catch an error that is raised now."""
+    return any(is_models_file(each.f_code.co_filename) and may_catch(each) for each in _frames())
 
 
 def may_catch(frame: FrameType) -> bool:

@@ -1,7 +1,8 @@
 """Changes to PyTorch that last while a model runs."""
 
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -24,8 +25,12 @@ def patched(owner: Any, name: str, value: Any) -> Iterator[None]:
             setattr(owner, name, before)
 
 
-def without_dynamo(is_active: Callable[[], bool]) -> AbstractContextManager[None]:
-    """`torch.cond` and its kin hand their functions to Dynamo. Meanwhile they just call them."""
+@contextmanager
+def without_dynamo(is_active: Callable[[], bool]) -> Iterator[None]:
+    """What `torch.compile` wraps just runs, and so do the functions of `torch.cond` and its kin.
+
+    Dynamo takes seconds, and remembers for good each function that it could not compile.
+    """
     through_dynamo, stock_compile = private.optional("call_through_dynamo"), torch.compile
 
     def call(function: Any, args: Any, kwargs: Any = None) -> Any:
@@ -33,12 +38,15 @@ def without_dynamo(is_active: Callable[[], bool]) -> AbstractContextManager[None
             return function(*args, **(kwargs or {}))
         return through_dynamo(function, args, kwargs)
 
-    def compile(*args: Any, **options: Any) -> Any:
-        home = str(getattr(args[0], "__module__", "")) if args else ""
-        is_operator = home.startswith(private.HIGHER_ORDER_PACKAGE)
-        return args[0] if is_operator and is_active() else stock_compile(*args, **options)
+    def compile(model: Any = None, **options: Any) -> Any:
+        if not is_active():
+            return stock_compile(model, **options)
+        return compile if model is None else model
 
-    # In PyTorch 2.11, each operator calls torch.compile itself.
-    if through_dynamo is None:
-        return patched(torch, "compile", compile)
-    return private.replaced("call_through_dynamo", call)
+    with ExitStack() as stack:
+        stack.enter_context(patched(torch, "compile", compile))
+        if through_dynamo is not None:
+            stack.enter_context(private.replaced("call_through_dynamo", call))
+        if private.DYNAMO in sys.modules:
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        yield

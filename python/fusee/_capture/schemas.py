@@ -9,6 +9,10 @@ import torch
 from fusee import _torch_private as private
 
 Arguments = dict[str, Any]  # By the schema's names.
+# The elements of their results are arbitrary. A compiled model has zeros there.
+UNINITIALISED = {
+    *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
+}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """What capture hands to the compiler, as plain data. src/aten/trace.h explains the fields."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
@@ -67,6 +68,13 @@ class Trace:
     guards: list[tuple[str, str]] = field(default_factory=list)  # A condition, and its line.
     calls: list[Call] = field(default_factory=list)
     outputs: list[Any] = field(default_factory=list)
+
+
+def every_call(calls: Iterable[Call]) -> Iterator[Call]:
+    for call in calls:
+        yield call
+        for block in call.blocks:
+            yield from every_call(block.calls)
 
 
 @cache

@@ -150,31 +150,6 @@ def test_an_attribute_that_holds_a_size_is_no_state():
     compiled_and_checked(Windowed().eval(), (X,), (X[:1],), dynamic=True)
 
 
-class Counting(nn.Module):
-    steps = 0
-
-    def forward(self, x):
-        self.steps += 1
-        return x * self.steps
-
-
-class LazyState(nn.Module):
-    hidden = None
-
-    def forward(self, x):
-        if self.hidden is None:
-            self.hidden = torch.zeros_like(x)
-        self.hidden += x
-        return self.hidden
-
-
-@pytest.mark.parametrize(("kind", "name"), [(Counting, "steps"), (LazyState, "hidden")])
-@pytest.mark.parametrize("dynamic", [False, True])
-def test_state_outside_buffers_is_refused(kind, name, dynamic):
-    with pytest.raises(fusee.UnsupportedError, match=f"earlier calls left in {name}"):
-        fusee.compile(kind().eval(), (X,), dynamic=dynamic)
-
-
 def test_python_may_read_elements_that_never_change():
     flag, sizes = torch.tensor(True), torch.tensor([1, 3])
 

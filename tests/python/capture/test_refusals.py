@@ -5,7 +5,6 @@ import contextlib
 import pytest
 import torch
 from agreement import compiled_and_checked, line_of
-from torch import nn
 
 import fusee
 from fusee import _torch_private
@@ -15,7 +14,10 @@ X = torch.tensor([1.0, -2.0, 3.0])
 
 
 def test_an_operator_whose_arguments_are_refused_is_decomposed():
-    compiled_and_checked(lambda x: nn.functional.rms_norm(x, (3,)).vander(), (X,))
+    def function(x):  # The table has no statistics to give for a backward pass.
+        return torch.native_layer_norm(x, (3,), None, None, 1e-5)
+
+    compiled_and_checked(function, (X,))
 
 
 def test_refusals_are_data_and_name_the_models_own_operators():

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import torch
 import transformers as hf
@@ -70,3 +72,16 @@ def test_a_length_beyond_the_position_table_is_refused_and_probing_it_prints_not
     assert capfd.readouterr().err == ""
     with pytest.raises(fusee.InputError, match="512"):
         model(**batch("bert", 1, 513))
+
+
+def test_a_tokenizers_int32_ids_give_eagers_results():
+    module, inputs = MODELS["bert"]().eval(), batch("bert", 2, 4)
+    model = fusee.compile(module, kwargs=inputs, dynamic=True)
+    assert_same_call(model, module, **{name: x.int() for name, x in inputs.items()})
+
+
+def test_a_version_that_does_not_work_is_refused_by_name(monkeypatch):
+    module = MODELS["gpt2"]().eval()
+    monkeypatch.setattr(sys.modules["transformers"], "__version__", "4.57.1")
+    with pytest.raises(fusee.UnsupportedError, match=r"transformers 4\.57\.1.*transformers>=5"):
+        fusee.compile(module, kwargs=batch("gpt2", 1, 3))

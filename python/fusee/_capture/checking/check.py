@@ -12,6 +12,7 @@ from fusee._capture.checking.calls import Calls
 from fusee._capture.checking.comparison import Comparison, Report
 from fusee._capture.checking.culprit import Target, with_culprit
 from fusee._capture.checking.eager import Eager, Failure
+from fusee._capture.checking.repetition import require_same_capture
 from fusee._capture.driver.build import Program
 from fusee._capture.frontends.example import NumberArgument
 from fusee._capture.frontends.subject import Subject
@@ -29,6 +30,8 @@ def require_agreement(
         return
     comparison = Comparison(model, eager, sandbox, on_host=not target[0].startswith("cuda"))
     report = comparison.run(_calls(program, _example_leaves(program.subject), False))
+    if report.has_differed and program.subject.scripts is not None:
+        require_same_capture(program.captured, program.capture_again())
     if report.departure is not None:
         verdict = _verdict(report, comparison, program, target)
         error = _core.UnsupportedError(str(verdict))

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
@@ -16,6 +16,7 @@ from fusee._capture.checking import opinions
 from fusee._capture.checking.calls import Call, Calls, Ways
 from fusee._capture.checking.difference import Difference, as_tensor, difference
 from fusee._capture.checking.eager import Eager, Failure, Outcome, detached, outcome_of
+from fusee._capture.isolation.child import Server
 from fusee._capture.isolation.sandbox import ChildLostError, Sandbox
 from fusee._progress import show_stage
 
@@ -35,6 +36,7 @@ class Departure:
     actual: Any
     expected: Any
     found: Difference
+    is_open: bool = False  # Whether an opinion has shown that PyTorch leaves the result open.
 
     def __str__(self) -> str:
         count = len(self.calls)
@@ -51,6 +53,7 @@ class Report:
     failure: Failure | None = None  # Eager's first.
     refusal: str = ""  # The compiled model's first, of a call that eager took.
     both_refuse: bool = False
+    has_differed: bool = False  # Whether or not that was excused.
 
 
 @dataclass
@@ -81,6 +84,7 @@ class Comparison:
         pending.clear()
         if calls := [call for _, call in planned]:
             done, found = self.sandbox.retrying(partial(self._compare, calls, report))
+            report.has_differed |= bool(found)
             report.departure = next(iter(found if self.is_strict else self._unexcused(found)), None)
             pending.extend(ways for ways, _ in planned[done : done + 1])
             pending.extend(chain([call], ways) for ways, call in planned[done + 1 :])
@@ -137,28 +141,37 @@ class Comparison:
             yield label, difference(*pair, self.tolerance)
 
     def _unexcused(self, departures: list[Departure]) -> list[Departure]:
-        departures = [each for each in departures if not _is_slight(each)]
+        remaining = departures = [each for each in departures if not _is_slight(each)]
         for seed in opinions.OPINIONS:
-            if departures:
+            if remaining:
                 show_stage("measuring how much rounding matters")
-                departures = self.sandbox.retrying(partial(self._consult, seed, departures))
-        return departures
-
-    def _consult(self, seed: int, departures: list[Departure]) -> list[Departure]:
-        calls = departures[-1].calls
-        server = partial(opinions.serving, self.eager, calls, seed)
-        remaining = list(departures)
-        with self.sandbox.serving(server, is_silent=True) as ask:
-            for at in range(len(calls)):
-                if not isinstance(answer := self._ask(ask, at, Call([], "")), tuple):
-                    break
-                opinion, open_labels = answer
-                remaining = [
-                    x
-                    for x in remaining
-                    if len(x.calls) != at + 1 or not _excuses(opinion, open_labels, x)
-                ]
+                server = partial(opinions.serving, self.eager, remaining[-1].calls, seed)
+                remaining = self._sift(server, remaining, _is_excused)
+        # Opinions differ by rounding alone only if eager gives the same results each time.
+        rounded = [each for each in departures if not each.is_open]
+        if rounded and not remaining and not self.eager.may_read_garbage():
+            server = partial(self.eager.serving, rounded[-1].calls)
+            return self._sift(server, rounded, _is_repeated)
         return remaining
+
+    def _sift(
+        self, server: Server, departures: list[Departure], clears: Callable[[Any, Departure], bool]
+    ) -> list[Departure]:
+        """Makes the calls once more, and gives the departures that no answer clears."""
+
+        def stage() -> list[Departure]:
+            remaining = departures
+            with self.sandbox.serving(server, is_silent=True) as ask:
+                for at in range(len(departures[-1].calls)):
+                    answer = self._ask(ask, at, Call([], ""))
+                    if answer is None or isinstance(answer, Failure):
+                        break
+                    remaining = [
+                        x for x in remaining if len(x.calls) != at + 1 or not clears(answer, x)
+                    ]
+            return remaining
+
+        return self.sandbox.retrying(stage)
 
 
 def _is_slight(departure: Departure) -> bool:
@@ -166,20 +179,24 @@ def _is_slight(departure: Departure) -> bool:
     return is_double and departure.found.error <= _ERROR_OF_EAGERS_KERNELS
 
 
-def _excuses(opinion: Outcome, open_labels: set[str], departure: Departure) -> bool:
-    actual, expected, other = departure.actual, departure.expected, opinion.get(departure.label)
+def _is_repeated(outcome: Outcome, departure: Departure) -> bool:
+    return not difference(outcome.get(departure.label, "absent"), departure.expected, None).text
+
+
+def _is_excused(opinion: tuple[Outcome, set[str]], departure: Departure) -> bool:
+    actual, expected, other = departure.actual, departure.expected, opinion[0].get(departure.label)
     if any(each is None or isinstance(each, str) for each in (actual, expected, other)):
         return False
     actual, expected, other = map(as_tensor, (actual, expected, other))
     if (actual.dtype, actual.ndim) != (expected.dtype, expected.ndim):
         return False
-    if departure.label in open_labels or other.shape != expected.shape:
+    departure.is_open = departure.label in opinion[1]
+    if departure.is_open or other.shape != expected.shape:
         return True
     if actual.shape != expected.shape:
         return False
     if not expected.is_floating_point() and not expected.is_complex():
-        return (
-            departure.found.outliers <= _SPREAD_FACTOR * difference(other, expected, None).outliers
-        )
+        spread = difference(other, expected, None).outliers
+        return departure.found.outliers <= _SPREAD_FACTOR * spread
     spread = difference(other, expected.to(other.dtype), 0.0).error
     return math.isinf(spread) or departure.found.error <= _SPREAD_FACTOR * spread

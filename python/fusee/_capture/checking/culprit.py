@@ -1,6 +1,6 @@
 """Finds the first operator, or else the first line, at which a compiled model parts from eager."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -92,17 +92,10 @@ def _bound(step: Step) -> dict[str, Any]:
     return bind(step.operator, *step.arguments)
 
 
-def _every_call(calls: Sequence[trace.Call]) -> Iterator[trace.Call]:
-    for call in calls:
-        yield call
-        for block in call.blocks:
-            yield from _every_call(block.calls)
-
-
 def _first_other_line(steps: Sequence[Step], traces: Sequence[trace.Trace]) -> str:
     """Where eager calls an operator with other numbers than any trace does, or other operators."""
     recorded: dict[str, dict[str, list[dict[str, Any]]]] = {}
-    for call in (call for each in traces for call in _every_call(each.calls)):
+    for call in (call for each in traces for call in trace.every_call(each.calls)):
         recorded.setdefault(call.source, {}).setdefault(call.operator, []).append(call.arguments)
 
     def is_alike(ours: Any, theirs: Any) -> bool:
@@ -120,6 +113,8 @@ def _first_other_line(steps: Sequence[Step], traces: Sequence[trace.Trace]) -> s
             if not twins and not step.operator.is_view and name != "lift_fresh":
                 suspects.append(step.source)
     ran = {step.source for step in steps}
-    only_compiled = [call.source for call in _every_call(traces[0].calls) if call.source not in ran]
+    only_compiled = [
+        call.source for call in trace.every_call(traces[0].calls) if call.source not in ran
+    ]
     absent = [line for line in suspects if line not in recorded]
     return next(filter(None, leaves([only_compiled, absent, suspects])), "")

@@ -1,9 +1,11 @@
 """Calls a model as its user would: under `no_grad`, and under no mode, flag or patch."""
 
 import copy
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import torch
@@ -18,7 +20,9 @@ from fusee._capture.frontends.subject import Subject
 from fusee._capture.nested import outline
 from fusee._capture.patches import without_dynamo
 from fusee._capture.random_stream import stream_kept
+from fusee._capture.schemas import UNINITIALISED
 from fusee._capture.state.watch import Watch
+from fusee._capture.trace import every_call
 from fusee._torch_private import storage_id
 
 # What a call returns and what it leaves in its arguments, as `outline` gives them.
@@ -64,6 +68,10 @@ class Eager:
         devices += [weight.device for _, weight in self.subject.modules.weights.values()]
         return torch.cuda.is_available() or all(each.type != "cuda" for each in devices)
 
+    def may_read_garbage(self) -> bool:
+        calls = (each.calls for each in self._captured.traces) if self._captured else ()
+        return any(x.operator in UNINITIALISED for x in every_call(chain.from_iterable(calls)))
+
     @contextmanager
     def model(self) -> Iterator[Callable[[list[Any]], Outcome]]:
         """The model as a function of its leaves. Nothing of its calls remains afterwards."""
@@ -78,8 +86,8 @@ class Eager:
             # Neither changes a result. The first spares TorchScript's optimiser, and the second
             # Dynamo, which takes seconds and refuses a branch that writes to a tensor.
             stack.enter_context(torch.jit.optimized_execution(False))  # type: ignore[attr-defined]
-            if self._captured and self._captured.has_control_flow:
-                stack.enter_context(without_dynamo(lambda: True))
+            thread = threading.get_ident()
+            stack.enter_context(without_dynamo(lambda: threading.get_ident() == thread))
             watching = self._protect(stack, function)
 
             def call(leaves: list[Any]) -> Outcome:

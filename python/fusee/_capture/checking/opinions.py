@@ -16,7 +16,7 @@ from fusee import _torch_private as private
 from fusee._capture.checking.calls import Call
 from fusee._capture.checking.eager import Eager, Outcome, detached
 from fusee._capture.nested import leaves, map_leaves, tensors_in
-from fusee._capture.schemas import Arguments, bind, draws, schema_of
+from fusee._capture.schemas import UNINITIALISED, Arguments, bind, draws, schema_of
 
 # Seeds come in pairs with opposite nudges, of which one crosses whatever boundary is near.
 OPINIONS = (0, 1, -1, 2, -2)
@@ -43,7 +43,6 @@ _OPEN_RESULTS = {
     "_linalg_svd": (0, 2),
     **dict.fromkeys(("linalg_qr", "geqrf", "linalg_lu_factor_ex", "linalg_lu"), (0, 1, 2)),
 }
-_UNINITIALISED = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
 # Where indices repeat, which of their elements is written last is left open.
 _WRITES_IN_ANY_ORDER = {"index_put", "index_copy", "put", "scatter", "max_unpool2d", "max_unpool3d"}
 
@@ -79,24 +78,34 @@ class _Opinion(private.HiddenFromDynamo, private.DispatchMode):  # type: ignore[
         if key not in self._twins:
             count = leaf.untyped_storage().nbytes() // leaf.itemsize
             self._twins[key] = leaf.detach().as_strided([count], [1], 0).to(_WIDER[leaf.dtype])
+        if key[0] in self._open:
+            self._open.add(_memory(self._twins[key]))
         return self._twins[key].as_strided(leaf.shape, leaf.stride(), leaf.storage_offset())
 
     def __torch_dispatch__(self, operator: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not isinstance(operator, private.OpOverload):
             return self._control_flow(operator, args, kwargs or {})
+        if operator is torch.ops.aten.lift_fresh.default:
+            return args[0]
         schema, given = schema_of(operator), bind(operator, args, kwargs or {})
         name, spelt = (
             schema.name.removesuffix("_"),
             (*schema.positional[: len(args)], *(kwargs or ())),
         )
+        targets = tensors_in([given[x] for x in schema.written])
         given |= {x: map_leaves(self.read, given[x]) for x in spelt}
         is_open = any(_memory(x) in self._open for x in tensors_in(list(given.values())))
         used = given if operator.is_view else self._nudged(name, given, schema.written)
         result = operator(
             *(used[x] for x in schema.positional[: len(args)]), **{x: used[x] for x in kwargs or ()}
         )
-        if name in _UNINITIALISED:
+        if name in UNINITIALISED:
             result.zero_()
+        for target in targets:  # NumPy may share its memory.
+            if (
+                twin := self.read(target)
+            ) is not target and not target.untyped_storage().resizable():
+                target.copy_(twin)
         made = list(leaves(result))
         if is_open and not tensors_in(made) and made != [None]:
             self._is_all_open = True  # Python has it now.
@@ -152,7 +161,7 @@ class _Opinion(private.HiddenFromDynamo, private.DispatchMode):  # type: ignore[
             moved = torch.where(is_round, x, x + nudge.to(x.dtype) * (1 if self._seed > 0 else -1))
             return torch.empty_like(x).copy_(moved) if 0 not in x.stride() else moved
 
-        if self._seed == _IN_FLOAT64 or name in ("clone", "copy", "lift_fresh", "_unsafe_view"):
+        if self._seed == _IN_FLOAT64 or name in ("clone", "copy", "_unsafe_view"):
             return given
         return {x: each if x in written else map_leaves(nudged, each) for x, each in given.items()}
 

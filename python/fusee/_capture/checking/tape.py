@@ -9,10 +9,9 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from fusee import _torch_private as private
 from fusee._capture import origin
+from fusee._capture.schemas import UNINITIALISED
 from fusee._torch_private import pytree
 
-# Their elements are arbitrary, so the tape makes them zeros.
-_UNINITIALISED = {"empty", "empty_like", "empty_strided", "empty_permuted", "new_empty"}
 # Batch normalisation updates these, though its schema does not say so.
 _WRITTEN_UNDECLARED = {"running_mean", "running_var"}
 
@@ -47,7 +46,7 @@ def _written(operator: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
 
 def _run(operator: Any, args: Any, kwargs: Any) -> Any:
     result = operator(*args, **kwargs)
-    return result.zero_() if operator.__name__.partition(".")[0] in _UNINITIALISED else result
+    return result.zero_() if operator.__name__.partition(".")[0] in UNINITIALISED else result
 
 
 class Tape(private.HiddenFromDynamo, private.DispatchMode):  # type: ignore[misc]

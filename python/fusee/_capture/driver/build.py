@@ -1,6 +1,6 @@
 """Captures a model in a sandbox, lowers its traces, and makes a compiled model of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -47,6 +47,7 @@ class Program:
     subject: Subject  # With the numbers that vary as inputs.
     captured: Captured
     lowered: _core.Lowered
+    capture_again: Callable[[], Captured]
 
     def compile(self, device: str, threads: int, precision: str) -> _core.Model:
         captured, plan = self.captured, self.subject.plan
@@ -80,9 +81,10 @@ def program_of(subject: Subject, sandbox: Sandbox, snapshots: Snapshots | None =
     def attempted(subject: Subject, attempt: Attempt) -> Program:
         work = partial(capture, subject, attempt)
         # A graph runs no code of the user's.
-        captured = sandbox.run(work) if subject.scripts else _here(work)
+        run = partial(sandbox.run if subject.scripts else _here, work)
+        captured = run()
         lowered = snapshots.lower(captured.traces, captured.weights)
-        return Program(with_inputs(subject, captured.numbers), captured, lowered)
+        return Program(with_inputs(subject, captured.numbers), captured, lowered, run)
 
     program = attempted(subject, Attempt())
     if found := _refusals(program.lowered):
@@ -97,7 +99,7 @@ def program_of(subject: Subject, sandbox: Sandbox, snapshots: Snapshots | None =
     return program
 
 
-def _here(work: "partial[Captured]") -> Captured:
+def _here(work: Callable[[], Captured]) -> Captured:
     with IN_THIS_PROCESS:
         return work()
 

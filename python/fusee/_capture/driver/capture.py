@@ -43,7 +43,6 @@ class Captured:
     samples: list[Sample]
     has_python_state: bool
     written_storages: set[int]
-    has_control_flow: bool
     departs_from_script: bool
     has_left_size_open: bool
 
@@ -100,7 +99,6 @@ def _capture(subject: Subject, attempt: Attempt) -> Captured:
         samples=[] if subject.is_hosted else _samples(subject, variants),
         has_python_state=any(each.has_python_state for each in variants),
         written_storages={private.storage_id(each) for each in written if each is not None},
-        has_control_flow=attempt.has_control_flow,
         departs_from_script=attempt.departs_from_script,
         has_left_size_open=attempt.has_left_size_open,
     )

@@ -123,6 +123,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "__repr__": lambda number: _text_of(number, repr),
     "__format__": lambda number, spec: _text_of(number, lambda x: format(x, spec)),
     "__hash__": _hash,
+    "__array__": lambda number, dtype=None, **_: np.array(fix(number), dtype),
     "__array_ufunc__": _ufunc,
     "__divmod__": lambda a, b: (a // b, a % b),
     "__rdivmod__": lambda b, a: (a // b, a % b),
@@ -131,7 +132,16 @@ _METHODS: dict[str, Callable[..., Any]] = {
 
 @contextmanager
 def numbers_disguised() -> Iterator[None]:
+    stock_product = np.prod
+
+    def product(a: Any, *args: Any, **options: Any) -> Any:
+        """`np.prod(x.shape)` is common enough to be spared an array, which would fix the sizes."""
+        is_shape = isinstance(a, (tuple, list)) and any(map(_is_ours, a))
+        is_plain = is_shape and not args and not options
+        return math.prod(a) if is_plain else stock_product(a, *args, **options)
+
     with ExitStack() as stack:
+        stack.enter_context(patched(np, "prod", product))
         for kind in SYMBOLIC:
             for name, method in _METHODS.items():
                 stack.enter_context(patched(kind, name, _only_for_ours(kind, name, method)))

@@ -95,5 +95,4 @@ _OPERATORS: dict[str, Function] = {
 def record(recorder: Recorder, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if operator.__name__ not in _OPERATORS:
         raise UncapturableError(f"it uses the control-flow operator {operator.__name__}")
-    recorder.attempt.has_control_flow = True
     return _OPERATORS[operator.__name__](recorder, *args, *kwargs.values())

@@ -47,7 +47,8 @@ def _use_at(code: CodeType, offset: int) -> str:
             names.clear()
         elif step.opname.startswith(_ENDS):
             words = {word for name in names for word in re.split("_+", name.lower())}
-            if step.opname == "RAISE_VARARGS" or (step.opname == "POP_TOP" and words & _SHOWING):
+            is_dropped = step.opname == "POP_TOP" or names[:1] == ["print"]
+            if step.opname == "RAISE_VARARGS" or (is_dropped and words & _SHOWING):
                 return "shown"
             return "returned" if step.opname == "RETURN_VALUE" else "kept"
     return "kept"

@@ -20,7 +20,14 @@ _READS_DTYPE = {
     *(_Tensor.dtype.__get__, _Tensor.itemsize.__get__, _Tensor.nbytes.__get__),
     *(_Tensor.element_size, _Tensor.type, torch.result_type),
 }
-_READS_STRIDES = {_Tensor.stride, _Tensor.is_contiguous, _Tensor.storage_offset, _Tensor.dim_order}
+# `view` does by failing.
+_READS_STRIDES = {
+    _Tensor.view,
+    _Tensor.stride,
+    _Tensor.is_contiguous,
+    _Tensor.storage_offset,
+    _Tensor.dim_order,
+}
 _DIFFERENTIATES = {torch.autograd.grad, torch.autograd.backward, _Tensor.backward}
 _ASKS_FOR_GRADIENTS = {_Tensor.requires_grad_, _Tensor.requires_grad.__set__}
 _READS_ELEMENTS = (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__)
@@ -85,6 +92,8 @@ _COMPARISONS: dict[Any, Any] = {
 
 def _asks_for_gradients(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     """Below autograd no result would need any, which `jacobian` and its kin take for zeros."""
+    if function in _DIFFERENTIATES or private.dual_level(torch.autograd.forward_ad) >= 0:
+        return True
     if function not in _ASKS_FOR_GRADIENTS or not torch.is_grad_enabled():
         return False
     return bool(next(iter((*args[1:], *kwargs.values())), True))
@@ -103,7 +112,7 @@ class Overrides(TorchFunctionMode):
             with self:
                 return higher_order.record(self._recorder, function, args, kwargs)
         self._note_questions(function, args)
-        if function in _DIFFERENTIATES or _asks_for_gradients(function, args, kwargs):
+        if _asks_for_gradients(function, args, kwargs):
             raise UncapturableError("it computes gradients, and Fusee computes none")
         if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__):
             return function(*subscripts.resolved(*args[:2]), *args[2:])
@@ -138,11 +147,12 @@ class Overrides(TorchFunctionMode):
 
     def _note_questions(self, function: Any, args: tuple[Any, ...]) -> None:
         recording = self._recorder.recording
-        if function in _READS_DTYPE:
-            recording.dtype_reads.update(x._fusee_value for x in args if isinstance(x, Traced))
+        if function in _READS_DTYPE or function is _Tensor.to:
+            asked = args[function is _Tensor.to :]
+            recording.dtype_reads.update(x._fusee_value for x in asked if isinstance(x, Traced))
         elif function in _READS_STRIDES and isinstance(args[0], Traced):
             is_models = recording.sizes.line is not None or not origin.is_inside_pytorch()
-            if is_models:
+            if is_models and (function is not _Tensor.view or origin.may_be_caught()):
                 recording.stride_reads[args[0]._fusee_value] = recording.sizes.current_line()
 
     def _elements(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -53,7 +53,6 @@ class Attempt:
     # Whether a script's size such as `int(sqrt(n))` may be left to each call, and whether one was.
     may_leave_sizes_open: bool = True
     has_left_size_open: bool = False
-    has_control_flow: bool = False
     # Whether a script does something for which eager's meaning is taken, and not TorchScript's.
     departs_from_script: bool = False
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from fusee import _core
 from fusee._capture.nested import leaves, map_leaves
 from fusee._capture.refusals import DataDependenceError, UncapturableError
 from fusee._capture.schemas import Arguments, schema_of
@@ -50,6 +51,8 @@ class Inference:
         before, self._sizes.in_operator = self._sizes.in_operator, True
         try:
             returned, work = self._infer(operator, arguments)
+        except _core.InputError as error:  # As where the example's sizes make a divisor zero.
+            raise NotLoweredError("such sizes") from error
         finally:
             self._sizes.in_operator = before
         if not returned.reads_sizes:

@@ -204,8 +204,8 @@ class Sizes(private.ShapeEnvHooks):
         return roll_back
 
     def _past_an_error(self) -> OtherSide:
-        frame = origin.model_frame() if self.line is None else None
-        return OtherSide.BRANCH if frame and origin.may_catch(frame) else OtherSide.NOTHING
+        is_caught = self.line is None and origin.may_be_caught()
+        return OtherSide.BRANCH if is_caught else OtherSide.NOTHING
 
     def _assume_of_data(self, condition: Expression) -> None:
         if isinstance(condition, Size):

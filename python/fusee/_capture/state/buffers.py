@@ -14,12 +14,13 @@ from fusee._capture.state.heap import Change, Heap
 Pairs = list[tuple[torch.Tensor, torch.Tensor]]
 
 
-def write_state(heap: Heap, recorder: Recorder) -> list[Change]:
-    """Gives the changes that remain."""
+def write_state(heap: Heap, recorder: Recorder, outputs: list[Any]) -> list[Change]:
+    """Gives the changes that remain. An output that is an old tensor is replaced by a copy."""
     changes = heap.changes()
     candidates = {at: own for at, x in enumerate(changes) if (own := _pairs(x.old, x.new))}
     if not candidates:
         return changes
+    roots = [recorder.value_of(x).root if torch.is_tensor(x) else None for x in outputs]
     holders = _count_holders(heap)
     candidates = {
         at: pairs for at, pairs in candidates.items() if all(holders[id(x)] == 1 for x, _ in pairs)
@@ -32,6 +33,8 @@ def write_state(heap: Heap, recorder: Recorder) -> list[Change]:
         chosen |= found
         for _, new in (pair for pairs in found.values() for pair in pairs):
             recorder.value_of(new)
+    olds = {recorder.value_of(old) for pairs in chosen.values() for old, _ in pairs}
+    outputs[:] = (x.clone() if root in olds else x for x, root in zip(outputs, roots, strict=True))
     # All the new values are read first, because one may be another's old tensor.
     for old, new in [(old, new.clone()) for pairs in chosen.values() for old, new in pairs]:
         old.copy_(new)

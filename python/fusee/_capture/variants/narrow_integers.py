@@ -65,8 +65,9 @@ def _sensitive(recording: Recording, inputs: Sequence[int]) -> set[int]:
             continue
         if call in live:
             found |= read if _shows_width(call) else sources_of(call.written())
-        keeps_type = call.name not in _WIDENING and call.arguments.get("dtype") is None
-        if keeps_type:
+        # Elsewhere, as in `to(device)` and `new_zeros`, PyTorch spells out the type that it found.
+        is_cast = call.operator is torch.ops.aten.to.dtype
+        if call.name not in _WIDENING and not is_cast:
             sources |= {x: read for x in call.results if x.layout.dtype == torch.int64}
     return found | sources_of(recording.outputs) | sources_of(list(recording.dtype_reads))
 

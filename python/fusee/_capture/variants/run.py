@@ -29,6 +29,7 @@ from fusee._capture.shapes.layout import CPU, Layout
 from fusee._capture.shapes.sizes import Sizes
 from fusee._capture.state import effects
 from fusee._capture.state.buffers import write_state
+from fusee._capture.state.heap import Change
 from fusee._capture.state.steering import Called, refuse_steering_state
 from fusee._capture.state.watch import Watch
 from fusee._capture.variants.arguments import Arguments
@@ -147,10 +148,14 @@ class Runner:
             result = origin.call_model(subject.function, args, kwargs)
         results, updates, leaves = arguments.after(select(result, subject.outputs))
         _place_results(recorder, results, leaves)
-        outputs = [_output(recorder, leaf) for leaf in leaves]
-        changes = [] if self._watch is None else write_state(self._watch.heap, recorder)
+        # What is recorded from here on has no line of the model's.
+        outputs, changes = origin.call_model(self._end_call, (recorder, leaves), {})
         inputs, calls = recording.inputs[first_input:], recording.calls[first_call:]
         return Called(inputs, calls, outputs, (results, updates), changes)
+
+    def _end_call(self, recorder: Recorder, leaves: list[Any]) -> tuple[list[Any], list[Change]]:
+        changes = [] if self._watch is None else write_state(self._watch.heap, recorder, leaves)
+        return [_output(recorder, leaf) for leaf in leaves], changes
 
     @contextmanager
     def _watching(self, recording: Recording) -> Iterator[None]:
@@ -237,7 +242,7 @@ def _place_results(recorder: Recorder, results: _core.Tree, leaves: list[Any]) -
 def _output(recorder: Recorder, leaf: Any) -> Any:
     if isinstance(leaf, numbers.SYMBOLIC):
         return numbers.computable(leaf)
-    return recorder.current_value_of(torch.as_tensor(leaf))
+    return recorder.current_value_of(leaf if torch.is_tensor(leaf) else torch.as_tensor(leaf))
 
 
 def _check_weights(recording: Recording, name_of: Callable[[torch.Tensor], str]) -> None:
