@@ -36,6 +36,7 @@ demo: $(STAMPS)/group-demo build ## compile a pretrained MiniLM, check it and ti
 build: $(STAMPS)/editable ## build the library and the Python extension
 	$(CONFIGURE) -DFUSEE_TESTS=OFF
 	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
+	@$(BIN)/python -m compileall -q python # As pip does, or importing would take most of a small compile.
 
 .PHONY: delegate
 delegate: build $(STAMPS)/delegate ## build and install the ExecuTorch plug-in

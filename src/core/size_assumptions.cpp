@@ -44,6 +44,20 @@ Range range_of_core(const Factored& whole, Range range) {
   return range;
 }
 
+// `d * (x // d)` is `x - x % d`, whose x may cancel another, as in the padding to a multiple of d.
+Range range_with_remainders(const Size& size) {
+  Size rewritten = size;
+  for (const Size::Term& term : SizeAlgebra::terms(size)) {
+    const Atom& atom = *term.factors[0];
+    if (term.factors.size() > 1 || atom.kind != Kind::floor_div) continue;
+    const int64_t divisor = atom.b.constant().value_or(0);
+    if (divisor <= 0 || term.coefficient % divisor != 0) continue;
+    rewritten = rewritten - SizeAlgebra::sum(0, {term}) +
+                (atom.a - floor_mod(atom.a, divisor)) * (term.coefficient / divisor);
+  }
+  return intersection(size.range(), rewritten.range());
+}
+
 bool is_condition(const Size& size) { return size.range() == Range{0, 1}; }
 
 // The atom, if the condition joins two others by `and` (a minimum) or `or` (a maximum).
@@ -116,11 +130,12 @@ Size Assumptions::substituted(const Size& size) const {
 }
 
 Range Assumptions::range_of(const Size& size) const {
-  if (size.is_constant() || ranges_.empty()) return size.range();
+  const Range own = range_with_remainders(size);
+  if (size.is_constant() || ranges_.empty()) return own;
   const auto [core, factor, offset] = factored(size);
   const auto found = ranges_.find(core.text());
-  if (found == ranges_.end()) return size.range();
-  return intersection(size.range(),
+  if (found == ranges_.end()) return own;
+  return intersection(own,
                       range_sum(range_product(found->second, {factor, factor}), {offset, offset}));
 }
 

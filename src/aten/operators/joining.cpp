@@ -35,7 +35,9 @@ Value border(Value x, int axis, const Size& count, bool at_start, std::string_vi
 
 // A negative amount cuts elements off.
 Value cropped(Value x, int axis, const Size& before, const Size& after) {
-  return slice(x, axis, max(-before, 0), x.size(axis) + min(before, 0) + min(after, 0));
+  // Not by `min`, so that the maxima cancel in the padded size.
+  const Size cut = max(before, 0) - before + max(after, 0) - after;
+  return slice(x, axis, max(-before, 0), x.size(axis) - cut);
 }
 
 Value pad(const Call& call, std::string_view mode) {

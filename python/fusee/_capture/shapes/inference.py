@@ -75,7 +75,7 @@ class Inference:
         has_example = None not in map(hint, varying)
         if varying:
             cases.decide(operator, arguments)
-        count = max(schema.result_count, 1)
+        count, version = max(schema.result_count, 1), sizes.version
         lowering, dimensions = lower(sizes, operator, arguments, count)
         self._charge(lowering, arguments, schema.returns_list)
         if lowering.refusal is None and not has_example and not schema.returns_list:
@@ -89,7 +89,9 @@ class Inference:
             lowering, dimensions = lower(sizes, operator, arguments, count)
         if lowering.refusal is None:
             self._assume(lowering.conditions, dimensions)
-            if varying:  # What has just been assumed may well simplify the results.
+            if (
+                sizes.version != version
+            ):  # What has just been assumed may well simplify the results.
                 lowering, _ = lower(sizes, operator, arguments, count)
         if lowering.refusal is not None:
             raise NotLoweredError(lowering.refusal)
@@ -119,6 +121,8 @@ class Inference:
     def _run_kernel(
         self, operator: Any, arguments: Arguments, has_example: bool, lowering: Lowering
     ) -> Returned | None:
+        if self._sizes.is_probe and (recalled := self._recall(operator, arguments, lowering)):
+            return recalled
         try:
             return self._kernels.run(operator, arguments)
         except Exception:
@@ -131,6 +135,14 @@ class Inference:
             else:
                 self._fix(arguments)
             raise
+
+    def _recall(self, operator: Any, arguments: Arguments, lowering: Lowering) -> Returned | None:
+        """Kernels would take most of a probe's time, and tell it little that the example did not."""
+        if len(lowering.results) != 1 or lowering.is_view or lowering.may_be_view:
+            return None
+        hints = [type(x) is Size and self._sizes.hint(x) for x in lowering.results[0][1]]
+        is_plain = all(hints) and all(map(self._sizes.hint, lowering.conditions))
+        return self._kernels.recall(operator, arguments, tuple(hints)) if is_plain else None
 
     def _fix(self, arguments: Arguments) -> None:
         for number in varying_numbers(arguments):

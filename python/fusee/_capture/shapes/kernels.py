@@ -31,10 +31,21 @@ class Kernels:
 
     def __init__(self) -> None:
         self._answers: dict[Any, Returned] = {}
+        self._by_likeness: dict[Any, Result] = {}
+
+    def recall(
+        self, operator: Any, arguments: Arguments, shape: tuple[int, ...]
+    ) -> Returned | None:
+        """The answer for a result of this shape, if the kernel has run at other sizes."""
+        known = self._by_likeness.get(_likeness(operator, _at_example(arguments)))
+        if known is None or len(shape) != len(known.layout.shape):
+            return None
+        layout = Layout.dense(known.layout.dtype, shape, known.layout)
+        return Returned([Result(layout, known.aliases)], False)
 
     def run(self, operator: Any, arguments: Arguments) -> Returned | None:
         """None if the kernel fails on a filler, whatever the sizes."""
-        concrete = {name: map_leaves(_at_example, each) for name, each in arguments.items()}
+        concrete = _at_example(arguments)
         key = (operator, key_of(list(concrete.values())), torch.get_default_dtype())
         if key not in self._answers:
             try:
@@ -45,13 +56,28 @@ class Kernels:
                 if is_singular or schema_of(operator).name in _CHECKS_COUNTS:
                     return None
                 raise
+            items, is_sequence, _ = self._answers[key]
+            if not is_sequence and isinstance(items[0], Result):
+                self._by_likeness.setdefault(_likeness(operator, concrete), items[0])
         return self._answers[key]
 
 
-def _at_example(leaf: Any) -> Any:
-    if isinstance(leaf, Value):
-        return Value(leaf.layout.mapped(sample), device=leaf.device)
-    return sample(leaf)
+def _at_example(arguments: Arguments) -> Arguments:
+    def plain(leaf: Any) -> Any:
+        if isinstance(leaf, Value):
+            return Value(leaf.layout.mapped(sample), device=leaf.device)
+        return sample(leaf)
+
+    return {name: map_leaves(plain, each) for name, each in arguments.items()}
+
+
+def _likeness(operator: Any, arguments: Arguments) -> Any:
+    """Equal for calls that differ in their tensors' sizes alone."""
+
+    def part(leaf: Any) -> Any:
+        return (leaf.layout.dtype, leaf.layout.memory_order()) if isinstance(leaf, Value) else leaf
+
+    return operator, key_of(map_leaves(part, list(arguments.values())))
 
 
 def _run_cheaply(operator: Any, arguments: Arguments) -> Returned:

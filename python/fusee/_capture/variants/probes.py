@@ -16,6 +16,9 @@ from fusee._core import Size
 
 _MOST_VARIANTS = 8
 _MOST_PROBES = 32
+# A large model with more branches than this has more paths than there may be variants, and each
+# costs almost as much as the first. It gets only a few.
+_MOST_BRANCHES, _FEW_VARIANTS = 3, 3
 _SCRIPT_FACTOR = 4
 # Up to this many calls, a capture is cheap enough to spend on sizes that are unlikely to come.
 _SMALL_MODEL = 100
@@ -70,7 +73,10 @@ def _neighbours(
         rounded = [(now // n + 1) * n for n in bounds if n > 1]
         negative = [step - n for n in bounds for step in (0, -1)]
         far = _turning_point(condition, example, equals)
-        for value in dict.fromkeys([*near, *rounded, now - 1, 2 * now, 1, 2, *negative, *far]):
+        # A condition on a size that has been halved again and again changes at such steps.
+        halved = [now - 2**n for n in range(1, 8) if 2**n < now]
+        values = [near[0], *halved, *near, *rounded, now - 1, 2 * now, 1, 2, *negative, *far]
+        for value in dict.fromkeys(values):
             if value > 0 or symbol in signed:
                 yield _changed(example, equals, value)
                 yield _changed(example, [symbol], value)
@@ -105,6 +111,17 @@ def _is_worth_probing(guard: Guard, subject: Subject, is_small: bool) -> bool:
     return guard.other_side is not OtherSide.NOTHING and not is_masks_length
 
 
+def _count_branches(variant: Variant, subject: Subject) -> int:
+    """Of the model's own code, with another side that some sizes reach."""
+    return sum(
+        guard.other_side is OtherSide.BRANCH
+        and not guard.in_operator
+        and _is_worth_probing(guard, subject, is_small=False)
+        and bool(_across(variant, at, subject))
+        for at, guard in enumerate(variant.recording.sizes.guards)
+    )
+
+
 def _limit(example: Variant) -> Cost:
     pairs = zip(example.recording.sizes.meter.spent, _LEAST_LIMIT, strict=True)
     return Cost(*(max(_COST_FACTOR * spent, least) for spent, least in pairs))
@@ -118,11 +135,13 @@ def capture_variants(
     is_small, limit = len(variants[0].recording.calls) <= _SMALL_MODEL, _limit(variants[0])
     # A script's axes and dtypes may be arguments, each value of which takes a variant.
     factor = _SCRIPT_FACTOR if subject.is_typed and is_small else 1
-    probes = 0
+    is_wide = not is_small and _count_branches(variants[0], subject) > _MOST_BRANCHES
+    probes, most_variants = 0, _FEW_VARIANTS if is_wide else factor * _MOST_VARIANTS
     tried: set[tuple[Size, ...]] = set()
     for variant in variants:  # The list grows meanwhile.
         guards = variant.recording.sizes.guards
-        for at, guard in enumerate(guards):
+        # The last branches are on the most reduced sizes, and so part the roundest inputs.
+        for at, guard in list(enumerate(guards))[:: -1 if is_wide else 1]:
             if not _is_worth_probing(guard, subject, is_small):
                 continue
             path = tuple(each.condition for each in guards[: at + 1])
@@ -134,7 +153,7 @@ def capture_variants(
             is_broadcast = guard.other_side is OtherSide.BROADCAST
             may_fail = guard.in_operator or subject.is_typed
             for symbols in islice(new, 3 if is_small and may_fail else 1 + is_broadcast):
-                if probes >= factor * _MOST_PROBES or len(variants) == factor * _MOST_VARIANTS:
+                if probes >= factor * _MOST_PROBES or len(variants) == most_variants:
                     return variants
                 probes += 1
                 try:
@@ -168,7 +187,10 @@ def other_sizes(subject: Subject, variant: Variant, earlier: Sequence[Variant]) 
     for symbol, now in enumerate(variant.setting.symbols):
         if sizes.known.is_eliminated(symbol) or Size.parse(f"s{symbol}") in flags:
             continue
-        for step in (1, -1, *(sign * 2**n for n in range(1, 8) for sign in (1, -1)), now):
+        steps = [1, -1, *(sign * 2**n for n in range(1, 8) for sign in (1, -1)), now]
+        if earlier:  # There may be many variants, and small sizes are quicker to compare.
+            steps[:0] = range(-(now // 64 - 1) * 64, 0, 64)[:4]
+        for step in steps:
             free = _changed(chosen, [symbol], now + step)
             if now + step <= 0 < now or (now + step < 0 and symbol not in plan.number_symbols):
                 continue
