@@ -38,7 +38,7 @@ def _check(sample: Sample, device: str) -> bool:
     except Exception:
         return False
     is_random = not torch.equal(seed, torch.get_rng_state())
-    model = fusee.compile(sample.__call__, tuple(inputs), device=device, threads=1)
+    model = fusee.compile(sample.__call__, tuple(inputs), device=device, threads=1, check=False)
     actual = model(*inputs)
     comparison.check_types(actual, expected)
 

@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -15,7 +15,7 @@ from fusee import _core
 from fusee._capture.checking import opinions
 from fusee._capture.checking.calls import Call, Calls, Ways
 from fusee._capture.checking.difference import Difference, as_tensor, difference
-from fusee._capture.checking.eager import Eager, Failure, Outcome, detached, outcome_of
+from fusee._capture.checking.eager import Eager, Failure, Outcome, attached, detached, outcome_of
 from fusee._capture.isolation.child import Server
 from fusee._capture.isolation.sandbox import ChildLostError, Sandbox
 from fusee._progress import show_stage
@@ -125,13 +125,15 @@ class Comparison:
         except ChildLostError as error:
             return Failure(f"its process {error}", is_lost=True)
         self._seconds = self._seconds or (time.monotonic() - start) * torch.get_num_threads()
-        return answer
+        return attached(answer, call) if isinstance(answer, dict) else answer
 
     def _call(self, model: _core.Model, call: Call) -> Outcome | str:
         example = self.eager.subject.example
         model.seed(0)
         try:
-            return detached(outcome_of(model, example, call.arguments(example, self.on_host), None))
+            leaves = call.arguments(example, self.on_host)
+            outcome = outcome_of(model, example, leaves, None)
+            return attached(detached(outcome, leaves, call.leaves), call)
         except _core.InputError as error:
             return str(error)
 
@@ -162,8 +164,8 @@ class Comparison:
         def stage() -> list[Departure]:
             remaining = departures
             with self.sandbox.serving(server, is_silent=True) as ask:
-                for at in range(len(departures[-1].calls)):
-                    answer = self._ask(ask, at, Call([], ""))
+                for at, call in enumerate(departures[-1].calls):
+                    answer = self._ask(ask, at, replace(call, is_derived=True))
                     if answer is None or isinstance(answer, Failure):
                         break
                     remaining = [

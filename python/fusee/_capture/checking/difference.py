@@ -23,6 +23,8 @@ class Difference(NamedTuple):
 
 
 def difference(actual: Any, expected: Any, tolerance: float | None) -> Difference:
+    if actual is expected:
+        return Difference(0.0)
     if isinstance(actual, str) or isinstance(expected, str):
         if isinstance(actual, str) and isinstance(expected, str) and actual == expected:
             return Difference(0.0)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -102,7 +102,8 @@ class Eager:
 
             def answer(at: int) -> Outcome | Failure:
                 try:
-                    return detached(model(calls[at].arguments(self.subject.example)))
+                    leaves = calls[at].arguments(self.subject.example)
+                    return detached(model(leaves), leaves, calls[at].leaves)
                 except Exception as error:
                     line = origin.line_of_error(error)
                     return Failure(_summary(error), line, error if keeps_errors else None)
@@ -147,14 +148,28 @@ class Eager:
         return lambda: watch.running(lambda _: None)
 
 
-def detached(outcome: Outcome) -> Outcome:
+class Unchanged(NamedTuple):
+    """Stands for an argument that still has its elements, which need not be sent back."""
+
+    position: int
+
+
+def detached(outcome: Outcome, given: Sequence[Any] = (), originals: Sequence[Any] = ()) -> Outcome:
     """Copies on the host, which no later call can change."""
-    return {
-        label: x.as_subclass(torch.Tensor).detach().to("cpu", copy=True)
-        if torch.is_tensor(x)
-        else x
-        for label, x in outcome.items()
-    }
+    positions = {id(leaf): at for at, leaf in enumerate(given)}
+
+    def copied(x: torch.Tensor) -> Any:
+        at, plain = positions.get(id(x)), x.as_subclass(torch.Tensor).detach()
+        is_kept = at is not None and plain.is_cpu and plain.dtype == originals[at].dtype
+        if at is not None and is_kept and torch.equal(plain, originals[at]):
+            return Unchanged(at)
+        return plain.to("cpu", copy=True)
+
+    return {label: copied(x) if torch.is_tensor(x) else x for label, x in outcome.items()}
+
+
+def attached(outcome: Outcome, call: Call) -> Outcome:
+    return {k: call.leaves[x.position] if type(x) is Unchanged else x for k, x in outcome.items()}
 
 
 def _summary(error: Exception) -> str:

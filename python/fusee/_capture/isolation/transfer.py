@@ -110,9 +110,16 @@ def dumps(item: Any, weights: Weights) -> memoryview:
 
 
 def loads(content: bytes, weights: Weights) -> Any:
+    # A trace's many tuples would set off a collection of all PyTorch's objects, which takes longer
+    # than most captures.
+    collects = gc.isenabled()
+    gc.disable()
     try:
         return _Unpickler(io.BytesIO(content), weights).load()
     except MemoryError:
         raise
     except Exception as error:
         raise UntransferableError(str(error)) from error
+    finally:
+        if collects:
+            gc.enable()

@@ -4,6 +4,8 @@ This is Python's one source of shapes. It gives each result's type, sizes and st
 the result shares an argument's memory, and raises eager's own errors.
 """
 
+import math
+import mmap
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -89,17 +91,20 @@ def _run_cheaply(operator: Any, arguments: Arguments) -> Returned:
         return returned
     # Zeros are no valid divisor or distribution, and neither they nor ones can be inverted.
     with suppress(RuntimeError, ArithmeticError):
-        return _run(operator, arguments, _zeros)
+        return _run(operator, arguments, partial(_zeros, is_unread=operator.is_view))
     with suppress(torch.linalg.LinAlgError):  # type: ignore[attr-defined]
         return _run(operator, arguments, partial(_zeros, filler=1))
     return _run(operator, arguments, _identity)
 
 
-def _zeros(layout: Layout, filler: int = 0) -> torch.Tensor:
-    """Pages of zeros cost nothing until they are written."""
+def _zeros(layout: Layout, filler: int = 0, is_unread: bool = False) -> torch.Tensor:
     dtype, shape, strides, offset = layout
     span = offset + 1 + sum(max(n - 1, 0) * step for n, step in zip(shape, strides, strict=True))
-    memory = torch.from_numpy(np.zeros(span * dtype.itemsize, np.uint8)).view(dtype)
+    size = span * dtype.itemsize
+    # Fresh pages cost nothing until they are touched, so a row of a large tensor costs a row.
+    is_sparse = size > mmap.PAGESIZE and (is_unread or span > 2 * math.prod(shape))
+    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE) if is_sparse else np.zeros(size, np.uint8)
+    memory = torch.frombuffer(pages, dtype=torch.uint8).view(dtype)
     return (memory.fill_(filler) if filler else memory).as_strided(shape, strides, offset)
 
 

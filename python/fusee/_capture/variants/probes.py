@@ -18,7 +18,7 @@ _MOST_VARIANTS = 8
 _MOST_PROBES = 32
 # A large model with more branches than this has more paths than there may be variants, and each
 # costs almost as much as the first. It gets only a few.
-_MOST_BRANCHES, _FEW_VARIANTS = 3, 3
+_MOST_BRANCHES, _FEW_VARIANTS = 3, 4
 _SCRIPT_FACTOR = 4
 # Up to this many calls, a capture is cheap enough to spend on sizes that are unlikely to come.
 _SMALL_MODEL = 100
@@ -111,15 +111,16 @@ def _is_worth_probing(guard: Guard, subject: Subject, is_small: bool) -> bool:
     return guard.other_side is not OtherSide.NOTHING and not is_masks_length
 
 
-def _count_branches(variant: Variant, subject: Subject) -> int:
-    """Of the model's own code, with another side that some sizes reach."""
-    return sum(
-        guard.other_side is OtherSide.BRANCH
+def _branches(variant: Variant, subject: Subject) -> list[int]:
+    """The positions of the guards of the model's own code whose other side some sizes reach."""
+    return [
+        at
+        for at, guard in enumerate(variant.recording.sizes.guards)
+        if guard.other_side is OtherSide.BRANCH
         and not guard.in_operator
         and _is_worth_probing(guard, subject, is_small=False)
-        and bool(_across(variant, at, subject))
-        for at, guard in enumerate(variant.recording.sizes.guards)
-    )
+        and _across(variant, at, subject)
+    ]
 
 
 def _limit(example: Variant) -> Cost:
@@ -135,13 +136,16 @@ def capture_variants(
     is_small, limit = len(variants[0].recording.calls) <= _SMALL_MODEL, _limit(variants[0])
     # A script's axes and dtypes may be arguments, each value of which takes a variant.
     factor = _SCRIPT_FACTOR if subject.is_typed and is_small else 1
-    is_wide = not is_small and _count_branches(variants[0], subject) > _MOST_BRANCHES
+    branches = [] if is_small else _branches(variants[0], subject)
+    is_wide = len(branches) > _MOST_BRANCHES
     probes, most_variants = 0, _FEW_VARIANTS if is_wide else factor * _MOST_VARIANTS
     tried: set[tuple[Size, ...]] = set()
     for variant in variants:  # The list grows meanwhile.
         guards = variant.recording.sizes.guards
         # The last branches are on the most reduced sizes, and so part the roundest inputs.
-        for at, guard in list(enumerate(guards))[:: -1 if is_wide else 1]:
+        first_tried = [*branches[:-3:-1], branches[0]] if is_wide and variant is variants[0] else []
+        for at in dict.fromkeys([*first_tried, *range(len(guards))]):
+            guard = guards[at]
             if not _is_worth_probing(guard, subject, is_small):
                 continue
             path = tuple(each.condition for each in guards[: at + 1])
