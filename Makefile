@@ -51,6 +51,18 @@ test-cpp: $(STAMPS)/group-nvrtc configure-tests ## run the C++ tests; ARGS goes 
 test-python: $(STAMPS)/group-test delegate ## run the Python tests; ARGS goes to pytest
 	$(BIN)/python -m pytest $(ARGS)
 
+# ExecuTorch needs the PyTorch that it was built for, so its tests and pages are left out.
+NEWEST = $(BUILD)/newest
+.PHONY: test-newest
+test-newest: build ## run the Python tests on the newest PyTorch; ARGS goes to pytest
+	test -x $(NEWEST)/bin/pip || $(PYTHON) -m venv $(NEWEST)
+	$(NEWEST)/bin/python -m pip install --quiet --upgrade pip
+	$(NEWEST)/bin/python -m pip install --quiet --upgrade --group test
+	$(NEWEST)/bin/python -m pip install --quiet --no-build-isolation -C wheel.cmake=false \
+	  -C 'wheel.exclude=fusee' .
+	PATH=$(abspath $(NEWEST))/bin:$$PATH PYTHONPATH=$(CURDIR)/python $(NEWEST)/bin/python -m pytest \
+	  -k 'not executorch' --ignore tests/python/executorch $(ARGS)
+
 test-large: $(STAMPS)/group-test build ## save and load past 4 GiB; needs 10 GB of memory
 	$(BIN)/python -m pytest -m large tests/python/file $(ARGS)
 

@@ -87,6 +87,11 @@ def line_of_error(error: BaseException) -> str:
     return _pick_line((frame.f_code.co_filename, line) for frame, line in frames)
 
 
+def is_from_model(error: BaseException) -> bool:
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_code is call_model.__code__ for frame, _ in frames)
+
+
 def line_of_stack_trace(text: str) -> str:
     """The user's line in the stack trace that `torch.export` keeps with a node."""
     places = []

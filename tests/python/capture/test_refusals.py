@@ -85,6 +85,21 @@ def test_a_model_cannot_catch_a_refusal(function):
         fusee.compile(function, (X,), check=False)
 
 
+def test_nor_can_it_catch_the_lack_of_a_type_or_an_operator():
+    def attempt(x, function):
+        try:
+            return function(x).float()
+        except Exception:
+            return x
+
+    with pytest.raises(fusee.UnsupportedError, match="type float8_e5m2"):
+        fusee.compile(attempt, (X, lambda x: x.to(torch.float8_e5m2)), check=False)
+    with pytest.raises(fusee.UnsupportedError, match="to_sparse"):
+        fusee.compile(attempt, (X, lambda x: x.to_sparse().to_dense()), check=False)
+    with pytest.raises(fusee.UnsupportedError, match="to_sparse"):
+        fusee.compile(torch.Tensor.to_sparse, (X,))
+
+
 def viewed(x):
     try:
         return x.view(-1, 2).sum(1)

@@ -1,6 +1,7 @@
 """What `compile` and `verify` ask of a comparison with eager."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
@@ -78,9 +79,11 @@ def explain_failure(error: _core.Error, subject: Subject, sandbox: Sandbox) -> N
     def failure() -> Failure | None:
         first = None
         for call in Calls(subject, _example_leaves(subject)).first():
-            with eager.serving([call]) as answer:
-                if not isinstance(found := answer(0), Failure):
-                    return None
+            found = None
+            with eager.serving([call]) as answer, suppress(_core.UnsupportedError):
+                found = answer(0)
+            if not isinstance(found, Failure):
+                return None
             first = first or found
         return first
 

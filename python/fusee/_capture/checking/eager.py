@@ -105,6 +105,9 @@ class Eager:
                     leaves = calls[at].arguments(self.subject.example)
                     return detached(model(leaves), leaves, calls[at].leaves)
                 except Exception as error:
+                    if not origin.is_from_model(error):
+                        cause = f"Eager's results cannot be compared: {refusals.summary(error)}."
+                        raise _core.UnsupportedError(cause) from error
                     line = origin.line_of_error(error)
                     return Failure(_summary(error), line, error if keeps_errors else None)
 

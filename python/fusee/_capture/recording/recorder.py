@@ -267,7 +267,7 @@ class Recorder(private.HiddenFromDynamo, private.DispatchMode):  # type: ignore[
                 result = self._as_if_on_host(operator, given, decomposition, args, kwargs)
                 if result is not NotImplemented:
                     return (result,)
-            except OverBudgetError:
+            except (OverBudgetError, _core.UnsupportedError):
                 raise
             except Exception:
                 pass  # If the arguments are at fault, the operator itself says so in eager's words.

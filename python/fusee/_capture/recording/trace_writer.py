@@ -13,7 +13,7 @@ from fusee._capture.recording.recording import Recording
 from fusee._capture.schemas import schema_of
 from fusee._capture.shapes.formulas import Formula
 from fusee._capture.shapes.layout import Value
-from fusee._capture.shapes.numbers import SYMBOLIC
+from fusee._capture.shapes.numbers import SYMBOLIC, hint
 from fusee._capture.shapes.sizes import Expression
 from fusee._capture.trace import NO_BOUND, Tagged, Trace
 from fusee._core import Size
@@ -89,10 +89,7 @@ class _Writer:
         arguments = {name: map_leaves(self.argument, x) for name, x in call.arguments.items()}
         blocks = tuple(map(self._block, call.blocks))
         results = [
-            self._result(value)
-            if value in self._read or len(call.results) == 1 or call.gives_symbols
-            else trace.Result()
-            for value in call.results
+            self._result(x) if self._is_declared(call, x) else trace.Result() for x in call.results
         ]
         self._calls.append(
             trace.Call(
@@ -108,6 +105,11 @@ class _Writer:
             held, operator = self._formula(condition), "_assert_async"
             note = {"assert_msg": f"The model was captured for {condition}"}
         self._calls.append(trace.Call(operator, "", {"condition": held, **note}, [], module, line))
+
+    def _is_declared(self, call: Call, result: Value) -> bool:
+        """Lowering need not give one that nothing reads, unless a size from data is named by it."""
+        names_size = call.gives_symbols and None in map(hint, result.layout.shape)
+        return result in self._read or len(call.results) == 1 or names_size or bool(call.blocks)
 
     def _result(self, value: Value) -> trace.Result:
         return trace.Result(self.define(value), self.type_of(value), value.base is not None)

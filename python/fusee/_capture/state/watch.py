@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from fusee import _core
 from fusee import _torch_private as private
 from fusee._capture import origin
 from fusee._capture.refusals import UncapturableError
@@ -90,6 +91,9 @@ class Watch:
     def _on_event(self, _: FrameType, event: str, details: Any) -> Any:
         if event == "exception" and isinstance(details[1], UncapturableError):
             self._on_refusal(details[1].with_traceback(details[2]))
+        elif event == "exception" and isinstance(details[1], _core.UnsupportedError):
+            reason = str(details[1]).rstrip(".")
+            self._on_refusal(UncapturableError(reason).with_traceback(details[2]))
         return self._on_event
 
     def _on_seeding(self, *_: Any) -> None:
