@@ -4,6 +4,8 @@
 
 namespace fusee::detail {
 
+class UndoLog;
+
 // One kernel call of a plan.
 struct StepReport {
   std::string operators;  // Those fused into it, such as "matmul+add+gelu".
@@ -33,15 +35,20 @@ class Executable {
                    PlanReport* profile) const = 0;
 
   // As `run`, where the last outputs are new values for the inputs that `writes` lists, or -1 for
-  // none. One of those may be computed in its input's memory, and is then that input. A failure may
-  // leave such an input half written. `writes` is the same in every call.
+  // none. Those inputs may be written to, and an output that is computed in its input's memory is
+  // that input. What is overwritten goes to `undo` first, if that is given. `writes` is the same in
+  // every call.
   virtual void run_in_place(std::span<const Tensor> inputs, Bindings symbols,
-                            std::span<const int> /*writes*/, std::vector<Tensor>& outputs,
-                            PlanReport* profile) const {
+                            std::span<const int> /*writes*/, UndoLog* /*undo*/,
+                            std::vector<Tensor>& outputs, PlanReport* profile) const {
     run(inputs, symbols, outputs, profile);
   }
 
   virtual PlanReport describe(Bindings symbols) const = 0;
+
+  virtual PlanReport describe_in_place(Bindings symbols, std::span<const int> /*writes*/) const {
+    return describe(symbols);
+  }
 };
 
 class Backend {

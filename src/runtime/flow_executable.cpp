@@ -195,7 +195,7 @@ class Run {
     select_symbols(segment, symbols_, own_symbols_);
     PlanReport report;
     const auto writes = in_place_.empty() ? std::span<const int>() : in_place_[at];
-    flow_.executables[at]->run_in_place(given_, own_symbols_, writes, made_,
+    flow_.executables[at]->run_in_place(given_, own_symbols_, writes, nullptr, made_,
                                         reports_.empty() ? nullptr : &report);
     if (!reports_.empty()) add_round(reports_[at], report);
     for (int slot : segment.releases) slots_[slot] = {};
@@ -357,11 +357,12 @@ class FlowExecutable final : public Executable {
 
   void run(std::span<const Tensor> inputs, Bindings symbols, std::vector<Tensor>& outputs,
            PlanReport* profile) const override {
-    run_in_place(inputs, symbols, {}, outputs, profile);
+    run_in_place(inputs, symbols, {}, nullptr, outputs, profile);
   }
 
   void run_in_place(std::span<const Tensor> inputs, Bindings symbols, std::span<const int> writes,
-                    std::vector<Tensor>& outputs, PlanReport* profile) const override {
+                    UndoLog* /*undo*/, std::vector<Tensor>& outputs,
+                    PlanReport* profile) const override {
     Run run(flow_, inputs, symbols, writes, profile != nullptr);
     run.run(outputs);
     if (profile == nullptr) return;

@@ -67,11 +67,12 @@ class HostExecutable final : public Executable {
 
   void run(std::span<const Tensor> inputs, Bindings symbols, std::vector<Tensor>& outputs,
            PlanReport* profile) const override {
-    run_in_place(inputs, symbols, {}, outputs, profile);
+    run_in_place(inputs, symbols, {}, nullptr, outputs, profile);
   }
 
   void run_in_place(std::span<const Tensor> inputs, Bindings symbols, std::span<const int> writes,
-                    std::vector<Tensor>& outputs, PlanReport* profile) const override {
+                    UndoLog* /*undo*/, std::vector<Tensor>& outputs,
+                    PlanReport* profile) const override {
     const std::shared_ptr<const Plan> plan =
         (writes.empty() ? plans_ : plans_in_place_).get(symbols, writes);
     outputs.reserve(outputs.size() + plan->outputs.size());

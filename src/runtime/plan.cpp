@@ -106,6 +106,8 @@ class PlanBuilder final : public Planner {
 
   View result() override { return views_[positions_[result_]]; }
 
+  Dims shape(ValueId value) const override { return evaluate(graph()[value].type.shape, symbols_); }
+
   View temporary(DType dtype, const Dims& shape) override {
     View view = buffer({Kind::arena}, dtype, shape);
     lifetimes_.back().bytes = checked_mul(shape.product(), element_size(dtype));

@@ -204,7 +204,7 @@ std::vector<Tensor> Session::run_in_place(std::span<const Tensor> arguments, int
                          ", but to run in place it must have ", input.type.dtype, '.'));
   }
   std::vector<Tensor> outputs;
-  entry.variants[chosen]->run_in_place(arguments, symbols, writes, outputs, profile);
+  entry.variants[chosen]->run_in_place(arguments, symbols, writes, nullptr, outputs, profile);
   const size_t results = outputs.size() - writes.size();
   for (size_t i = 0; i < writes.size(); ++i) {
     const Tensor& value = outputs[results + i];

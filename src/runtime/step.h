@@ -21,9 +21,12 @@ struct Ref {
   int64_t offset = 0;  // In bytes.
 };
 
+class UndoLog;
+
 // The buffers' addresses in one call.
 struct Frame {
   std::byte* const* buffers;
+  UndoLog* undo = nullptr;  // For the runtime's own tasks.
 
   template <class T = std::byte>
   T* at(Ref ref) const {
@@ -65,8 +68,13 @@ class Planner {
   // One of the step's `reads`, where it lies.
   virtual View read(ValueId value) = 0;
 
-  // Dense memory for the step's result, which overlaps nothing that the step reads.
+  // Dense memory for the step's result, which overlaps nothing that the step reads. An update may
+  // instead be given its first operand, with any strides.
   virtual View result() = 0;
+
+  // A step may be planned for one tile of its result, so its views can be smaller than the graph's
+  // types. This is the size of the part that it is given.
+  virtual Dims shape(ValueId value) const = 0;
 
   // Dense memory that lasts until the step's last task is done.
   virtual View temporary(DType dtype, const Dims& shape) = 0;
@@ -75,8 +83,6 @@ class Planner {
   virtual void copy(const View& from, const View& to) = 0;
 
   virtual void emit(Task task) = 0;
-
-  Dims shape(ValueId value) const { return evaluate(graph()[value].type.shape, symbols()); }
 
   // The view itself if it is dense, or else a dense copy.
   View dense(const View& view) {
