@@ -101,6 +101,7 @@ _PLACES = {
 }
 
 DYNAMO = "torch._dynamo"
+DUAL_LEVEL_NAME = "_current_level"
 # The attributes of a module that hold its members, whose names are no part of a member's path.
 MEMBER_TABLES = ("_parameters", "_buffers", "_modules")
 
@@ -183,7 +184,7 @@ hooks = _reader("Module", "_forward_hooks")
 pre_hooks = _reader("Module", "_forward_pre_hooks")
 compiled_module = _reader("ScriptModule", "_c")
 guards_code = _reader("ExportedProgram", "_guards_code")
-dual_level = _reader("forward_ad", "_current_level")
+dual_level = _reader("forward_ad", DUAL_LEVEL_NAME)
 is_autocast_on = _reader("autocast", "_enabled")
 _storage_address = _reader("UntypedStorage", "_cdata")
 _type_reader = _reader("ScriptModule", "_type")

@@ -76,7 +76,7 @@ def reason_against_call(steps: Sequence[Node], args: Sequence[Any]) -> str:
     """Dynamo guards on all that this looks at, so the first call speaks for the rest."""
     if private.has_transforms():
         return "they run under a torch.func transform"
-    is_forward = private.current("dual_level") >= 0
+    is_forward = private.dual_level(torch.autograd.forward_ad) >= 0
     tensors = (tensor for node in steps for tensor in nodes.touched(node))
     if is_forward or (torch.is_grad_enabled() and any(x.requires_grad for x in tensors)):
         return (
