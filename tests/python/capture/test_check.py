@@ -136,6 +136,8 @@ RIGHT = {
     "singular_vectors": lambda x: torch.linalg.svd(x),
     "qr": lambda x: torch.linalg.qr(x),
     "cholesky": lambda x: torch.linalg.cholesky(symmetric(x)),
+    "failed_factorisation": lambda x: torch.linalg.cholesky_ex(x[:, :3] @ x[:, :3] - 1)[0],
+    "unsorted_boundaries": lambda x: torch.bucketize(x, x.flatten()),
     "random": lambda x: x + torch.randn_like(x),
     "sampled": lambda x: torch.multinomial(x.softmax(-1), 1),
     "dropout": lambda x: F.dropout(x, 0.5, True),

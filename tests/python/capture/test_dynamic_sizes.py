@@ -1,3 +1,7 @@
+import cProfile
+import math
+import pstats
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -220,3 +224,68 @@ def test_an_operator_without_a_dynamic_form_fixes_its_own_sizes():
     model = compiled_and_checked(lambda x: torch.vander(x.sum(0)), *calls, dynamic=True)
     with pytest.raises(fusee.InputError, match="Dimension 1 is fixed"):
         model(torch.randn(4, 5))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        torch.logaddexp,
+        F.cosine_similarity,
+        lambda a, b: a.expand(torch.broadcast_shapes(a.shape, b.shape)),
+        lambda a, b: torch.distributions.Normal(a, b.exp(), validate_args=False).log_prob(a * b),
+    ],
+)
+def test_pytorchs_own_python_broadcasts_a_size_of_one_and_fixes_no_other(function):
+    calls = (randn(4, 1), randn(1, 3)), (randn(2, 1), randn(1, 5))
+    compiled_and_checked(function, *calls, dynamic=True)
+
+
+def test_padding_to_a_multiple_keeps_sizes_simple_however_often_it_is_done():
+    def function(x):
+        for _ in range(8):
+            amount = max((math.ceil(x.shape[-1] / 2) - 1) * 2 + 3 - x.shape[-1], 0)
+            x = F.avg_pool1d(F.pad(x, (amount // 2, amount - amount // 2)), 3, 2)
+        return x
+
+    compiled_and_checked(function, *((randn(1, 2, n),) for n in (512, 777, 3)), dynamic=True)
+
+
+def test_a_probe_for_huge_sizes_gives_up():
+    def function(x):
+        if x.shape[0] > 1_000_000:
+            return torch.cat([part.softmax(-1) for part in x.split(16)])
+        return x.softmax(-1)
+
+    model = compiled_and_checked(function, (randn(4, 8),), (randn(99, 3),), dynamic=True)
+    with pytest.raises(fusee.InputError):
+        model(randn(1_000_001, 1))
+
+
+def test_a_large_model_with_many_branches_gets_a_few_variants_for_the_roundest_sizes():
+    def function(x):
+        for step in range(5):
+            x = F.pad(x, (0, 1)) if x.shape[-1] % 2 else x
+            x = F.avg_pool1d(x, 2)
+            for _ in range(25):
+                x = x + step
+        return x
+
+    lengths = (128, 32 * 5, 16 * 7, 8 * 13)
+    compiled_and_checked(function, *((randn(1, n),) for n in lengths), dynamic=True)
+    assert len(captured(function, randn(1, 128), dynamic=True).traces) == 4
+
+
+def test_a_loop_that_fills_a_tensor_is_captured_in_steps_of_equal_cost():
+    def cost(length):
+        def function(x):
+            out = torch.zeros(x.shape)
+            for at in range(1, length):
+                out[:, at] = torch.tanh(out[:, at - 1] + x[:, at])
+            return out
+
+        profile = cProfile.Profile()
+        profile.runcall(captured, function, randn(2, length, 4))
+        return pstats.Stats(profile).total_calls
+
+    cost(3)
+    assert cost(200) < 11 * cost(20)

@@ -109,6 +109,8 @@ class _Opinion(private.HiddenFromDynamo, private.DispatchMode):  # type: ignore[
         made = list(leaves(result))
         if is_open and not tensors_in(made) and made != [None]:
             self._is_all_open = True  # Python has it now.
+        # A factorisation that has failed says so in its last result.
+        is_open |= name.endswith("_ex") and bool(made[-1].any())
         for at, each in enumerate(made):
             if torch.is_tensor(each) and (
                 is_open or self._is_left_open(operator, name, given, at, each)
@@ -171,6 +173,11 @@ class _Opinion(private.HiddenFromDynamo, private.DispatchMode):  # type: ignore[
         if name in _ORDERS_TIES:
             is_unordered = given.get("sorted") is False
             return is_unordered or (at == 1 and not given.get("stable") and _has_ties(given))
+        if name in ("searchsorted", "bucketize") and given.get("sorter") is None:
+            bounds = given["boundaries" if name == "bucketize" else "sorted_sequence"]
+            return not bool((bounds.diff() >= 0).all())
+        if name == "resize":  # New elements are uninitialised.
+            return True
         if name in _WRITES_IN_ANY_ORDER:
             return _repeats_an_index(given)
         source: Any = given.get("self")

@@ -13,6 +13,7 @@ from fusee._capture.shapes.layout import Layout
 
 # No data has floats beyond this, though masks hold the largest that there are.
 _LARGEST_ORDINARY = 1e15
+_LARGEST_OFFSET = 1 << 20  # Only `as_strided` can see an offset.
 
 
 def on_host(leaf: Any) -> torch.Tensor | None:
@@ -28,7 +29,9 @@ def on_host(leaf: Any) -> torch.Tensor | None:
 def laid_out(elements: torch.Tensor, like: Layout, device: torch.device) -> torch.Tensor:
     """A copy whose axes lie in memory as the example's do."""
     _, shape, strides, _ = Layout.dense(elements.dtype, tuple(elements.shape), like)
-    return torch.empty_strided(shape, strides, dtype=elements.dtype, device=device).copy_(elements)
+    offset = like.offset if like.offset <= _LARGEST_OFFSET else 0
+    memory = torch.empty(offset + elements.numel(), dtype=elements.dtype, device=device)
+    return memory.as_strided(shape, strides, offset).detach().copy_(elements)
 
 
 def _is_inexact(dtype: torch.dtype) -> bool:
@@ -75,11 +78,14 @@ def varied(x: torch.Tensor, generator: torch.Generator, is_bold: bool) -> torch.
     ):
         return with_last_flipped(x)
     rows = plain.reshape(-1, x.shape[-1] if x.ndim else 1)
-    steps = rows.diff()
-    is_sorted = bool((steps >= 0).all() or (steps <= 0).all())
-    if is_sorted or (high - low == 1 and x.ndim > 2):
+    if _is_sorted(rows) or (high - low == 1 and x.ndim > 2):
         return x
     return rows.roll(1 + is_bold, -1).view(x.shape).to(x.dtype)
+
+
+def _is_sorted(x: torch.Tensor) -> bool:
+    steps = x.diff()
+    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def with_last_flipped(x: torch.Tensor) -> torch.Tensor:
@@ -114,6 +120,8 @@ def _varied_floats(x: torch.Tensor, generator: torch.Generator, is_bold: bool) -
         return (_uniform(x, generator) / 2 + 0.5) * (float(low) or 1)
     if x.numel() > 3 and bool(((ordinary == low) | (ordinary == high)).all()):
         return x
+    if x.ndim and x.shape[-1] > 2 and is_all_ordinary and _is_sorted(x):
+        return x.lerp(x.mean(-1, keepdim=True), 0.6 if is_bold else 0.3)
     # Each element moves a part of the way to another.
     share, shift = (0.6, 1) if is_bold else (0.3, ordinary.numel() // 2 | 1)
     mixed = ordinary.lerp(ordinary.roll(shift), share)

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -257,26 +257,37 @@ class Recorder(private.HiddenFromDynamo, private.DispatchMode):  # type: ignore[
         """The result of the first decomposition that reaches the table's operators alone."""
         if operator in self._decomposing:
             return None
-        schema, calls = schema_of(operator), self.recording.calls
+        schema = schema_of(operator)
         args = [given[name] for name in schema.positional if name in spelt]
         kwargs = {name: given[name] for name in schema.keywords if name in spelt}
         for decomposition in decompositions.candidates(operator):
-            start, roll_back = len(calls), self.sizes.checkpoint()
-            self._decomposing.append(operator)
-            try:
-                result = self._as_if_on_host(operator, given, decomposition, args, kwargs)
-                if result is not NotImplemented:
-                    return (result,)
-            except (OverBudgetError, _core.UnsupportedError):
-                raise
-            except Exception:
-                pass  # If the arguments are at fault, the operator itself says so in eager's words.
-            finally:
-                self._decomposing.pop()
-            del calls[start:]
-            if roll_back():
-                self._inference.forget()
+            run = partial(self._as_if_on_host, operator, given, decomposition, args, kwargs)
+            missed = self.sizes.missed_shortcuts
+            result = self._tried(operator, run)
+            if result is NotImplemented and self.sizes.missed_shortcuts > missed:
+                with self.sizes.exactly():
+                    result = self._tried(operator, run)
+            if result is not NotImplemented:
+                return (result,)
         return None
+
+    def _tried(self, operator: Any, decomposition: Callable[[], Any]) -> Any:
+        """One that fails gives `NotImplemented`, and leaves no calls or guards behind."""
+        start, roll_back = len(self.recording.calls), self.sizes.checkpoint()
+        self._decomposing.append(operator)
+        try:
+            if (result := decomposition()) is not NotImplemented:
+                return result
+        except (OverBudgetError, _core.UnsupportedError):
+            raise
+        except Exception:
+            pass  # If the arguments are at fault, the operator itself says so in eager's words.
+        finally:
+            self._decomposing.pop()
+        del self.recording.calls[start:]
+        if roll_back():
+            self._inference.forget()
+        return NotImplemented
 
     def _with_fewer_symbols(self, given: Arguments) -> Arguments | None:
         """The arguments with their numbers fixed, or if those are, their tensors' sizes too."""

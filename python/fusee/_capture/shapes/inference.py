@@ -137,7 +137,7 @@ class Inference:
             raise
 
     def _recall(self, operator: Any, arguments: Arguments, lowering: Lowering) -> Returned | None:
-        """Kernels would take most of a probe's time, and tell it little that the example did not."""
+        """Kernels would take most of a probe's time, and add little to what the example showed."""
         if len(lowering.results) != 1 or lowering.is_view or lowering.may_be_view:
             return None
         hints = [type(x) is Size and self._sizes.hint(x) for x in lowering.results[0][1]]
@@ -276,7 +276,7 @@ class _Results:
         if lowering.is_view:
             view = None if steps is None else views.follow(source.layout, steps, is_known)
             return Result(view._replace(shape=shape) if view else self._as(dense, like), name)
-        is_exact = self._sizes.exact_views and self._has_example
+        is_exact = self._sizes.is_exact and self._has_example
         view, is_sure = self._view_or_copy(source.layout, steps, bool if is_exact else is_known)
         if is_exact and example and bool(view) != bool(example.aliases):
             self._sizes.fix_symbols(self._symbols)

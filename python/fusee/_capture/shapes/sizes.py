@@ -41,12 +41,14 @@ class Guard:
 class Sizes(private.ShapeEnvHooks):
     """Symbols are numbered, those with a value in the example first. Symbol 0 is written s0."""
 
-    def __init__(self, exact_views: bool = False, limit: Cost = NO_LIMIT) -> None:
+    def __init__(self, is_exact: bool = False, limit: Cost = NO_LIMIT) -> None:
         self.meter = Meter(limit)
         # Whether the example sizes are Fusee's own choice.
         self.is_probe = False
-        # Whether to guard on the sizes at which a `reshape` gives a view instead of a copy.
-        self.exact_views = exact_views
+        # Whether to guard on the sizes at which a `reshape` gives a view instead of a copy, and at
+        # which PyTorch takes any other shortcut.
+        self.is_exact = is_exact
+        self.missed_shortcuts = 0  # Those that eager takes in the example.
         self.known = Assumptions()
         self.version = 0  # Changes whenever `known` does.
         self.examples: list[int] = []
@@ -96,10 +98,16 @@ class Sizes(private.ShapeEnvHooks):
 
     def evaluate_sym_node(self, node: Any, fallback_value: bool, **_: Any) -> bool:
         """PyTorch's way to ask whether it may take a shortcut, which need not cost a guard."""
-        if self.exact_views and node.hint is not None:
+        if self.is_exact and node.hint is not None:
             return self.guard(node.expr)
-        value = self.decided(node.expr)
-        return fallback_value if value is None else value
+        if (value := self.decided(node.expr)) is not None:
+            return value
+        if node.hint is not None and bool(node.hint) != fallback_value:
+            # Some shortcuts, such as that of broadcasting a size of 1, avoid an error.
+            if self.line is None and origin.may_be_caught():
+                return self.guard(node.expr)
+            self.missed_shortcuts += 1
+        return fallback_value
 
     def guard(self, condition: Expression, other_side: OtherSide = OtherSide.BRANCH) -> bool:
         """Whether a condition holds in the example. Every call is held to the same answer."""
@@ -166,6 +174,14 @@ class Sizes(private.ShapeEnvHooks):
             yield
         finally:
             self.line, self._required = before, False
+
+    @contextmanager
+    def exactly(self) -> Iterator[None]:
+        before, self.is_exact = self.is_exact, True
+        try:
+            yield
+        finally:
+            self.is_exact = before
 
     @contextmanager
     def suppressed(self) -> Iterator[None]:

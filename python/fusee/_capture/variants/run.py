@@ -89,9 +89,15 @@ class Runner:
     def record(self, subject: Subject, setting: Setting | None = None) -> Variant:
         """Captures the path that the model takes in this setting, by default the example's."""
         setting = setting or Setting(tuple(subject.plan.symbols))
-        variant = self._run(subject, setting, exact_views=False)
-        if strides.has_doubtful_views(variant.recording):
-            variant = self._run(subject, setting, exact_views=True)
+        sizes = Sizes(False, setting.limit)
+        try:
+            variant = self._run(subject, setting, sizes)
+        except _core.Error as error:
+            if not (refusals.may_be_the_models(error) and sizes.missed_shortcuts):
+                raise
+            variant = None
+        if variant is None or strides.has_doubtful_views(variant.recording):
+            variant = self._run(subject, setting, Sizes(True, setting.limit))
         recording = variant.recording
         if not setting.is_experiment and self._watch is not None:
             writes_weights = any(each.weight is not None for each in recording.written())
@@ -117,8 +123,7 @@ class Runner:
             if self._watch is not None:
                 self._watch.heap.restore()
 
-    def _run(self, subject: Subject, setting: Setting, exact_views: bool) -> Variant:
-        sizes = Sizes(exact_views, setting.limit)
+    def _run(self, subject: Subject, setting: Setting, sizes: Sizes) -> Variant:
         _declare_symbols(subject, sizes, setting)
         with self._recorder(subject, setting, sizes) as recorder:
             called = self._call(subject, setting, recorder)
