@@ -106,8 +106,9 @@ bench: $(STAMPS)/group-bench delegate ## run every benchmark, or with ARGS the m
 	@status=0; for program in bench $(if $(ARGS),,$(BENCH_PROGRAMS)); do \
 	  $(BIN)/python -m $$program $(ARGS) || status=1; echo; done; exit $$status
 
-bench-operators: $(STAMPS)/group-demo build ## time single operators beside eager
-	$(BIN)/python -m bench.operators $(ARGS)
+bench-operators: $(STAMPS)/group-test build ## time common operators beside eager; without ARGS, sweep all
+	@status=0; for program in bench.operators $(if $(ARGS),,bench.sweep); do \
+	  $(BIN)/python -m $$program $(ARGS) || status=1; echo; done; exit $$status
 
 conformance: $(STAMPS)/group-test build ## run PyTorch's operator samples; try ARGS=--help
 	$(BIN)/python -m conformance $(ARGS)

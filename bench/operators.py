@@ -2,9 +2,7 @@
 
 import argparse
 import inspect
-import statistics
 import sys
-import time
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from functools import partial
@@ -17,10 +15,10 @@ from torch.utils import _pytree as pytree
 import fusee
 from bench import machine
 from bench.layer_operators import layer_inputs, layer_operators
+from bench.turns import take_turns
 
 MOST_SLOWDOWN = 2.0
 _SIDE = 1024
-_ROUND_SECONDS = 0.01
 _TOLERANCE = 1e-4
 
 # Each function's parameters name its inputs.
@@ -124,26 +122,6 @@ def _agrees(actual: Any, expected: Any) -> bool:
     return all(close(*pair) for pair in pairs)
 
 
-def _turn(call: Callable[[], Any]) -> float:
-    """The median time of a call, once the other runtime's spinning threads have gone to sleep."""
-    time.sleep(_ROUND_SECONDS)
-    times: list[float] = []
-    while sum(times) < _ROUND_SECONDS:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
-
-
-def _race(calls: list[Callable[[], Any]], rounds: int) -> list[float]:
-    medians: list[list[float]] = [[] for _ in calls]
-    for round_number in range(rounds):
-        for turn in range(len(calls)):
-            at = (round_number + turn) % len(calls)
-            medians[at].append(_turn(calls[at]))
-    return list(map(statistics.median, medians))
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.operators", description=__doc__)
     parser.add_argument("names", nargs="*", default=["*"], help="patterns such as 'sort*'")
@@ -162,7 +140,9 @@ def main() -> int:
         args = tuple(inputs[each] for each in inspect.signature(eager).parameters)
         model = fusee.compile(eager, args, threads=options.threads)
         with torch.inference_mode():
-            theirs, ours = _race([partial(eager, *args), partial(model, *args)], options.rounds)
+            theirs, ours = take_turns(
+                [partial(eager, *args), partial(model, *args)], options.rounds
+            )
             if not _agrees(model(*args), eager(*args)):
                 faults.append(f"{name} differs from eager")
         if ours > MOST_SLOWDOWN * theirs:

@@ -1,7 +1,6 @@
 """`python -m conformance`: judges operators, and after a whole run writes docs/operators.md."""
 
 import argparse
-import gc
 import json
 import os
 import random
@@ -18,7 +17,7 @@ from conformance import report
 from conformance.database import DTYPES, operators, takes
 from conformance.exportable import exportable
 from conformance.judge import Outcome, judge
-from conformance.workers import Death, run_each
+from conformance.workers import Death, import_what_workers_need, run_each
 
 _ROOT = Path(__file__).parent.parent
 
@@ -55,14 +54,6 @@ def _jobs(patterns: list[str], dtypes: tuple[str, ...]) -> list[tuple[str, str]]
     return [(name, dtype) for dtype in dtypes for name in names if takes(name, dtype)]
 
 
-def _import_what_workers_need() -> None:
-    from fusee import _compilation  # noqa: F401
-    from fusee._capture.operators import decompositions
-
-    list(decompositions.candidates(torch.ops.aten.sinc.default))
-    gc.freeze()  # Or each worker's collector would copy all of this process's pages.
-
-
 def main() -> int:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)  # OpenMP's threads do not survive a fork.
@@ -87,7 +78,7 @@ def main() -> int:
         chosen = random.Random(options.seed).sample(chosen, min(options.slice, len(chosen)))
     done = cached(chosen) if options.failed else {}
     jobs = [job for job in chosen if job not in done or done[job].verdict != "right"]
-    _import_what_workers_need()
+    import_what_workers_need()
     work, on_gpu = partial(judge, device=options.device), options.device.startswith("cuda")
     for job, result in run_each(work, jobs, options.workers, on_gpu=on_gpu):
         it = Outcome("crashed", reason=result.cause) if isinstance(result, Death) else result

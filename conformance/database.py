@@ -1,9 +1,9 @@
 """PyTorch's OpInfo database: its operators, their samples and their tolerances."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,10 @@ class Sample:
         return [_copy(leaf) for leaf in flat if isinstance(leaf, torch.Tensor)]
 
     def __call__(self, *tensors: torch.Tensor) -> Any:
+        return self.bound(*tensors)()
+
+    def bound(self, *tensors: torch.Tensor) -> Callable[[], Any]:
+        """The call with these tensors in place of its own."""
         rest = iter(tensors)
         args, kwargs = pytree.tree_map_only(
             torch.Tensor,
@@ -54,7 +58,7 @@ class Sample:
             (self.args, self.kwargs),
             is_leaf=lambda x: isinstance(x, torch.Size),
         )
-        return self.info.op(*args, **kwargs)
+        return partial(self.info.op, *args, **kwargs)
 
     def __str__(self) -> str:
         args, kwargs = pytree.tree_map_only(

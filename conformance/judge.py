@@ -24,7 +24,7 @@ class Outcome:
     sample: str = ""
 
 
-def _doubled(tensor: torch.Tensor) -> torch.Tensor:
+def doubled(tensor: torch.Tensor) -> torch.Tensor:
     wider = {torch.float32: torch.float64, torch.complex64: torch.complex128}
     return tensor.to(wider.get(tensor.dtype, tensor.dtype))
 
@@ -52,7 +52,7 @@ def _check(sample: Sample, device: str) -> bool:
         return True
 
     def in_float64() -> Any:
-        wide = [_doubled(each) for each in sample.tensors()]
+        wide = [doubled(each) for each in sample.tensors()]
         try:
             return form(sample(*wide)), wide
         except Exception:

@@ -49,10 +49,13 @@ def _nothing(_: Sample, __: Any) -> Any:
     return ()
 
 
-_UNINITIALISED = "empty empty_like empty_permuted empty_strided new_empty new_empty_strided"
+UNINITIALISED = (
+    *("empty", "empty_like", "empty_permuted", "empty_strided"),
+    *("new_empty", "new_empty_strided"),
+)
 
 FORMS: dict[str, Callable[[Sample, Any], Any]] = {
-    **dict.fromkeys(_UNINITIALISED.split(), _nothing),
+    **dict.fromkeys(UNINITIALISED, _nothing),
     **dict.fromkeys(("sort", "median", "nanmedian", "mode"), _selection(1)),
     **dict.fromkeys(("topk", "kthvalue"), _selection(2)),
     "argsort": _argsort,

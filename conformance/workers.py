@@ -1,5 +1,6 @@
 """Runs jobs in other processes, so that a crash or a hang costs that job alone."""
 
+import gc
 import multiprocessing
 import re
 import signal
@@ -16,6 +17,14 @@ _KERNEL_FAULT = re.compile("illegal.(address|instruction|memory)|misaligned|laun
 
 class Death(NamedTuple):
     cause: str
+
+
+def import_what_workers_need() -> None:
+    from fusee import _compilation  # noqa: F401
+    from fusee._capture.operators import decompositions
+
+    list(decompositions.candidates(torch.ops.aten.sinc.default))
+    gc.freeze()  # Or each worker's collector would copy all of this process's pages.
 
 
 def _serve(work: Callable[..., Any], channel: Connection, seconds: int) -> None:

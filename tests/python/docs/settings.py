@@ -18,6 +18,7 @@ NOT_RUN = {
     "cmake --build build/example": _DELEGATE,
     "build/example/run_pte": _DELEGATE,
     "python -m bench.chart": "It needs a whole benchmark's results. tests/python/benchmark has it.",
+    "python -m bench.sweep": "It takes minutes, and its status depends on timings.",
 }
 
 # Blocks, by their first line, that must be part of a source which CI builds and runs.
