@@ -15,9 +15,14 @@ Value contributions(Graph& graph, const WindowAxis& axis, const Size& window_ste
     first_tap[tap * axis.dilation % axis.stride] = tap;
   }
   const Value at = iota(graph, axis.size) + size_value(graph, axis.before);
-  const Value tap =
-      unsqueeze(iota(graph, (axis.extent + period - 1) / period), 1) * period +
+  const Value first =
       emit(op::Take{}, {integer_table(graph, first_tap), apply(Fn::floor_mod, at, axis.stride)});
+  // Taps that would need a window past the last are left out, so there are no more than windows.
+  const int64_t reach = period * axis.dilation;
+  const Value excess = at - first * axis.dilation - size_like(at, (axis.count - 1) * axis.stride);
+  const Value skipped = (apply(Fn::max, excess, 0) + (reach - 1)) / reach;
+  const Size taps = min((axis.extent + period - 1) / period, axis.count);
+  const Value tap = (unsqueeze(iota(graph, taps), 1) + skipped) * period + first;
   const Value window = (at - tap * axis.dilation) / axis.stride;
   return select((tap < axis.extent) & (window >= 0) & (window < size_like(at, axis.count)),
                 window * size_like(at, window_step) + tap * size_like(at, tap_step),

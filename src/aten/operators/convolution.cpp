@@ -39,16 +39,120 @@ Value products_with_taps(Value x, Value weight, int64_t groups) {
   return flatten(move_axis(split_axis(each, 3, {taps, filters}), 1, 3), 3, 4);
 }
 
-// With unit strides, a transposed convolution is an ordinary one with the taps reversed.
-Value reversed_filters(Value weight, int64_t groups) {
-  for (int axis = 2; axis < weight.rank(); ++axis) {
-    weight = slice(weight, axis, weight.size(axis) - 1, weight.size(axis), -1);
-  }
-  weight = split_axis(weight, 0, {groups, floor_div(weight.size(0), groups)});
-  return flatten(swap_axes(weight, 1, 2), 0, 1);
-}
+// Element `m * stride + phase` of a transposed convolution sees every stride-th tap from `phase`
+// on. So neighbouring phases with as many taps are one ordinary convolution, with those taps
+// reversed.
+struct Phases {
+  int64_t first;
+  int64_t count;
+  int64_t taps;
+};
 
-// A product and then an overlap-add, which unlike spreading the input out multiplies no zeros.
+class PhaseConvolution {
+ public:
+  PhaseConvolution(std::span<const WindowAxis> windows, int64_t groups)
+      : windows_(windows), axes_(static_cast<int>(windows.size())), groups_(groups) {}
+
+  // Whether each phase has taps and a padding that is not negative, and most of the products are
+  // with the input and not with the padding at its rim.
+  bool suits() const {
+    Size computed = 1, pixels = 1;
+    for (const WindowAxis& axis : windows_) {
+      const int64_t fewest = axis.extent / axis.stride;
+      if (fewest == 0 || (axis.stride > 1 && axis.dilation > 1)) return false;
+      if (!always(less_equal(0, min(before(axis, fewest), after(axis))))) return false;
+      computed = computed * (steps_end(axis) - floor_div(axis.before, axis.stride));
+      pixels = pixels * axis.count;
+    }
+    return !always(less(pixels * 2, computed));
+  }
+
+  Value operator()(Value x, Value weight) const {
+    // [C, O / groups, taps, phases, taps, phases...]
+    for (int i = axes_; i-- > 0;) {
+      const int64_t stride = windows_[i].stride, most = (windows_[i].extent + stride - 1) / stride;
+      Shape missing(weight.rank(), 0);
+      missing[i + 2] = most * stride - windows_[i].extent;
+      if (missing[i + 2] != 0) {
+        weight = emit(op::Pad{Shape(weight.rank(), 0), missing}, {weight, scalar_like(weight, 0)});
+      }
+      weight = split_axis(weight, i + 2, {most, stride});
+    }
+    Value result = phases_from(0, x, weight);
+    for (int i = 0; i < axes_; ++i) {
+      const WindowAxis& axis = windows_[i];
+      result = slice(flatten(result, i + 1, i + 2), i + 1, floor_mod(axis.before, axis.stride),
+                     axis.size);
+    }
+    return result;
+  }
+
+ private:
+  static Size steps_end(const WindowAxis& axis) {
+    return floor_div(axis.before + axis.size - 1, axis.stride) + 1;
+  }
+  static Size before(const WindowAxis& axis, const Size& taps) {
+    return (taps - 1) * axis.dilation - floor_div(axis.before, axis.stride);
+  }
+  static Size after(const WindowAxis& axis) { return steps_end(axis) - axis.count; }
+
+  // Filling a short phase with a zero tap would let an infinity reach outputs that do not read it.
+  static std::vector<Phases> runs(const WindowAxis& axis, bool singly) {
+    const int64_t fewest = axis.extent / axis.stride, longer = axis.extent % axis.stride;
+    std::vector<Phases> all;
+    for (int64_t phase = 0; phase < axis.stride; ++phase) {
+      if (singly || phase == 0 || phase == longer) {
+        all.push_back({phase, 0, phase < longer ? fewest + 1 : fewest});
+      }
+      ++all.back().count;
+    }
+    return all;
+  }
+
+  // [N, steps, phases, steps, phases..., O], given the weight of one run on each earlier axis.
+  Value phases_from(int i, Value x, Value weight) const {
+    if (i == axes_) return convolve(x, weight);
+    // A depthwise convolution stays one if it has a single phase.
+    constexpr int64_t most_single = 4;
+    const bool singly = groups_ > 1 && x.size(-1) == groups_ && windows_[i].stride <= most_single;
+    std::vector<Value> parts;
+    for (const Phases& run : runs(windows_[i], singly)) {
+      const Value reversed = slice(weight, 2 * i + 2, run.taps - 1, run.taps, -1);
+      parts.push_back(phases_from(i + 1, x, slice(reversed, 2 * i + 3, run.first, run.count)));
+    }
+    return concat(parts, 2 * i + 2);
+  }
+
+  Value convolve(Value x, Value weight) const {
+    op::Conv conv{.groups = groups_};
+    // The filters are ordered by group and then by phase, and so are the result's channels.
+    Axes filter_order = {0}, tap_order = {2, 1}, result_order = {0};
+    Shape channels = {groups_};
+    for (int i = 0; i < axes_; ++i) {
+      conv.sliding.stride.push_back(1);
+      conv.sliding.dilation.push_back(windows_[i].dilation);
+      conv.sliding.before.push_back(before(windows_[i], weight.size(2 * i + 2)));
+      conv.sliding.after.push_back(after(windows_[i]));
+      filter_order.push_back(2 * i + 4), tap_order.push_back(2 * i + 3);
+      result_order.insert(result_order.end(), {i + 1, axes_ + 2 + i});
+      channels.push_back(weight.size(2 * i + 3));
+    }
+    channels.push_back(weight.size(1));
+    filter_order.insert(filter_order.end(), tap_order.begin(), tap_order.end());
+    result_order.insert(result_order.end(), {axes_ + 1, 2 * axes_ + 2});
+    weight = split_axis(weight, 0, {groups_, floor_div(weight.size(0), groups_)});
+    const Value sums = emit(conv, {x, flatten(transpose(weight, filter_order), 0, axes_ + 1)});
+    const Value ordered = transpose(split_axis(sums, axes_ + 1, channels), result_order);
+    return flatten(ordered, 2 * axes_ + 1, 2 * axes_ + 2);
+  }
+
+  std::span<const WindowAxis> windows_;
+  int axes_;
+  int64_t groups_;
+};
+
+// Ordinary convolutions, or one product with every tap and then an overlap-add. Unlike spreading
+// the input out, neither multiplies zeros between its elements.
 Value transposed(const Call& call, const op::Conv& conv, Value x, Value weight) {
   const int axes = weight.rank() - 2;
   const op::Sliding& sliding = conv.sliding;
@@ -56,23 +160,22 @@ Value transposed(const Call& call, const op::Conv& conv, Value x, Value weight) 
   const Ints extents = fixed(last_sizes(weight, axes));
   std::vector<WindowAxis> windows;
   Shape sizes;
-  op::Conv plain = conv;
-  bool is_plain = true;
+  bool keeps_size = true;
+  Size results = weight.size(1) * conv.groups, products = results;  // For each pixel of x.
   for (int i = 0; i < axes; ++i) {
-    const Size margin = (extents[i] - 1) * sliding.dilation[i] - sliding.before[i];
-    sizes.push_back((x.size(i + 1) - 1) * sliding.stride[i] + 1 + margin - sliding.before[i] +
-                    extra[i]);
+    sizes.push_back((x.size(i + 1) - 1) * sliding.stride[i] + 1 + extra[i] +
+                    (extents[i] - 1) * sliding.dilation[i] - sliding.before[i] * 2);
     windows.push_back({sizes[i], extents[i], sliding.stride[i], sliding.dilation[i],
                        sliding.before[i], x.size(i + 1)});
-    plain.sliding.before[i] = margin;
-    plain.sliding.after[i] = margin + extra[i];
-    // A result that is larger than the input would be mostly products with padding at its rim.
-    is_plain = is_plain && sliding.stride[i] == 1 && always(less_equal(0, margin)) &&
-               always(less_equal(sizes[i], x.size(i + 1)));
+    results = results * sliding.stride[i], products = products * extents[i];
+    keeps_size =
+        keeps_size && sliding.stride[i] == 1 && always(less_equal(sizes[i], x.size(i + 1)));
   }
-  if (is_plain) return emit(plain, {x, reversed_filters(weight, conv.groups)});
-  const Value products = products_with_taps(flatten(x, 1, axes), weight, conv.groups);
-  return split_axis(overlap_add(flatten(products, 1, 2), 1, windows, false), 1, sizes);
+  const PhaseConvolution by_phases(windows, conv.groups);
+  const bool products_are_few = always(less_equal(products, (results + x.size(-1)) * 2));
+  if ((keeps_size || !products_are_few) && by_phases.suits()) return by_phases(x, weight);
+  const Value each = products_with_taps(flatten(x, 1, axes), weight, conv.groups);
+  return split_axis(overlap_add(flatten(each, 1, 2), 1, windows, false), 1, sizes);
 }
 
 Value convolution(const Call& call, bool is_transposed) {

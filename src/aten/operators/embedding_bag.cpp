@@ -11,37 +11,55 @@ namespace {
 
 enum class Mode : uint8_t { sum, mean, max };  // In the order of PyTorch's numbers for them.
 
-// `rows` of `fill`, with each row of `values` combined into the one that `bags` names.
-Value gathered_into(const Size& rows, double fill, Value bags, Value values, Combine combine) {
-  return emit(op::Scatter{0, combine},
-              {broadcast(scalar_like(values, fill), {rows, values.size(1)}),
-               broadcast(unsqueeze(bags, 1), values.shape()), values});
-}
-
 Value taken(Value x, Value indices) { return emit(op::Take{}, {x, indices}); }
 
 Value with_last(Value vector, Value last) {
   return concat(std::array{vector, reshape(last, {1})}, 0);
 }
 
-// The bags cut into pieces of one length, so that each piece is one sum of a blend.
+// The bags cut into pieces as long as the mean bag, so that each piece is one reduction and at most
+// half of what is reduced is filler. Positions are [length of a piece, pieces], among the indices.
 struct Pieces {
-  static constexpr int64_t length = 16;
+  Value first;       // The positions of each bag's first piece.
+  Value later;       // Those of the other pieces,
+  Value later_bags;  // and the bag of each.
 
-  Value bags;       // Of each piece.
-  Value positions;  // [length, pieces]: among the indices, or `filler` past the bag's end.
-
-  Pieces(Value starts, Value ends, const Size& filler) {
-    assert_all(starts <= ends, "the offsets of bags do not ascend");
-    const Value counts = (ends - starts + (length - 1)) / length;
-    bags = emit(op::Repeat{size_from(reduce(counts, Reduction::sum, {0}), Range{})}, {counts});
+  // Past a bag's end, the position is `total`, the number of indices.
+  Pieces(Value starts, Value ends, const Size& total) {
+    Graph& graph = *starts.graph;
+    const Size length = max(-floor_div(-total, max(starts.size(0), 1)), 1);
+    const Value step = size_value(graph, length);
+    const auto positions_from = [&](Value start, Value end) {
+      const Value at = unsqueeze(iota(graph, length), 1) + start;
+      return select(at < end, at, size_value(graph, total));
+    };
+    const Value counts = apply(Fn::max, ends - starts - 1, 0) / step;
+    later_bags =
+        emit(op::Repeat{size_from(reduce(counts, Reduction::sum, {0}), Range{})}, {counts});
     const Value earlier = emit(op::Scan{}, {counts}) - counts;
-    const Value first =
-        taken(starts - earlier * length, bags) + iota(*bags.graph, bags.size(0)) * length;
-    const Value at = unsqueeze(iota(*bags.graph, length), 1) + first;
-    positions = select(at < taken(ends, bags), at, size_like(at, filler));
+    const Value number = iota(graph, later_bags.size(0)) - taken(earlier, later_bags) + 1;
+    first = positions_from(starts, ends);
+    later = positions_from(taken(starts, later_bags) + number * step, taken(ends, later_bags));
+  }
+
+  // A row for each bag, given a function from positions to a row for each piece.
+  Value combined(Combine combine, const std::function<Value(Value)>& rows_of) const {
+    const Value rest = rows_of(later);
+    return emit(op::Scatter{0, combine},
+                {rows_of(first), broadcast(unsqueeze(later_bags, 1), rest.shape()), rest});
   }
 };
+
+// The offsets and then the number of indices.
+Value checked_bounds(Value offsets, const Size& total) {
+  const Size count = offsets.size(0);
+  const Value bounds = with_last(offsets, size_like(offsets, total));
+  assert_all(apply(Fn::equal, slice(offsets, 0, 0, min(count, 1)), 0),
+             "the first offset of the bags is not 0");
+  assert_all(offsets <= slice(bounds, 0, 1, count),
+             "the offsets of bags do not ascend, or pass the number of indices");
+  return bounds;
+}
 
 // The other results serve only gradients.
 Value embedding_bag(const Call& call) {
@@ -51,7 +69,7 @@ Value embedding_bag(const Call& call) {
   const Size length = call["indices"].tensor().numel();
   const bool has_end = call["include_last_offset"].flag();
   const Size count = offsets.size(0) - (has_end ? 1 : 0);
-  const Value bounds = with_last(offsets, size_like(offsets, length));
+  const Value bounds = checked_bounds(offsets, length);
   const Pieces pieces(slice(bounds, 0, 0, count), slice(bounds, 0, 1, count), length);
 
   Value indices = reshape(call["indices"].as(i64), {length});
@@ -72,24 +90,27 @@ Value embedding_bag(const Call& call) {
     assert_all(apply(Fn::equal, slice(offsets, 0, count, 1), size_like(offsets, length)),
                "with include_last_offset, the last offset is not the number of indices");
   }
-  indices = taken(with_last(indices, skipped), pieces.positions);
-  const Value used = reduce(convert(indices >= 0, weight.dtype()), Reduction::sum, {0});
-  const Value sizes = gathered_into(count, 0, pieces.bags, swap_axes(used, 0, 1), Combine::add);
+  indices = with_last(indices, skipped);
+  const Value sizes = pieces.combined(Combine::add, [&](Value at) {
+    return swap_axes(reduce(convert(taken(indices, at) >= 0, weight.dtype()), Reduction::sum, {0}),
+                     0, 1);
+  });
   if (mode == Mode::max) {
-    const double lowest = -std::numeric_limits<double>::infinity();
-    const Value rows = select(unsqueeze(indices < 0, 2), scalar_like(weight, lowest),
-                              taken(weight, apply(Fn::max, indices, 0)));
-    const Value largest = gathered_into(
-        count, lowest, pieces.bags, squeeze(reduce(rows, Reduction::max, {0}), {0}), Combine::max);
+    const Value lowest = scalar_like(weight, -std::numeric_limits<double>::infinity());
+    const Value largest = pieces.combined(Combine::max, [&](Value at) {
+      const Value chosen = taken(indices, at);
+      const Value rows =
+          select(unsqueeze(chosen < 0, 2), lowest, taken(weight, apply(Fn::max, chosen, 0)));
+      return squeeze(reduce(rows, Reduction::max, {0}), {0});
+    });
     return convert(select(sizes > 0, largest, scalar_like(weight, 0)), dtype);
   }
-  Value factors = broadcast(scalar_like(weight, 1), indices.shape());
-  if (call.has("per_sample_weights")) {
+  const Value sums = pieces.combined(Combine::add, [&](Value at) {
+    if (!call.has("per_sample_weights")) return sum_taken(weight, 0, taken(indices, at));
     const Value given = reshape(call["per_sample_weights"].as(weight.dtype()), {length});
-    factors = taken(with_last(given, scalar_like(weight, 0)), pieces.positions);
-  }
-  const Value sums = gathered_into(count, 0, pieces.bags,
-                                   emit(op::Blend{}, {weight, indices, factors}), Combine::add);
+    const Value factors = taken(with_last(given, scalar_like(weight, 0)), at);
+    return emit(op::Blend{}, {weight, taken(indices, at), factors});
+  });
   return convert(mode == Mode::mean ? sums / apply(Fn::max, sizes, 1) : sums, dtype);
 }
 

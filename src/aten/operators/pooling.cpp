@@ -100,7 +100,7 @@ Value position_of_max(Value values, Value largest, Value at, int axis) {
   const Value rank = select(apply(Fn::not_equal, values, values), at,
                             select(values < largest, scalar_like(at, -0x1p31), ~at));
   const Value best = squeeze(reduce(rank, Reduction::max, {axis}), {axis});
-  return convert(apply(Fn::max, best, ~best), i64);
+  return apply(Fn::max, best, ~best);
 }
 
 // Positions are compared in 32 bits, of which a vector holds twice as many.
@@ -110,30 +110,43 @@ Value narrow_positions(Value at, const Size& count) {
   return convert(at, i32);
 }
 
-// The maximum of each window and where it lies, given the windows' positions on each axis.
-Results located_maxima(Value x, const std::vector<Value>& tables) {
-  const auto axes = static_cast<int>(tables.size());
-  Shape counts;
-  for (Value table : tables) counts.push_back(table.size(1));
-  const Value at = flat_positions(tables, last_sizes(x, axes));
-  Results results;
-  for (const bool locate : {false, true}) {
-    results.values.push_back(in_channels_last(x, axes, [&](Value image) {
-      const Value pixels = flatten(image, 1, axes);
-      const Value values = emit(op::Take{1}, {pixels, at});
-      const Value largest = reduce(values, Reduction::max, {1});
-      const Value narrow = unsqueeze(narrow_positions(at, pixels.size(1)), 2);
-      return split_axis(
-          locate ? position_of_max(values, largest, narrow, 1) : squeeze(largest, {1}), 1, counts);
-    }));
+// For each spatial axis, the [extent, count] positions of its windows, or none to take it whole.
+using WindowTables = std::vector<std::optional<Value>>;
+
+// The maximum of each window and where it lies, for the spatial axes from `first` on. One axis is
+// reduced at a time, so a window costs the sum of its extents and not their product.
+Results reduce_windows(Value x, int first, const WindowTables& tables) {
+  const Shape shape = x.shape();
+  const auto sizes = std::span(shape).subspan(first, tables.size());
+  std::optional<Value> found;
+  for (size_t i = 0; i < tables.size(); ++i) {
+    const int axis = first + static_cast<int>(i);
+    const auto windows = [&](Value all) {
+      return tables[i] ? emit(op::Take{axis}, {all, *tables[i]}) : unsqueeze(all, axis + 1);
+    };
+    const Value values = windows(x), largest = reduce(values, Reduction::max, {axis});
+    Value at = narrow_positions(windows(with_rank(positions(x, axis), x.rank())), product(sizes));
+    at = at * size_like(at, product(sizes.subspan(i + 1)));
+    found = position_of_max(values, largest, found ? windows(*found) + at : at, axis);
+    x = squeeze(largest, {axis});
   }
+  return {x, convert(*found, i64)};
+}
+
+Results located_maxima(Value x, const WindowTables& tables) {
+  const auto axes = static_cast<int>(tables.size());
+  if (x.rank() != axes + 2 || !lies_channels_last(x)) {
+    return reduce_windows(x, x.rank() - axes, tables);
+  }
+  Results results = reduce_windows(move_axis(x, 1, axes + 1), 1, tables);
+  for (Value& value : results.values) value = move_axis(value, axes + 1, 1);
   return results;
 }
 
 Value max_pool(const Call& call, Value x) { return emit(window_of(call, x, Reduction::max), {x}); }
 
 Results max_pool_with_indices(const Call& call, int axes) {
-  std::vector<Value> tables;
+  WindowTables tables;
   const Value largest = in_channels_last(call.self(), axes, [&](Value x) {
     const op::Pool pool = window_of(call, x, Reduction::max);
     const Value result = emit(pool, {x});
@@ -146,7 +159,7 @@ Results max_pool_with_indices(const Call& call, int axes) {
       const Value last = size_like(at, x.size(i + 1) - 1);
       const Value first_inside = apply(Fn::floor_mod, at, dilation);
       const Value last_inside = last - apply(Fn::floor_mod, last - at, dilation);
-      tables.push_back(
+      tables.emplace_back(
           apply(Fn::max, apply(Fn::min, apply(Fn::max, at, first_inside), last_inside), 0));
     }
     return result;
@@ -157,20 +170,13 @@ Results max_pool_with_indices(const Call& call, int axes) {
 Results adaptive_max_pool(const Call& call, int axes) {
   const Shape counts = per_axis(call["output_size"], axes, {});
   const Value x = call.self();
-  std::vector<Value> tables;
+  WindowTables tables(axes);
   for (int axis = 0; axis < axes; ++axis) {
+    if (counts[axis] == 1) continue;
     const Runs runs(call.graph(), x.size(axis - axes), counts[axis]);
-    tables.push_back(apply(Fn::min, runs.positions, runs.end - 1));
+    tables[axis] = apply(Fn::min, runs.positions, runs.end - 1);
   }
-  Results results = located_maxima(x, tables);
-  // The maxima alone need no copy of every window.
-  Value& largest = results.values[0] = x;
-  for (int i = 0, axis = x.rank() - axes; i < axes; ++i, ++axis) {
-    if (counts[i] != 1) largest = emit(op::Take{axis}, {largest, tables[i]});
-    largest = reduce(largest, Reduction::max, {axis});
-    if (counts[i] != 1) largest = squeeze(largest, {axis});
-  }
-  return results;
+  return located_maxima(x, tables);
 }
 
 // Each plane has windows of its own, which start where its random samples say.
@@ -201,9 +207,8 @@ Results fractional_max_pool(const Call& call, int axes) {
   const Value largest = reduce(values, Reduction::max, {1});
   Shape shape = x.shape();
   std::ranges::copy(counts, shape.begin() + first);
-  return {
-      reshape(largest, shape),
-      reshape(position_of_max(values, largest, narrow_positions(at, planes.size(1)), 1), shape)};
+  const Value found = position_of_max(values, largest, narrow_positions(at, planes.size(1)), 1);
+  return {reshape(largest, shape), reshape(convert(found, i64), shape)};
 }
 
 Value max_unpool(const Call& call, int axes) {

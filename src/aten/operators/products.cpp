@@ -112,8 +112,10 @@ Value attention(const Call& call) {
 }
 
 Value bilinear(const Call& call) {
-  const Value weight = widen(call["weight"].tensor());  // [O, I, J]
-  const Value a = widen(call["input1"].tensor()), b = widen(call["input2"].tensor());
+  Value weight = widen(call["weight"].tensor());  // [O, I, J]
+  Value a = widen(call["input1"].tensor()), b = widen(call["input2"].tensor());
+  // The matrix product sums over the longer input, which leaves the least for the second sum.
+  if (always(less(b.size(-1), a.size(-1)))) std::swap(a, b), weight = swap_axes(weight, 1, 2);
   const Value mixed = product_of(b, swap_axes(flatten(weight, 0, 1), 0, 1));
   const int last = a.rank() - 1;
   Value result = split_axis(mixed, last, {weight.size(0), weight.size(1)}) * unsqueeze(a, last);
