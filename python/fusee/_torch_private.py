@@ -66,6 +66,8 @@ _LOADED = {
     "make_wrapper_subclass": "torch:Tensor._make_wrapper_subclass",
     "no_torch_function": "torch._C:_disabled_torch_function_impl",
     "share_memory": "torch._C:_is_alias_of",
+    "get_creation_meta": "torch._C:_autograd._get_creation_meta",
+    "set_creation_meta": "torch._C:_autograd._set_creation_meta",
     "dispatch_keys": "torch._C:_dispatch_keys",
     "python_key": "torch._C:DispatchKey.Python",
     "to_dlpack": "torch._C:_to_dlpack",
@@ -91,7 +93,7 @@ _PLACES = {
     **_LOADED,
     "core_decompositions": "torch._decomp:_core_aten_decompositions_post_autograd",
     "all_decompositions": "torch._decomp:decomposition_table",
-    "ValueRanges": "torch.utils._sympy.value_ranges:ValueRanges",
+    "PythonPrinter": "torch.utils._sympy.printers:PythonPrinter",
     # Some versions lack these, and `optional` reads them.
     "call_through_dynamo": "torch._higher_order_ops.utils:_hop_compile_and_call",
     "is_fx_tracing": "torch.nn.modules.activation:_is_make_fx_tracing",
@@ -176,6 +178,7 @@ def _reader(kind: str, attribute: str) -> Callable[[Any], Any]:
 
 
 schema = _reader("OpOverload", "_schema")
+base = _reader("Tensor", "_base")
 version = _reader("Tensor", "_version")
 parameters = _reader("Module", "_parameters")
 buffers = _reader("Module", "_buffers")
@@ -225,6 +228,22 @@ def set_conditions(program: Any, guards: list[str], ranges: dict[Any, Any]) -> N
     """Replaces what an `ExportedProgram` says of its sizes."""
     guards_code(program)
     program._guards_code, program._range_constraints = guards, ranges
+
+
+def named_ranges(env: Any) -> dict[Any, Any]:
+    """The range of each symbol that export made for a named `Dim`. A loaded program has none."""
+    ranges = {}
+    for tracked in _reader("ShapeEnv", "tracked_fakes")(env) or ():
+        constraints = getattr(tracked.symbolic_context, "constraint_sizes", None) or ()
+        for size, constraint in zip(getattr(tracked.fake, "shape", ()), constraints, strict=False):
+            if isinstance(size, torch.SymInt) and hasattr(constraint, "vr"):
+                ranges[size.node.expr] = constraint.vr
+    return ranges
+
+
+def set_graph_module(program: Any, module: Any) -> None:
+    _reader("ExportedProgram", "_graph_module")(program)
+    program._graph_module = module
 
 
 class NamedByMethod:

@@ -18,6 +18,7 @@ from fusee.executorch import _nodes
 from fusee.executorch._backend import FuseeBackend
 from fusee.executorch._exclusions import Exclusions
 from fusee.executorch._grouping import groups_of
+from fusee.executorch._guards import note_conditions, size_reader, with_size_reader
 from fusee.executorch._keeping import operators_to_keep
 from fusee.executorch._report import LeftOperator, Report, rows_of
 from fusee.executorch._specs import options_in
@@ -61,6 +62,10 @@ class FuseePartitioner(Partitioner):  # type: ignore[misc]
         self._support = Support()
         self.report = Report()
 
+    def transform_for_pre_decomposition(self, exported_program: ExportedProgram) -> ExportedProgram:
+        note_conditions(exported_program)
+        return with_size_reader(exported_program)
+
     def ops_to_not_decompose(
         self, ep: ExportedProgram
     ) -> tuple[list[Any], Callable[[Node], bool] | None]:
@@ -70,16 +75,19 @@ class FuseePartitioner(Partitioner):  # type: ignore[misc]
     def partition(self, exported_program: ExportedProgram) -> PartitionResult:
         tags: dict[str, DelegationSpec] = {}
         left: dict[Node, str] = {}
+        added = size_reader(exported_program.graph)
         for group in self._groups_in(exported_program.graph_module, exported_program, left):
             tag = f"fusee_{len(tags)}"
             tags[tag] = self._delegation
             fetches = [x for node in group for x in node.all_input_nodes if x.op == "get_attr"]
             for node in (*fetches, *group):
                 node.meta[TAG] = tag
-            self.report.delegated_operators += sum(map(_is_operator, group))
+            self.report.delegated_operators += sum(
+                _is_operator(x) and x not in added for x in group
+            )
         self._weights.tag(exported_program)
         self.report.delegates += len(tags)
-        self._tell(left, exported_program)
+        self._tell({node: why for node, why in left.items() if node not in added}, exported_program)
         return PartitionResult(exported_program, tags)
 
     def _reason_against(self, node: Node, program: ExportedProgram) -> str:
@@ -103,6 +111,7 @@ class FuseePartitioner(Partitioner):  # type: ignore[misc]
     ) -> Iterator[list[Node]]:
         """Also those within the branches and loops that stay. Notes in `left` what stays."""
         reasons = {node: self._reason_against(node, program) for node in _nodes.calls(module)}
+        reasons.update(dict.fromkeys(size_reader(module.graph), ""))
         groups = groups_of(module, [node for node, reason in reasons.items() if not reason])
         yield from groups
         taken = {node for group in groups for node in group}

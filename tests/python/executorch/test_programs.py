@@ -56,7 +56,7 @@ def test_a_later_delegate_takes_sizes_that_are_products_and_numbers():
         rows = (x * 2).flatten(0, 1).tanh()
         return rows.cos().view(x.shape[0], x.shape[1], 3).sum(1) + rows[::2].exp().sum(0)
 
-    sizes = {0: Dim.DYNAMIC(max=6), 1: Dim.DYNAMIC(max=6)}
+    sizes = {0: Dim("batch", max=6), 1: Dim.DYNAMIC(max=6)}
     partitioner = FuseePartitioner(exclude_ops=[aten.tanh])
     lowered = Lowered(model, randn(4, 5, 3), dynamic=(sizes,), partitioner=partitioner)
     assert len(lowered.delegates) == 2

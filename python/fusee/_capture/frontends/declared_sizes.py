@@ -79,10 +79,10 @@ def _telling_sizes(fake: Any) -> list[Any]:
     if isinstance(fake, torch.SymInt):
         return [fake] if fake.node.expr.is_Symbol else []
     shape: Any = fake.shape if isinstance(fake, torch.Tensor) else ()
-    return [size for size in shape if not isinstance(size, int) and _is_linear(size.node.expr)]
+    return [size for size in shape if not isinstance(size, int) and is_linear(size.node.expr)]
 
 
-def _is_linear(expr: Expr) -> bool:
+def is_linear(expr: Expr) -> bool:
     factor, rest = expr.as_coeff_Add()[1].as_coeff_Mul()
     return bool(rest.is_Symbol and factor.is_Integer and factor > 0)
 

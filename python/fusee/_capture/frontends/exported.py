@@ -37,6 +37,21 @@ class _Locals(dict[str, Any]):
         return {**self, **{int(key): item for key, item in numbered.items() if key.isdigit()}}
 
 
+def _signature(program: ExportedProgram, args: Any, kwargs: Any) -> inspect.Signature:
+    declared = getattr(program.module_call_graph[0].signature, "forward_arg_names", None)
+    positional = (declared or [f"args_{at}" for at in range(len(args))])[: len(args)]
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return inspect.Signature([inspect.Parameter(name, kind) for name in (*positional, *kwargs)])
+
+
+def guard_scope(program: ExportedProgram, args: Any, kwargs: Any) -> dict[str, Any]:
+    """The names that the code of the program's guards uses, for a call with these arguments."""
+    arguments = _signature(program, args, kwargs).bind(*args, **kwargs).arguments
+    named = _Locals(arguments, flat_args=pytree.tree_leaves((args, kwargs)))
+    scope = {**SYMPY_INTERP, "math": math, "inf": math.inf, "abs": abs, "round": round}
+    return scope | {"min": torch.sym_min, "max": torch.sym_max, "L": named, "__builtins__": {}}
+
+
 class Interpreter(torch.fx.Interpreter):
     """Runs an exported graph under the recorder, and tells it where each node came from."""
 
@@ -95,20 +110,14 @@ class Replay:
         """The program's own inputs, with the sizes that it declares."""
         sizes = DeclaredSizes(self._inputs, self._program.range_constraints)
         args, kwargs = pytree.tree_unflatten(sizes.leaves, self._program.call_spec.in_spec)
-        declared = getattr(self._program.module_call_graph[0].signature, "forward_arg_names", None)
-        positional = (declared or [f"args_{at}" for at in range(len(args))])[: len(args)]
-        self.__signature__ = inspect.Signature(
-            [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in positional]
-            + [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in kwargs]
-        )
+        self.__signature__ = _signature(self._program, args, kwargs)
         example = Example(self, args, kwargs)
         return example, sizes.plan_for(example)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         recorder = active_recorder()
         flat = pytree.tree_leaves((args, kwargs))
-        named = _Locals(self.__signature__.bind(*args, **kwargs).arguments, flat_args=flat)
-        self._enforce_guards(recorder, named)
+        self._enforce_guards(recorder, guard_scope(self._program, args, kwargs))
 
         given = iter(flat)
         inputs = [
@@ -127,11 +136,9 @@ class Replay:
         returned = [result for spec, result in outputs if spec.kind is OutputKind.USER_OUTPUT]
         return pytree.tree_unflatten(returned, self._program.call_spec.out_spec)
 
-    def _enforce_guards(self, recorder: Recorder, named: _Locals) -> None:
+    def _enforce_guards(self, recorder: Recorder, scope: dict[str, Any]) -> None:
         """Conditions such as `size % 2 == 0` are not in the graph, but beside it as Python."""
-        functions = {**SYMPY_INTERP, "math": math, "inf": math.inf, "abs": abs, "round": round}
-        functions.update(min=torch.sym_min, max=torch.sym_max, L=named, __builtins__={})
         for code in private.guards_code(self._program):
             with recorder.recording.sizes.required(f"{_SOURCE} guard {code}"):
-                if not eval(code, functions):
+                if not eval(code, scope):
                     raise UncapturableError(f"{_SOURCE} guard {code} fails on its own example")
