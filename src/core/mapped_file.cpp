@@ -1,19 +1,14 @@
 #include "core/mapped_file.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
-#include <cerrno>
 #include <cstring>
-#include <system_error>
 
 #include "core/checked.h"
-#include "core/descriptor.h"
 #include "core/extent.h"
 #include "core/memory.h"
+#include "core/out_of_memory.h"
 #include "core/text.h"
-#include "fusee/error.h"
 
 namespace fusee::detail {
 namespace {
@@ -24,36 +19,22 @@ constexpr size_t piece_bytes = 2 * huge_page;
 
 // The deleter of a mapping, by whose type an owner is known to be one.
 struct Mapping {
-  std::string path;
-  Descriptor file;
-  struct stat status;
   std::byte* start;
+  size_t size;
 
-  size_t size() const { return status.st_size; }
-  void operator()(void* /*start*/) const { munmap(start, size()); }
+  void operator()(void* /*start*/) const { munmap(start, size); }
 };
 
 }  // namespace
 
-MappedFile map_file(const std::string& path) {
-  const auto refuse = [&](const std::string& reason) {
-    throw Error(cat("Cannot read ", quote(path), ": ", reason, '.'));
-  };
-  if (path.find('\0') != std::string::npos) refuse("the name has a null character");
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  struct stat status{};
-  if (!file.is_open() || fstat(file.get(), &status) != 0) {
-    refuse(std::generic_category().message(errno));
-  }
-  if (S_ISDIR(status.st_mode)) refuse("it is a folder");
-  if (!S_ISREG(status.st_mode)) refuse("it is not a regular file");
-  const size_t size = status.st_size;
-  if (size == 0) return {};
+MappedFile map_file(const Descriptor& file, size_t size) {
   void* mapped = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (mapped == MAP_FAILED) refuse(std::generic_category().message(errno));
+  if (mapped == MAP_FAILED) {
+    throw OutOfMemory(
+        cat("Out of memory: could not map ", format_bytes(static_cast<int64_t>(size)), '.'));
+  }
   auto* start = static_cast<std::byte*>(mapped);
-  return {{start, size}, {mapped, Mapping{path, std::move(file), status, start}}};
+  return {{start, size}, {mapped, Mapping{start, size}}};
 }
 
 bool is_mapped(const std::shared_ptr<void>& owner) {
@@ -66,7 +47,7 @@ void evict(const std::shared_ptr<void>& owner, std::span<const std::byte> bytes)
   const size_t offset = bytes.data() - mapping->start;
   const size_t first = offset / huge_page * huge_page;
   const size_t last = (offset + bytes.size() + huge_page - 1) / huge_page * huge_page;
-  madvise(mapping->start + first, std::min(last, mapping->size()) - first, MADV_DONTNEED);
+  madvise(mapping->start + first, std::min(last, mapping->size) - first, MADV_DONTNEED);
 }
 
 void evict(const Tensor& tensor) { evict(tensor.owner(), extent(tensor)); }
@@ -91,18 +72,6 @@ Tensor detached(const Tensor& tensor, const ForEach& for_each) {
   }
   if (!source.empty()) copy += tensor.data<std::byte>() - source.data();
   return {tensor.dtype(), tensor.shape(), tensor.strides(), copy, std::move(memory)};
-}
-
-void require_unchanged(const std::shared_ptr<void>& owner) {
-  const Mapping* mapping = std::get_deleter<Mapping>(owner);
-  if (mapping == nullptr) return;
-  const struct stat& then = mapping->status;
-  struct stat now{};
-  if (fstat(mapping->file.get(), &now) != 0 || now.st_size != then.st_size ||
-      now.st_mtim.tv_sec != then.st_mtim.tv_sec || now.st_mtim.tv_nsec != then.st_mtim.tv_nsec) {
-    throw Error(cat("The model's original weights are in ", quote(mapping->path),
-                    ", which has been written to since it was opened."));
-  }
 }
 
 }  // namespace fusee::detail

@@ -3,23 +3,24 @@
 #include <cstddef>
 #include <functional>
 #include <span>
-#include <string>
 
+#include "core/descriptor.h"
 #include "fusee/tensor.h"
 
 namespace fusee::detail {
 
 // A whole file, mapped for reading. A tensor in it has `owner` as its owner.
 //
-// Another process may cut the file short, and touching the lost pages is then fatal. So whatever
-// a compiled model reads at a call must go through `detached` first.
+// Its pages may have to come from the disk, so whatever a compiled model reads at a call goes
+// through `detached` first.
 struct MappedFile {
   std::span<const std::byte> bytes;
   std::shared_ptr<void> owner;
 };
 
-// Throws `Error` unless the path names a regular file that can be read.
-MappedFile map_file(const std::string& path);
+// Nobody else may be able to change the file: touching a page that it has lost is fatal. The
+// descriptor may then be closed. Throws `OutOfMemory` if there is no room for the mapping.
+MappedFile map_file(const Descriptor& file, size_t size);
 
 bool is_mapped(const std::shared_ptr<void>& owner);
 
@@ -33,8 +34,5 @@ using ForEach = std::function<void(int64_t count, const std::function<void(int64
 
 // The tensor itself or, if it lies in a mapped file, a copy with the same strides.
 Tensor detached(const Tensor& tensor, const ForEach& for_each = nullptr);
-
-// Throws `Error` if `owner` is that of a mapped file which has been written to since.
-void require_unchanged(const std::shared_ptr<void>& owner);
 
 }  // namespace fusee::detail

@@ -12,7 +12,8 @@ namespace fusee::detail::format {
 // Replaces the file at `path` in one step. Throws `Error`, and leaves what was there, if it cannot.
 void save(const Program& program, const std::filesystem::path& path);
 
-// The verified program, whose large weights lie in a mapping of the file (core/mapped_file.h).
+// The verified program, which no longer depends on the file. Its large weights lie in a mapping of
+// a private copy (format/input_file.h), or else in memory.
 // Throws `FormatError` for a bad file and `Error` for one that cannot be read.
 Program load(const std::filesystem::path& path, int threads = 1);
 

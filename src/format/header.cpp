@@ -31,15 +31,6 @@ constexpr Spelling spellings[] = {{boolean, "BOOL"}, {u8, "U8"},   {i8, "I8"},  
   throw FormatError("is not a Fusee file.");
 }
 
-// Whether a file, or as much as is left of it, starts as Fusee's do.
-bool opens_as_ours(std::string_view file) {
-  // With the 8 bytes of its length, a header takes a multiple of 64.
-  if (file.size() <= length_bytes) {
-    return (file[0] & 63) == 56 && file.find_first_not_of('\0', 4) == std::string_view::npos;
-  }
-  return opening.starts_with(file.substr(length_bytes, opening.size()));
-}
-
 const Json& fusee_metadata(const Json& root) {
   const Json* metadata = root.find("__metadata__");
   const Json* format = metadata ? metadata->find("format") : nullptr;
@@ -114,6 +105,14 @@ std::string write_header(const Header& header) {
   }
   std::memcpy(text.data(), &length, length_bytes);
   return text;
+}
+
+bool opens_as_ours(std::string_view file) {
+  // With the 8 bytes of its length, a header takes a multiple of 64.
+  if (file.size() <= length_bytes) {
+    return (file[0] & 63) == 56 && file.find_first_not_of('\0', 4) == std::string_view::npos;
+  }
+  return opening.starts_with(file.substr(length_bytes, opening.size()));
 }
 
 Header read_header(std::span<const std::byte> file, std::span<const std::byte>& data) {

@@ -35,6 +35,9 @@ struct Header {
 // All that comes before the tensors, with zeros for the checksum.
 std::string write_header(const Header& header);
 
+// Whether a file that is not empty, or as much as is left of it, starts as Fusee's do.
+bool opens_as_ours(std::string_view file);
+
 // Also checks that the entries fill the rest of the file, which `data` is set to. The message of
 // a `FormatError` lacks its subject: "is empty."
 Header read_header(std::span<const std::byte> file, std::span<const std::byte>& data);

@@ -1,11 +1,14 @@
+#include <array>
 #include <cstring>
 
 #include "core/mapped_file.h"
+#include "core/memory.h"
 #include "core/out_of_memory.h"
 #include "core/strides.h"
 #include "format/checksum.h"
 #include "format/file.h"
 #include "format/header.h"
+#include "format/input_file.h"
 #include "format/program_json.h"
 #include "fusee/error.h"
 
@@ -16,6 +19,9 @@ using Bytes = std::span<const std::byte>;
 
 // Passes and planners may look into smaller tensors at any time, and a copy costs little.
 constexpr size_t smallest_borrowed = 65536;
+
+// A smaller file is read into memory, where it costs less than a temporary file would.
+constexpr size_t smallest_mapped = size_t{1} << 20;
 
 Dims shape_as(DType dtype, const Entry& entry) {
   std::span<const int64_t> shape = entry.shape;
@@ -82,13 +88,32 @@ Program read(const std::string& subject, Bytes file, const std::shared_ptr<void>
   }
 }
 
+// A foreign file may be huge, and its header is enough to say what it is.
+size_t bytes_to_read(const InputFile& file) {
+  std::array<char, checksum_end> start{};
+  const size_t count = file.read(std::as_writable_bytes(std::span(start))).size();
+  if (count < start.size() || opens_as_ours({start.data(), count})) return file.size();
+  uint64_t length = 0;
+  std::memcpy(&length, start.data(), sizeof length);
+  return std::min(file.size(), start.size() + (length <= largest_header ? length : 0));
+}
+
 }  // namespace
 
 Program load(const std::filesystem::path& path, int threads) {
-  const MappedFile file = map_file(path.string());
-  Program program = read(quote(path.string()), file.bytes, file.owner, threads);
-  evict(file.owner, file.bytes);
-  return program;
+  const InputFile file(path.string());
+  const std::string subject = quote(path.string());
+  const size_t size = bytes_to_read(file);
+  if (size == file.size() && size >= smallest_mapped) {
+    if (const MappedFile copy = file.mapped_copy(); copy.owner) {
+      Program program = read(subject, copy.bytes, copy.owner, threads);
+      evict(copy.owner, copy.bytes);
+      return program;
+    }
+  }
+  // Each weight is copied out, so that one which is kept does not keep all the others.
+  const std::shared_ptr<void> memory = allocate_resident(static_cast<int64_t>(size));
+  return read(subject, file.read({static_cast<std::byte*>(memory.get()), size}), nullptr, threads);
 }
 
 Program from_bytes(Bytes bytes, const std::shared_ptr<void>& owner, int threads) {

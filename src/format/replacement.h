@@ -8,7 +8,8 @@
 
 namespace fusee::detail::format {
 
-// A new file that takes the place of another all at once, or never. Every failure is an `Error`.
+// A new file that takes the place of another all at once, or never, and has its owner and
+// permissions. Links are followed. Every failure is an `Error`.
 class Replacement {
  public:
   explicit Replacement(const std::filesystem::path& path);
@@ -16,10 +17,12 @@ class Replacement {
   Replacement& operator=(const Replacement&) = delete;
   ~Replacement();
 
+  int descriptor() const { return file_.get(); }
   void write(size_t offset, std::span<const std::byte> bytes);
   void commit();
 
  private:
+  std::filesystem::path followed(std::filesystem::path path) const;
   [[noreturn]] void refuse(const std::string& reason) const;
   void check(bool succeeded) const;
 

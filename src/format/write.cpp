@@ -24,13 +24,11 @@ class BlockWriter {
   void append(Bytes bytes, const std::shared_ptr<void>& owner = nullptr) {
     while (!bytes.empty()) {
       const Bytes part = bytes.first(std::min(bytes.size(), checksum_block - block_.size()));
-      require_unchanged(owner);
       block_.insert(block_.end(), part.begin(), part.end());
       evict(owner, part);
       bytes = bytes.subspan(part.size());
       if (block_.size() == checksum_block) flush();
     }
-    require_unchanged(owner);
   }
 
   std::string finish() {
@@ -94,7 +92,6 @@ void write(const Program& program, const Sink& sink) {
   BlockWriter writer(sink);
   writer.append(std::as_bytes(std::span(start)).subspan(checksum_end));
   for (const NamedTensor& named : tensors) {
-    require_unchanged(named.tensor.owner());
     const Tensor dense = with_plain_bools(named.tensor.dense());
     writer.append({dense.data<std::byte>(), static_cast<size_t>(dense.bytes())}, dense.owner());
   }

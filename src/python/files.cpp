@@ -7,6 +7,7 @@
 
 #include "api/session.h"
 #include "format/file.h"
+#include "format/replacement.h"
 #include "fusee/error.h"
 #include "python/model.h"
 #include "python/saved_text.h"
@@ -87,6 +88,14 @@ nb::object unpickle(const nb::bytes& file, const std::string& device, int thread
   return make_model(std::move(interface), std::move(session), random_stream.has_value());
 }
 
+// `write` fills the new file through its descriptor.
+void replace_file(nb::handle path, nb::handle write) {
+  format::Replacement file(path_of(path));
+  write(file.descriptor());
+  const Unlocked unlocked;
+  file.commit();
+}
+
 }  // namespace
 
 std::string path_of(nb::handle path) {
@@ -125,6 +134,7 @@ nb::object pickled(const Interface& interface, const Session& session, bool is_s
 void bind_files(nb::module_& module) {
   module.def("unpickle", unpickle, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().none());
+  module.def("replace_file", replace_file);
   module.def("load", load, nb::arg("path").none(), nb::arg("device"), nb::arg("threads"),
              nb::arg("precision"));
 }

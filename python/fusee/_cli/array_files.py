@@ -10,7 +10,7 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from fusee._cli.destinations import replacing
+from fusee._cli import destinations
 from fusee._core import FormatError, InputError
 
 Array = NDArray[Any]
@@ -80,7 +80,7 @@ def check_destination(path: Path, count: int) -> None:
 
 
 def write(path: Path, arrays: Mapping[str, Array]) -> None:
-    with replacing(path) as file:
+    def fill(file: BinaryIO) -> None:
         match path.suffix.lower():
             case ".npy":
                 (array,) = arrays.values()
@@ -95,3 +95,5 @@ def write(path: Path, arrays: Mapping[str, Array]) -> None:
                 if any(array.dtype == np.complex128 for array in arrays.values()):
                     raise InputError("Safetensors has no complex128. Use an .npz.")
                 file.write(safetensors.numpy.save(dict(arrays)))
+
+    destinations.replace(path, fill)

@@ -90,7 +90,7 @@ def compile_command(
     """Compile a model, for example inputs, to a .fusee file."""
     origin = Path(source).resolve()
     output = output or Path(f"{origin.stem if origin.is_file() else origin.name}.fusee")
-    destinations.check(output, Path(source))
+    destinations.check(output, Path(source), *inputs.paths_in(example or []))
     with progress(f"Compiling {source}"):
         model = sources.compile_source(
             source, example or [], dynamic=dynamic, keep=keep or [], precision=precision
@@ -116,7 +116,7 @@ def run(
     model = _load(file, device, threads)
     arguments, results, _ = _core.ports(model)
     if output:
-        destinations.check(output, file)
+        destinations.check(output, file, *inputs.paths_in(words or []))
         array_files.check_destination(output, len(results))
     arrays = inputs.for_model(arguments, words or [], make_up=False)
     with progress("Running"):
@@ -191,14 +191,14 @@ def profile(
 ) -> None:
     """Time each step of a model."""
     if trace:
-        destinations.check(trace, file)
+        destinations.check(trace, file, *inputs.paths_in(words or []))
     model = _load(file, device, threads)
     arrays = inputs.for_model(_core.ports(model)[0], words or [], make_up=True)
     with progress("Profiling"):
         table, report = _core.profile_flat(model, arrays)
     if trace:
-        with destinations.replacing(trace) as written:
-            written.write(json.dumps(figures.trace(report["steps"])).encode())
+        content = json.dumps(figures.trace(report["steps"])).encode()
+        destinations.replace(trace, lambda written: written.write(content))
     if as_json:
         _print_json(report)
     else:

@@ -86,7 +86,7 @@ def generate(
     settings = {name: value for name, value in given.items() if value is not None}
     settings.update(map(_setting, more or []))
     if save:
-        destinations.check(save)
+        destinations.check(save, *(Path(each) for each in (source, tokenizer, prompt) if each))
     if Path(source).is_file() or source.endswith(".fusee"):
         if max_length is not None:
             raise InputError(f"{source} is compiled already. Leave out --max-length.")

@@ -56,10 +56,23 @@ def parse(words: Sequence[str]) -> tuple[list[Value], dict[str, Value]]:
     return positional, named
 
 
-def _entries(word: str) -> list[tuple[str | None, Value]]:
+def paths_in(words: Sequence[str]) -> list[Path]:
+    """Where each input is read from, if it is a file."""
+    return [_path(_split(word)[1]) for word in words]
+
+
+def _split(word: str) -> tuple[str, str]:
     name, equals, text = word.partition("=")
-    if not equals or Path(word).exists():
-        name, text = "", word
+    return ("", word) if not equals or Path(word).exists() else (name, text)
+
+
+def _path(text: str) -> Path:
+    # A shell does not expand the tilde in `x=~/a.npy`.
+    return Path(text).expanduser() if text.startswith("~/") else Path(text)
+
+
+def _entries(word: str) -> list[tuple[str | None, Value]]:
+    name, text = _split(word)
     value = _value(text)
     if not isinstance(value, dict):
         return [(name or None, value)]
@@ -74,8 +87,7 @@ def _entries(word: str) -> list[tuple[str | None, Value]]:
 
 
 def _value(text: str) -> Value | dict[str, Array]:
-    # A shell does not expand the tilde in `x=~/a.npy`.
-    path = Path(text).expanduser() if text.startswith("~/") else Path(text)
+    path = _path(text)
     if not text:
         raise InputError("An input has no value.")
     if not path.exists():

@@ -216,3 +216,33 @@ def test_the_module_runs_as_a_program_without_torch(fusee_says):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "[10.  6.]" in done.stdout
     assert " torch\n" not in done.stderr
+
+
+@pytest.mark.parametrize("option", ["run m.fusee x.npy i.npy -o", "profile m.fusee --trace"])
+def test_an_output_keeps_its_mode_and_follows_links(fusee_says, option):
+    Path("link.npz").symlink_to("private")
+    fusee_says(f"{option} link.npz")
+    Path("private").chmod(0o600)
+    fusee_says(f"{option} link.npz")
+    assert Path("link.npz").is_symlink()
+    assert Path("private").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "run m.fusee both.npz -o both.npz",
+        "run m.fusee x=both.npz i.npy -o link.npz",
+        "profile m.fusee both.npz --trace ./both.npz",
+        "compile net.pt both.npz -o both.npz",
+        "compile . -o both.npz",
+        "generate m.fusee both.npz --save both.npz",
+        "generate m.fusee text --tokenizer both.npz --save both.npz",
+        "generate both.npz text --precision int8 --save both.npz",
+    ],
+)
+def test_no_command_replaces_what_it_reads(fusee_says, line):
+    np.savez("both.npz", x=X, index=INDEX)
+    Path("link.npz").symlink_to("both.npz")
+    assert "would replace" in fusee_says(line, status=1)
+    assert list(np.load("both.npz")) == ["x", "index"]

@@ -152,50 +152,8 @@ model.save("model.fusee")
         assert list(path.parent.iterdir()) == [path]
 
 
-def test_saving_keeps_a_link_and_the_mode(model, path):
-    path.chmod(0o600)
-    link = path.with_name("link")
-    link.symlink_to(path.name)
-    model.save(link)
-    assert link.is_symlink()
-    assert path.stat().st_mode & 0o777 == 0o600
-
-
-def test_saving_over_a_loaded_model_does_not_disturb_it(model, path):
-    content, loaded = path.read_bytes(), fusee.load(path)
-    fusee.compile(torch.neg, (torch.ones(1),)).save(path)
-    assert np.array_equal(loaded(TOKENS), model(TOKENS))
-    loaded.save(path)
-    assert path.read_bytes() == content
-
-
-@pytest.mark.parametrize("device", ["cpu", "reference"])
-def test_a_loaded_model_outlives_the_contents_of_its_file(path, device):
-    expected = fusee.load(path, device=device)(TOKENS)
-    loaded = fusee.load(path, device=device)
-    path.write_bytes(b"")
-    assert np.array_equal(loaded(TOKENS), expected)
-    assert "matmul" in loaded.explain()
-    with pytest.raises(fusee.Error, match="written to since"):
-        loaded.save(path.with_name("copy"))
-
-
-def test_so_does_a_weight_that_a_branch_hands_on(tmp_path):
-    weight, path = torch.randn(20000), tmp_path / "branch.fusee"
-
-    def choose(x):
-        return torch.cond(x > 0, lambda: weight.clone(), lambda: weight * x)
-
-    fusee.compile(choose, (torch.tensor(1.0),)).save(path)
-    loaded = fusee.load(path)
-    path.write_bytes(b"")
-    assert torch.equal(loaded(torch.tensor(1.0)), weight)
-    assert torch.equal(loaded(torch.tensor(-1.0)), -weight)
-
-
-def test_original_weights_do_not_stay_resident(path):
-    loaded = fusee.load(path)
-    loaded(TOKENS)
-    with open("/proc/self/smaps") as maps:  # noqa: PTH123
-        mapping = maps.read().partition(str(path))[2]
-    assert mapping.partition("Rss:")[2].split()[0] == "0"
+def test_a_huge_foreign_file_is_not_read(path):
+    path.write_bytes(b"GGUF" + bytes(range(60)))
+    os.truncate(path, 2**40)
+    with pytest.raises(fusee.FormatError, match="it is a GGUF file"):
+        fusee.load(path)
