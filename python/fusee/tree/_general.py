@@ -8,6 +8,7 @@ from typing import Any
 from fusee import _core
 from fusee.tree import _functional, _structure
 from fusee.tree._matching import MISSING_NOT_ALLOW, STRICT
+from fusee.tree._rehearsal import rehearsal
 from fusee.tree._treelize import Function, func_treelize, method_treelize
 from fusee.tree._value import TreeValue
 
@@ -78,10 +79,12 @@ class _Forwarding(TreeValue):
         return _core.map_leaves(type(self), operator.getitem, (self, key), None, STRICT)
 
     def _setitem_extern(self, key: Any, value: Any) -> None:
-        _core.map_leaves(None, operator.setitem, (self, key, value), None, STRICT)
+        for function in (rehearsal(operator.setitem), operator.setitem):
+            _core.map_leaves(None, function, (self, key, value), None, STRICT)
 
     def _delitem_extern(self, key: Any) -> None:
-        _core.map_leaves(None, operator.delitem, (self, key), None, STRICT)
+        for function in (rehearsal(operator.delitem), operator.delitem):
+            _core.map_leaves(None, function, (self, key), None, STRICT)
 
     @classmethod
     def func(
@@ -110,6 +113,17 @@ class _Forwarding(TreeValue):
         return _functional.typetrans(self, clazz)
 
 
+def _augmented(apply: Function, options: dict[str, Any]) -> Function:
+    rehearse = method_treelize(**options | {"self_copy": False})(rehearsal(apply))
+    write = method_treelize(**options)(apply)
+
+    def method(self: TreeValue, other: Any) -> Any:
+        rehearse(self, other)
+        return write(self, other)
+
+    return method
+
+
 def general_tree_value(
     base: Mapping[str, Any] | None = None, methods: Mapping[str, Any] | None = None
 ) -> Any:
@@ -125,7 +139,8 @@ def general_tree_value(
     for name, apply, replaces in _leaf_operators():
         own = methods.get(name)
         options = {**(base or {}), **(own if isinstance(own, dict) else {}), "self_copy": replaces}
-        members[name] = named(name, "FastTreeValue", method_treelize(**options)(apply))
+        method = _augmented(apply, options) if replaces else method_treelize(**options)(apply)
+        members[name] = named(name, "FastTreeValue", method)
     for name, given in methods.items():
         if not (name in members and (given is None or isinstance(given, dict))):
             method = _replacement(given)

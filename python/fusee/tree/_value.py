@@ -4,12 +4,13 @@ import copyreg
 import reprlib
 import sys
 from collections.abc import Callable, ItemsView, Iterator, KeysView, Mapping, ValuesView
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self
 
 from fusee import _core
 from fusee._core import TreeStorage, storage_of
 from fusee.tree._constraints import Constraint, to_constraint
 from fusee.tree._printing import draw
+from fusee.tree._truth import is_true
 
 _NO_DEFAULT: Any = object()
 _DICT_TYPES: dict[type, Callable[[Any], Any]] = {}
@@ -126,7 +127,7 @@ class TreeValue(_core.TreeBase):
         return value
 
     def popitem(self) -> tuple[str, Any]:
-        if not self:
+        if len(self) == 0:
             raise KeyError(f"popitem(): {type(self).__name__} is empty.")
         key = list(self)[-1]
         return key, TreeValue.pop(self, key)
@@ -144,8 +145,17 @@ class TreeValue(_core.TreeBase):
             entries = storage_of(TreeValue(entries)).detach()
         elif entries is not None and not isinstance(entries, Mapping):
             raise TypeError(f"A tree is updated from a mapping, not a {type(entries).__name__}.")
-        for key, value in {**(entries or {}), **kwargs}.items():
-            storage_of(self)[key] = value
+        node, new = storage_of(self), {**(entries or {}), **kwargs}
+        # A key that is no string, or a cycle, shows only when it is set.
+        before = node.detach() if len(new) > 1 else None
+        try:
+            for key, value in new.items():
+                node[key] = value
+        except Exception:
+            if before is not None:
+                node.clear()
+                node.__setstate__(before)
+            raise
 
     def keys(self) -> KeysView[str]:
         return _Keys(self)
@@ -219,6 +229,13 @@ class TreeValue(_core.TreeBase):
             outline == other_outline
             and not any(a != b for a, b in zip(leaves, others, strict=True))
         )
+
+    def __bool__(self) -> bool:
+        return is_true(storage_of(self))
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """NumPy would take the keys for the elements, and `np.testing` then finds trees equal."""
+        raise TypeError("A tree is not one array. Apply the function to each leaf.")
 
     def __hash__(self) -> int:
         outline, leaves = _core.take_apart(self, sorted=True)

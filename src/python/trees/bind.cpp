@@ -1,9 +1,11 @@
 #include "python/trees/bind.h"
 
+#include "python/torch_tensors.h"
 #include "python/trees/nested_dicts.h"
 #include "python/trees/packed_calls.h"
 #include "python/trees/storage_type.h"
 #include "python/trees/tree_value.h"
+#include "python/trees/typical_rows.h"
 
 namespace fusee::detail::python::trees {
 namespace {
@@ -55,6 +57,22 @@ nb::object join_trees(nb::handle tree_class, nb::handle function, nb::handle tre
   }
   Table table(call.columns(), rules, true);
   return wrapped(tree_class, call_join(call, table, axis, adds_axis));
+}
+
+// The first argument is the tree that is written to.
+nb::object find_typical_rows(nb::handle function, const nb::tuple& arguments, bool broadcasts) {
+  const Rules rules{.writes_first = true, .broadcasts = true};
+  LeafCall call(function, arguments, nb::none(), rules);
+  if (!call.has_trees()) throw nb::type_error("Expected a tree.");
+  // A tensor that cannot be described, such as a sparse one, has no column.
+  const auto is_left_out = [](nb::handle value) {
+    return is_torch_tensor(value) && !shape_of(value);
+  };
+  for (const nb::handle value : arguments) {
+    if (is_left_out(value)) return nb::none();
+  }
+  Table table(call.columns(), rules, false);
+  return typical_rows(call, table, broadcasts);
 }
 
 Table table_of(const nb::object& tree, bool sorted, bool keeps_packed) {
@@ -128,6 +146,7 @@ void bind_trees(nb::module_& module) {
   module.def("take_apart", take_apart, any, nb::arg("sorted") = false);
   module.def("map_leaves", map_leaves, any, any, any, any, nb::arg());
   module.def("map_pointwise", map_pointwise, any, any, any, any, nb::arg(), nb::arg(), any);
+  module.def("typical_rows", find_typical_rows);
   module.def("join_trees", join_trees);
   module.def("gather_leaves", gather_leaves, any, nb::arg("sum") = nb::none());
 }

@@ -93,17 +93,18 @@ nb::object LeafCall::operator()(Table& table, size_t row) {
   }
 }
 
+bool broadcasts_to(std::span<const int64_t> from, std::span<const int64_t> to) {
+  return from.size() <= to.size() &&
+         std::equal(from.rbegin(), from.rend(), to.rbegin(),
+                    [](int64_t size, int64_t wanted) { return size == 1 || size == wanted; });
+}
+
 void check_broadcasts(Table& table) {
   for (size_t row = 0; row < table.rows(); ++row) {
     for (size_t column = 1; column < table.columns(); ++column) {
       const auto to = shape_of(table.object(row, 0));
       const auto from = shape_of(table.object(row, column));
-      if (!to || !from) continue;
-      if (from->size() <= to->size() &&
-          std::equal(from->rbegin(), from->rend(), to->rbegin(),
-                     [](int64_t size, int64_t wanted) { return size == 1 || size == wanted; })) {
-        continue;
-      }
+      if (!to || !from || broadcasts_to(*from, *to)) continue;
       throw std::runtime_error(cat("The trees differ at ", table.outline().path_of(row),
                                    ": the shape (", join(*from), ") does not broadcast to (",
                                    join(*to), ")."));

@@ -44,6 +44,8 @@ class LeafCall {
   std::vector<nb::object> containers_;
 };
 
+bool broadcasts_to(std::span<const int64_t> from, std::span<const int64_t> to);
+
 // Raises `RuntimeError` unless each row's tensors broadcast to its first.
 void check_broadcasts(Table& table);
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/text.h"
+#include "python/trees/compaction.h"
 #include "python/trees/tree_value.h"
 
 namespace fusee::detail::python::trees {
@@ -25,20 +26,20 @@ void check_below(Node& node, const Node& parent, uint64_t search, int depth) {
 nb::object Node::make(SharedKeys keys, std::vector<Slot> slots, const SharedPack& pack) {
   Node* node = PyObject_GC_New(Node, type);
   if (node == nullptr) throw nb::python_error();
-  node->packed_slots =
-      pack ? std::ranges::count_if(slots, [](const Slot& slot) { return !slot.object.is_valid(); })
-           : 0;
+  node->packed_slots = 0;
   node->last_search = 0;
   std::construct_at(&node->keys, std::move(keys));
   std::construct_at(&node->slots, std::move(slots));
-  std::construct_at(&node->pack, node->packed_slots > 0 ? pack : nullptr);
+  std::construct_at(&node->pack);
   PyObject_GC_Track(node);
-  return nb::steal(node->handle());
+  nb::object made = nb::steal(node->handle());
+  if (pack) hold_pack(*node, pack);
+  return made;
 }
 
 Slot Node::take(size_t position) {
   Slot old = std::exchange(slots[position], Slot{nb::none()});
-  if (!old.object.is_valid() && --packed_slots == 0) pack.reset();
+  if (!old.object.is_valid()) release_leaf(*this, old);
   return old;
 }
 
@@ -68,21 +69,24 @@ void Node::set(nb::handle key, nb::handle value) {
     slots.push_back({std::move(object)});
     return;
   }
+  const ReleaseScope releasing;
   const Slot old = take(position);
   slots[position].object = std::move(object);
 }
 
 void Node::erase(size_t position) {
+  const ReleaseScope releasing;
   Keys::erase(keys, position);
   const Slot old = take(position);
   slots.erase(slots.begin() + static_cast<ptrdiff_t>(position));
 }
 
 void Node::clear() {
+  const ReleaseScope releasing;
+  const SharedPack held = pack;  // Freeing it may run Python code, so that comes last.
   keys = Keys::of({});
+  release_leaves(*this);
   const std::vector<Slot> old = std::exchange(slots, {});
-  packed_slots = 0;
-  pack.reset();
 }
 
 void Node::require_keys(const SharedKeys& expected) const {

@@ -23,6 +23,7 @@ struct Node {
   std::vector<Slot> slots;
   SharedPack pack;
   size_t packed_slots;
+  size_t place_among_users;
   uint64_t last_search;
 
   static inline PyTypeObject* type = nullptr;

@@ -19,6 +19,8 @@ struct Elements {
   int64_t bytes() const { return count * element_size(dtype); }
 };
 
+struct Node;
+
 // Leaves that have been computed, but that nobody has asked for yet. They never change: one that
 // is asked for is copied into an ordinary torch tensor, which then takes its place in the node.
 class Pack {
@@ -31,6 +33,7 @@ class Pack {
   // Gives the new leaf's number. Its memory must belong to something passed to `keep`.
   int add(const Elements& leaf) {
     leaves_.push_back({leaf.data, leaf.count, sizes_.size(), leaf.shape.size(), leaf.dtype});
+    footprint_ += footprint_of(leaf);
     for (const int64_t size : leaf.shape) sizes_.push_back(size);
     return static_cast<int>(leaves_.size()) - 1;
   }
@@ -45,6 +48,17 @@ class Pack {
   // Whether the leaves were computed under `torch.inference_mode`.
   bool is_inference() const { return is_inference_; }
 
+  // About how many bytes a leaf takes, with what describes it, and how many they all take.
+  static int64_t footprint_of(const Elements& leaf) { return leaf.bytes() + 64; }
+  int64_t footprint() const { return footprint_; }
+
+  // The nodes that have leaves here, which python/trees/compaction.h keeps track of.
+  struct Users {
+    std::vector<Node*> nodes;  // Null for one that has let go.
+    int64_t footprint = 0;
+  };
+  mutable Users users;
+
  private:
   struct Leaf {
     const std::byte* data;
@@ -57,6 +71,7 @@ class Pack {
   std::vector<Leaf> leaves_;
   std::vector<int64_t> sizes_;
   std::vector<std::shared_ptr<void>> owners_;
+  int64_t footprint_ = 0;
   bool is_inference_;
 };
 

@@ -1,6 +1,6 @@
 #include "python/trees/storage_type.h"
 
-#include "python/trees/node.h"
+#include "python/trees/compaction.h"
 #include "python/trees/slots.h"
 
 namespace fusee::detail::python::trees {
@@ -46,6 +46,8 @@ int clear(PyObject* self) {
 void destroy(PyObject* self) {
   PyTypeObject* type = Py_TYPE(self);
   Node& node = node_of(self);
+  const ReleaseScope releasing;
+  release_leaves(node);
   std::destroy_at(&node.slots);
   std::destroy_at(&node.pack);
   std::destroy_at(&node.keys);

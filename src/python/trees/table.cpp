@@ -77,7 +77,9 @@ Table::Cell Table::child(int visited, int position) {
   Node& parent = node(visited);
   parent.require_keys(visited_[visited].keys);
   const Slot& slot = parent.slots[position];
-  if (keeps_packed_ && !slot.object.is_valid()) return {{}, slot.packed, visited, position};
+  // Code that ran during the walk may have had the node's leaves moved to another pack.
+  const bool is_packed = !slot.object.is_valid() && parent.pack == visited_[visited].pack;
+  if (keeps_packed_ && is_packed) return {{}, slot.packed, visited, position};
   return {parent.at(position, torch_), -1, visited, position};
 }
 

@@ -17,7 +17,7 @@ using Parallel = void (*)(void (*work)(void*), void* context, unsigned threads, 
 struct Torch {
   nb::handle tensor_type, empty, empty_unobserved, observers, forward_ad, is_inference;
   nb::handle is_grad_enabled, is_neg, requires_grad, dual_level, dtype_keyword;
-  nb::handle parameter_type, threads;
+  nb::handle parameter_type, threads, is_inference_tensor;
   Parallel parallel = nullptr;
   std::array<nb::handle, static_cast<size_t>(c128) + 1> dtypes;
 };
@@ -42,6 +42,7 @@ const Torch& torch() {
               .dtype_keyword = keep_forever(nb::make_tuple(nb::handle(name("dtype")))),
               .parameter_type = get("parameter_type"),
               .threads = get("threads"),
+              .is_inference_tensor = get("is_inference_tensor"),
               .parallel = reinterpret_cast<Parallel>(PyLong_AsVoidPtr(get("parallel").ptr()))};
   for (size_t i = 0; i < found.dtypes.size(); ++i) {
     const std::string text(dtype_name(static_cast<DType>(i)));
@@ -120,6 +121,17 @@ std::optional<Elements> TorchState::read(nb::handle leaf, const void*& checked,
   return Elements{data, {view.shape, static_cast<size_t>(view.rank)}, *count, *dtype};
 }
 
+bool TorchState::is_unrestricted(nb::handle leaf, bool is_written) {
+  const Torch& api = torch();
+  if (!leaf.type().is(api.tensor_type) && !leaf.type().is(api.parameter_type)) return false;
+  if (remembered(records_gradients_, api.is_grad_enabled) &&
+      nb::getattr(leaf, api.requires_grad).is(Py_True)) {
+    return false;
+  }
+  return !is_written || is_inference() ||
+         own(PyObject_CallOneArg(api.is_inference_tensor.ptr(), leaf.ptr())).is(Py_False);
+}
+
 TorchState::Blank TorchState::blank(DType dtype, std::span<const int64_t> shape,
                                     bool is_inference) {
   const Torch& api = torch();
@@ -149,10 +161,13 @@ bool view_plain_tensor(nb::handle leaf, dlpack::View& view) {
   return leaf.type().is(torch().tensor_type) && view_torch(leaf, view);
 }
 
+bool view_tensor(nb::handle leaf, dlpack::View& view) {
+  return (leaf.type().is(torch().parameter_type) ? view_torch : view_plain_tensor)(leaf, view);
+}
+
 std::optional<std::span<const int64_t>> shape_of(nb::handle leaf) {
   dlpack::View view{};
-  const bool is_parameter = leaf.type().is(torch().parameter_type);
-  if (!(is_parameter ? view_torch : view_plain_tensor)(leaf, view)) return std::nullopt;
+  if (!view_tensor(leaf, view)) return std::nullopt;
   return std::span<const int64_t>(view.shape, view.rank);
 }
 

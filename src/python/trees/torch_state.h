@@ -36,6 +36,10 @@ class TorchState {
 
   nb::object make_leaf(const Pack& pack, int number);
 
+  // Whether it is a plain tensor or parameter, whose part in a write neither autograd nor inference
+  // mode has a say in.
+  bool is_unrestricted(nb::handle leaf, bool is_written);
+
  private:
   std::optional<bool> is_plain_;
   std::optional<bool> is_inference_;
@@ -47,6 +51,9 @@ nb::handle torch_dtype(DType dtype);
 
 // Fails for anything but a `torch.Tensor` itself with memory of its own.
 bool view_plain_tensor(nb::handle leaf, dlpack::View& view);
+
+// The same, but a parameter is taken too.
+bool view_tensor(nb::handle leaf, dlpack::View& view);
 
 // The shape of a plain torch tensor or a parameter, until Python code next runs.
 std::optional<std::span<const int64_t>> shape_of(nb::handle leaf);

@@ -1,6 +1,7 @@
 """Packed leaves change nothing: a program on trees against the same one on dicts of tensors."""
 
 import contextlib
+import functools
 import operator
 import pickle
 import threading
@@ -12,7 +13,9 @@ from hypothesis import strategies as st
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
+import fusee
 import fusee.tree.torch as ttorch
+from bench import soak
 from fusee.tree import flatten_values, unflatten
 from fusee.tree.torch._tensor import _EXACT
 from fusee.tree.torch._transfer import moved
@@ -238,3 +241,41 @@ def test_threads_that_unpack_one_tree_get_the_same_leaves():
         thread.join()
     assert len(found) == 4
     assert len({tuple(map(id, leaves)) for leaves in found}) == 1
+
+
+def _after_deleting(t):
+    del t.many
+    return t
+
+
+def _after_reading(t):
+    flatten_values(t.many)
+    return t.info
+
+
+KEEPING = {
+    "subtree": lambda t: t.info,
+    "popped": lambda t: t.pop("info"),
+    "in another tree": lambda t: ttorch.Tensor({"x": torch.ones(1)}).setdefault("info", t.info),
+    "deleted": _after_deleting,
+    "read": _after_reading,
+}
+
+
+@pytest.mark.parametrize("keep", KEEPING)
+@pytest.mark.parametrize("maker", ["arithmetic", "scalar", "stack", "compiled"])
+def test_a_few_leaves_do_not_keep_a_large_result_alive(keep, maker):
+    many = {f"k{at}": torch.ones(2048) for at in range(32)}
+    info = {"reward": torch.tensor([3.0]), "inner": {"done": torch.tensor([5.0, 7.0])}}
+    t = ttorch.Tensor({"many": many, "info": info})
+    make = {
+        "arithmetic": lambda: t + t,
+        "scalar": lambda: t * 2,
+        "stack": lambda: torch.cat([t * 2]),
+    }.get(maker) or functools.partial(fusee.compile(lambda t: t * 2, (t,)), t)
+    KEEPING[keep](make())
+    before = soak._heap_in_use()
+    kept = [KEEPING[keep](make()) for _ in range(50)]
+    assert soak._heap_in_use() - before < 50 * 8192  # A whole result has 256 KiB.
+    for each in kept:
+        assert [x.tolist() for x in flatten_values(each + 0)] == [[6], [10, 14]]

@@ -7,6 +7,7 @@ import pytest
 import torch
 from torch.utils import _pytree
 
+import fusee
 import fusee.tree.numpy as tnp
 import fusee.tree.torch as ttorch
 from fusee.tree import flatten_values, jsonify
@@ -59,6 +60,34 @@ def test_reductions_take_the_whole_tree_unless_given_a_dimension():
     assert t.masked_select(t > 4).tolist() == [5, 6, 7]
     large = ttorch.ones({"a": (50_000,), "b": (3,)}, dtype=torch.int32).sum()
     assert (large, large.dtype) == (50_003, torch.int64)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+def test_reductions_lose_no_integer_to_a_float_leaf(dtype):
+    large = 2**24 + 1
+    t = ttorch.Tensor({"n": torch.tensor([large, -large, 100_001]), "f": torch.ones(1).to(dtype)})
+    assert (t.max().item(), t.min().item(), t.sum().item()) == (large, -large, 100_002)
+    assert t.masked_select(t > 0).tolist() == [1, large, 100_001]
+    exact = torch.tensor([large, -large, 100_001, 1], dtype=torch.float64)
+    assert (t.mean().item(), t.std().float()) == (25_000.5, exact.std().float())
+    assert t.sum().dtype is (torch.float32 if dtype is torch.float32 else torch.float64)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8])
+def test_a_count_is_not_rounded_to_a_half_precision_leaf(dtype):
+    t = ttorch.Tensor({"n": torch.ones(70_001, dtype=dtype), "f": torch.zeros(1).half()})
+    assert t.sum().item() == 70_001
+
+
+def test_a_sum_of_arrays_loses_no_integer():
+    assert tnp.array({"n": [100_001], "f": np.ones(1, np.float16)}).sum() == 100_002
+    assert int(tnp.array({"n": [2**60], "pixel": np.ones(1, np.uint8)}).sum()) == 2**60 + 1
+
+
+def test_a_mask_is_not_dropped_from_a_leaf():
+    for make in (tnp.ndarray, ttorch.Tensor):
+        with pytest.raises(fusee.InputError, match="masked array"):
+            make({"a": np.ma.array([1.0, -9999], mask=[0, 1])})
 
 
 def test_key_order_changes_no_bit_of_a_reduction():

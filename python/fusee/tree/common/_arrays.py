@@ -43,9 +43,14 @@ class ArrayTree(BaseTreeStruct):
     __hash__: Any = None  # `==` gives a tree.
     _leaf_type: ClassVar[type]
 
+    @staticmethod
+    def _rehearse(name: str, function: Any, args: tuple[Any, ...], rules: _core.TreeRules) -> None:
+        """Raises what an operator that writes to `args[0]` would."""
+        raise NotImplementedError
+
     def _attr_extern(self, key: str) -> Any:
         cls = type(self)
-        if key.startswith("__") or not (self or hasattr(cls._leaf_type, key)):
+        if key.startswith("__") or not (len(self) or hasattr(cls._leaf_type, key)):
             raise AttributeError(f"The {cls.__name__} has no key or attribute {key!r}.")
         if not key.startswith("_") and callable(getattr(cls._leaf_type, key, None)):
             return MethodType(getattr(cls, key), self)
@@ -59,7 +64,9 @@ class ArrayTree(BaseTreeStruct):
         return _core.map_leaves(type(self), operator.getitem, (self, _index(key)), None, NESTED)
 
     def _set_leaves(self, key: Any, value: Any) -> None:
-        _core.map_leaves(None, operator.setitem, (self, _index(key), value), None, WRITING)
+        args = (self, _index(key), value)
+        type(self)._rehearse("setitem", operator.setitem, args, WRITING)
+        _core.map_leaves(None, operator.setitem, args, None, WRITING)
 
     def __abs__(self) -> Any:
         return _core.map_leaves(type(self), abs, (self,), None, STRICT)
@@ -70,6 +77,7 @@ def augmented(name: str, rules: _core.TreeRules) -> Function:
     apply = getattr(operator, f"__i{name}__")
 
     def method(self: ArrayTree, other: Any) -> ArrayTree:
+        type(self)._rehearse(name, apply, (self, other), rules)
         node = _core.map_leaves(None, apply, (self, other), None, rules)
         # An array is changed in place, except by `@=`. A number has to be replaced.
         if name == "matmul" or not _core.has_only(_core.storage_of(self), type(self)._leaf_type):

@@ -7,6 +7,7 @@ from typing import Any
 
 from fusee.tree._functional import flatten_values
 from fusee.tree._general import named
+from fusee.tree._rehearsal import rehearsal, target_of
 from fusee.tree._treelize import Function, func_treelize
 from fusee.tree._value import TreeValue
 from fusee.tree.common._classes import auto_tree
@@ -44,6 +45,8 @@ def _lifted(base: Any, name: str, owner: str, cls: Any) -> Function:
     treelized = func_treelize(subside=True, rise=True)(original)
 
     def function(*args: Any, **kwargs: Any) -> Any:
+        if (target := target_of(name, kwargs)) is not None:
+            func_treelize(subside=True)(rehearsal(original, target))(*args, **kwargs)
         result = treelized(*args, **kwargs)
         return result if isinstance(result, (set, dict)) else auto_tree(result, cls)
 

@@ -13,6 +13,7 @@ threads = torch.get_num_threads
 empty = torch.empty_strided  # Its arguments take less parsing than those of `torch.empty`.
 dual_level_name = private.DUAL_LEVEL_NAME
 is_neg = torch.Tensor.is_neg
+is_inference_tensor = torch.Tensor.is_inference
 is_grad_enabled = torch.is_grad_enabled
 is_inference = torch.is_inference_mode_enabled
 

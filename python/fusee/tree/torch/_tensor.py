@@ -12,6 +12,7 @@ from fusee._core import TreeStorage, as_tree, has_only, map_leaves, map_pointwis
 from fusee.tree._functional import typetrans
 from fusee.tree._general import BINARY, named
 from fusee.tree._matching import STRICT
+from fusee.tree._rehearsal import target_of
 from fusee.tree._structure import risen
 from fusee.tree._treelize import Function
 from fusee.tree._value import TreeValue, entries_of, to_storage
@@ -29,6 +30,7 @@ from fusee.tree.torch import _reductions
 from fusee.tree.torch._size import Size
 from fusee.tree.torch._streams import map_on_streams, pool
 from fusee.tree.torch._transfer import moved
+from fusee.tree.torch._writes import rehearse
 
 # Functions whose result for an element is the same bits wherever in a tensor the element lies.
 # Others, such as `sigmoid` and `pow`, round the end of a tensor otherwise than its middle.
@@ -59,6 +61,7 @@ _SPLIT = private.functions.split
 def _as_tensor(data: Any, *args: Any, **kwargs: Any) -> Any:
     if isinstance(data, torch.Tensor) and not args and not kwargs:
         return data
+    _core.refuse_array_subclass(data, "A leaf")
     return torch.as_tensor(data, *args, **kwargs)
 
 
@@ -74,10 +77,23 @@ def _check_out(out: Any, operands: tuple[Any, ...]) -> None:
             raise TypeError("`out` is one tensor, and cannot take a whole tree.")
 
 
+def check_writes(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Raises what a call with `out=` or `inplace=True` would, before it writes to any leaf."""
+    if (target := target_of("", kwargs)) is None:
+        return
+    if target == "out":
+        _check_out(kwargs["out"], (*args, *kwargs.values()))
+    written = kwargs["out"] if target == "out" else args[:1]
+    several = written if isinstance(written, (tuple, list)) else (written,)
+    if any(isinstance(each, TreeValue) for each in several):
+        name = function if isinstance(function, str) else getattr(function, "__name__", "")
+        rehearse(name, function, args, kwargs, target)
+
+
 def leafwise(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
     """A tree of the results, or if each is a tuple, a tuple of trees."""
-    if kwargs and kwargs.get("out") is not None:
-        _check_out(kwargs["out"], (*args, *kwargs.values()))
+    if kwargs:
+        check_writes(function, args, kwargs)
     node = (map_on_streams if pool else map_leaves)(None, function, args, kwargs, NESTED)
     if type(node) is not TreeStorage:
         return node
@@ -104,6 +120,7 @@ def in_place(name: str, function: Any) -> Function:
             if any(isinstance(value, TreeValue) for value in (*args, *kwargs.values())):
                 raise TypeError(f"{name} cannot write a whole tree to one tensor.")
             return map_leaves(None, function, (input, *args), kwargs, STRICT)
+        rehearse(name, function, (input, *args), kwargs, rules=rules)
         map_on_streams(None, function, (input, *args), kwargs, rules)
         return input
 
@@ -189,6 +206,10 @@ class Tensor(ArrayTree, metaclass=_Meta):
     @staticmethod
     def _lift(name: str) -> Function:
         return lift(name, name)
+
+    @staticmethod
+    def _rehearse(name: str, function: Any, args: tuple[Any, ...], rules: _core.TreeRules) -> None:
+        rehearse(name, function, args, {}, rules=rules)
 
     @classmethod
     def _class_for(cls, are_numpy: bool) -> type[TreeValue]:

@@ -15,7 +15,7 @@ from fusee.tree._value import TreeValue
 from fusee.tree.common._classes import with_trees
 from fusee.tree.torch._reductions import REDUCTIONS
 from fusee.tree.torch._streams import map_on_streams
-from fusee.tree.torch._tensor import Tensor, in_place, leafwise, lift
+from fusee.tree.torch._tensor import Tensor, check_writes, in_place, leafwise, lift
 
 # These take a dict for a tree.
 _MAKERS = ("zeros", "ones", "empty", "full", "rand", "randn", "randint")
@@ -39,9 +39,12 @@ __all__ += _EXPORTED
 
 
 def _constructor(original: Function) -> Function:
-    return lambda *args, **kwargs: map_on_streams(
-        Tensor, original, *with_trees(args, kwargs), STRICT
-    )
+    def construct(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = with_trees(args, kwargs)
+        check_writes(original, args, kwargs)
+        return map_on_streams(Tensor, original, args, kwargs, STRICT)
+
+    return construct
 
 
 def _joining(original: Function) -> Function:
