@@ -25,6 +25,7 @@ BoundModel::BoundModel(std::shared_ptr<const Interface> interface, std::unique_p
                        bool is_seeded)
     : interface_(std::move(interface)),
       session_(std::move(session)),
+      written_(*session_),
       on_gpu_(!session_->device().is_cpu()),
       is_seeded_(is_seeded) {
   for (const Formal& formal : interface_->formals) {
@@ -48,6 +49,8 @@ BoundModel::BoundModel(std::shared_ptr<const Interface> interface, std::unique_p
 nb::object BoundModel::call(const Actuals& actuals) const {
   require_known_state();
   Inputs inputs = convert(actuals);
+  std::optional<nb::list> written;
+  if (writes_) written = written_.torch_tensors(inputs.tensors, inputs.objects);
   const bool follows_torch = session_->draws_random_numbers() && !is_seeded_;
   const std::optional<uint64_t> seed = follows_torch ? seed_from_torch() : std::nullopt;
   std::vector<Tensor> outputs;
@@ -61,6 +64,7 @@ nb::object BoundModel::call(const Actuals& actuals) const {
     outputs = session_->run(inputs.tensors, 0, seed);
   }
   try {
+    if (written) increment_versions(*written);
     return results_of(outputs, inputs);
   } catch (...) {
     // A second try would count this call twice.

@@ -2,6 +2,7 @@
 
 #include "python/model.h"
 #include "python/torch_queue.h"
+#include "python/written_arguments.h"
 
 namespace fusee::detail::python {
 
@@ -37,6 +38,7 @@ class BoundModel {
 
   std::shared_ptr<const Interface> interface_;
   std::unique_ptr<Session> session_;
+  WrittenArguments written_;
   bool on_gpu_;
   mutable TorchGpu torch_gpu_;  // Set once, under the GIL.
   std::vector<const Tree*> input_leaves_;

@@ -68,7 +68,10 @@ BoundGenerator load(nb::handle path, const std::string& device, int threads,
 }
 
 Tensor tensor_of(nb::handle object, const std::string& label) {
-  if (is_torch_tensor(object)) return from_torch(object, label);
+  if (is_torch_tensor(object)) {
+    refuse_overriding_subclass(object, label);
+    return from_torch(object, label);
+  }
   if (is_numpy_array(object)) return from_numpy(object, label);
   throw InputError(
       cat(label, " must be a tensor or an array, but is of type ", class_name(object.type()), '.'));

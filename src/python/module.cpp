@@ -13,6 +13,7 @@
 #include "python/flat_calls.h"
 #include "python/generator.h"
 #include "python/model.h"
+#include "python/numpy_arrays.h"
 #include "python/quiet_fork.h"
 #include "python/sizes.h"
 #include "python/trace.h"
@@ -128,5 +129,6 @@ NB_MODULE(_core, module) {
   });
   module.def("check_precision",
              [](const std::string& name) { fusee::detail::precision_named(name); });
+  module.def("refuse_array_subclass", refuse_array_subclass, nb::arg().none(), nb::arg());
   module.def("compile", compile);
 }

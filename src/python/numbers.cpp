@@ -28,6 +28,8 @@ nb::object as_integer(nb::object number, bool was_array) {
 Tensor from_number(nb::handle value, DType dtype, const std::string& label, bool floats_alone) {
   nb::object number = nb::borrow(value);
   const bool is_array = is_torch_tensor(value) || is_numpy_array(value) || is_numpy_scalar(value);
+  if (is_torch_tensor(value)) refuse_overriding_subclass(value, label);
+  if (is_array) refuse_array_subclass(value, label);
   if (is_array && nb::cast<int>(value.attr("ndim")) == 0) number = value.attr("item")();
   if (is_integer(dtype) && !PyLong_Check(number.ptr())) number = as_integer(number, is_array);
   PyObject* object = number.ptr();

@@ -142,7 +142,25 @@ bool is_writable_array(nb::handle object) {
   return is_numpy_array(object) && (fields(object).flags & writable_flag) != 0;
 }
 
+void refuse_array_subclass(nb::handle object, const std::string& label) {
+  const nb::handle plain(reinterpret_cast<PyObject*>(numpy().array_type));
+  if (object.type().is(plain) || !is_numpy_array(object)) return;
+  if (const nb::handle ma = imported("numpy.ma");
+      ma.is_valid() && nb::isinstance(object, ma.attr("MaskedArray"))) {
+    throw InputError(cat(label, " is a masked array, whose mask would be lost. Fill it first, ",
+                         "with its method `filled`."));
+  }
+  // Such a class has to take over arithmetic. `memmap` and `matrix` leave these alone.
+  for (const char* method : {"__array_ufunc__", "__array_function__", "__add__"}) {
+    if (nb::getattr(object.type(), method).is(nb::getattr(plain, method))) continue;
+    throw InputError(cat(label, " is a ", class_name(object.type()), ", whose own ", method,
+                         " Fusee cannot run. If its elements are all that matters, convert it ",
+                         "with numpy.asarray."));
+  }
+}
+
 Tensor from_numpy(nb::handle object, const std::string& label) {
+  refuse_array_subclass(object, label);
   if (is_numpy_array(object)) {
     if (std::optional<Tensor> tensor = borrow(object, label)) return *std::move(tensor);
   }

@@ -44,7 +44,6 @@ class Finish:
     module: GraphModule
     inputs: Sequence[Node]
     outputs: Sequence[Node]
-    written: list[int] = field(default_factory=list)
     computed: list[Node] = field(default_factory=list)
     # For each computed tensor that is not contiguous in eager, where its axes went.
     places: dict[int, list[int]] = field(default_factory=dict)
@@ -52,8 +51,6 @@ class Finish:
     aliases: list[tuple[Node, Node | None]] = field(default_factory=list)
 
     def __call__(self, args: Sequence[Any], results: list[Any]) -> Sequence[Any]:
-        if self.written:
-            torch.autograd.graph.increment_version(tensors_in([args[at] for at in self.written]))
         if self.places:
             tensors = tensors_in(results)
             for at, places in self.places.items():
@@ -105,7 +102,8 @@ class Body:
             self._run_node(recorder, node, values, aliases, with_gaps)
         recorder.recording.sizes.line = ""
 
-        finish = Finish(module, inputs, outputs, self._written(recorder, values))
+        self._require_frozen_unwritten(recorder, values)
+        finish = Finish(module, inputs, outputs)
         needed = set(outputs)
         for node in reversed(steps):
             if node in needed and node in aliases:
@@ -150,7 +148,7 @@ class Body:
         else:
             raise UncapturableError("it both computes and returns views of its arguments")
 
-    def _written(self, recorder: Recorder, values: dict[Node, Any]) -> list[int]:
+    def _require_frozen_unwritten(self, recorder: Recorder, values: dict[Node, Any]) -> None:
         memory = recorder.recording.written()
         written = [
             at
@@ -161,7 +159,6 @@ class Body:
         frozen = self._arguments.frozen
         if hit := [i for i in frozen if any(share_memory(self._args[i], x) for x in targets)]:
             raise WritesWeightsError(hit)
-        return written
 
 
 def _in_memory_order(results: list[Any], places: dict[int, list[int]]) -> list[Any]:

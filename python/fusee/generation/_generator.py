@@ -184,6 +184,8 @@ def _array(value: Any, name: str) -> Any:
         raise _core.InputError(f"{name} is a mapping. Pass a tokenizer's output as **inputs.")
     if not isinstance(value, (list, tuple)):
         return value
+    for row in value:
+        _core.refuse_array_subclass(row, f"A row of {name}")
     try:
         return np.asarray(value)
     except ValueError:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fusee._conversion import Array, converted, numpy_dtype
-from fusee._core import InputError
+from fusee._core import InputError, refuse_array_subclass
 
 _MOST_AXES = 16
 _NOT_FINITE = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
@@ -24,8 +24,9 @@ def array_of(value: object, dtype: str, label: str) -> Array:
             raise InputError(f"{label} holds a null.")
         if not any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
             break
-        if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
-            raise InputError(f"{label} is a masked array. Fill it first.")
+        if not kinds <= {list, tuple, np.ndarray}:
+            for each in level:
+                refuse_array_subclass(each, label)
         if all(isinstance(each, np.ndarray) and each.dtype != object for each in level):
             _same({each.shape for each in level}, "shapes", label)
             arrays = [converted(each, dtype, label) for each in level]

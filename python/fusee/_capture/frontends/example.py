@@ -57,6 +57,7 @@ def _layout_of(leaf: Any, label: str) -> Layout:
     if isinstance(leaf, NumberArgument):
         return Layout(number_dtype(leaf.value) or torch.float64, (), ())
     if isinstance(leaf, np.ndarray):
+        _core.refuse_array_subclass(leaf, label)
         dtype = getattr(torch, leaf.dtype.name, None)
         if not isinstance(dtype, torch.dtype):
             raise _core.InputError(f"{label} is an array of {leaf.dtype}, which is not a number.")
