@@ -22,29 +22,32 @@ AdvancedIndex::AdvancedIndex(Value x, const Arg& indices) {
   if (parts.empty() || indexed.back() >= x.rank())
     unsupported("indices that do not fit the tensor");
 
-  // Looking each index up in 0, 1, ... counts it from the start and checks its range, which a
-  // position that is combined from several would no longer show.
-  const auto checked = [&](size_t i) {
-    return emit(op::Take{0, true}, {iota(*x.graph, x.size(indexed[i])), parts[i]});
+  // Axes between the indexed ones are indexed too, by all their positions, since moving them out of
+  // the way would copy `x`.
+  axis = indexed.front();
+  const int between = indexed.back() - axis + 1 - static_cast<int>(indexed.size());
+  const int rank = std::ranges::max(parts, {}, &Value::rank).rank();
+  const auto spread = [&](Value part, int later_axes) {
+    Shape shape = part.shape();
+    shape.resize(shape.size() + later_axes, 1);
+    return reshape(part, shape);
   };
-  places = parts.size() == 1 ? parts[0] : checked(0);
-  for (size_t i = 1; i < parts.size(); ++i) {
-    places = places * size_value(*x.graph, x.size(indexed[i])) + checked(i);
+  places = parts[0];
+  for (int each = axis, part = 0; parts.size() > 1 && each <= indexed.back(); ++each) {
+    // Looking an index up in 0, 1, ... counts it from the start and checks its range, which a
+    // position that is combined from several would no longer show.
+    const Value all = iota(*x.graph, x.size(each));
+    const int passed = each - axis - part;
+    const Value own = each == indexed[part]
+                          ? spread(emit(op::Take{0, true}, {all, parts[part++]}), between)
+                          : spread(all, between - passed - 1);
+    places = each == axis ? own : places * size_value(*x.graph, x.size(each)) + own;
   }
+  merged = flatten(x, axis, indexed.back());
 
-  // The indexed axes stay where they are if they are neighbours, and otherwise come first.
-  const auto count = static_cast<int>(indexed.size());
-  axis = indexed.back() - indexed.front() < count ? indexed.front() : 0;
-  order_ = axis_range(0, x.rank());
-  std::erase_if(order_, [&](int each) { return std::ranges::count(indexed, each) > 0; });
-  order_.insert(order_.begin() + axis, indexed.begin(), indexed.end());
-  x = transpose(x, order_);
-  transposed_ = x.shape();
-  merged = flatten(x, axis, axis + count - 1);
-}
-
-Value AdvancedIndex::restored(Value updated) const {
-  return transpose(reshape(updated, transposed_), inverse(order_));
+  // The indices' axes stay where they are if the indexed ones are neighbours, or else come first.
+  order_ = axis_range(0, merged.rank() - 1 + places.rank());
+  if (between > 0) std::rotate(order_.begin(), order_.begin() + axis, order_.begin() + axis + rank);
 }
 
 }  // namespace fusee::detail::aten

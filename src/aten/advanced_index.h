@@ -13,18 +13,17 @@ class AdvancedIndex {
   // `indices` has a tensor or None for each of the leading axes. Capture replaces masks.
   AdvancedIndex(Value x, const Arg& indices);
 
-  Value picked() const { return emit(op::Take{axis, true}, {merged, places}); }
+  Value picked() const { return transpose(emit(op::Take{axis, true}, {merged, places}), order_); }
 
-  // A value of `merged`'s shape, in the shape of `x`.
-  Value restored(Value updated) const;
+  // A value of `picked`'s shape, with its axes as they lie in `merged`.
+  Value in_order(Value like_picked) const { return transpose(like_picked, inverse(order_)); }
 
-  Value merged;  // `x`, with the indexed axes as one.
+  Value merged;  // `x`, with the indexed axes and those between them as one.
   int axis = 0;
   Value places;
 
  private:
   Axes order_;
-  Shape transposed_;
 };
 
 }  // namespace fusee::detail::aten

@@ -6,7 +6,12 @@
 namespace fusee::detail {
 
 std::optional<Strided> apply_view(const Node& view, const Strided& operand, Bindings symbols) {
-  Strided result{evaluate(view.type.shape, symbols), operand.strides, operand.offset};
+  return apply_view(view, evaluate(view.type.shape, symbols), operand, symbols);
+}
+
+std::optional<Strided> apply_view(const Node& view, const Dims& shape, const Strided& operand,
+                                  Bindings symbols) {
+  Strided result{shape, operand.strides, operand.offset};
   require_countable(result.shape);
   if (result.shape.product() == 0) {
     result.strides = Dims::filled(result.shape.size(), 1);

@@ -15,4 +15,8 @@ struct Strided {
 // that needs the operand made dense first.
 std::optional<Strided> apply_view(const Node& view, const Strided& operand, Bindings symbols);
 
+// The same for a part of the operand, and the part of the result that has this shape.
+std::optional<Strided> apply_view(const Node& view, const Dims& shape, const Strided& operand,
+                                  Bindings symbols);
+
 }  // namespace fusee::detail

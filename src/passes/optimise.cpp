@@ -34,6 +34,7 @@ Graph optimise(const Graph& graph) {
                            {"hoist_slices", hoist_slices},
                            {"fold_long_constants", fold_long_constants},
                            {"merge_products", merge_products},
+                           {"expand_doubles", expand_doubles},
                            {"simplify", simplify}};
   return run_passes(graph, pipeline);
 }

@@ -41,6 +41,9 @@ Graph hoist_slices(const Graph& graph);
 // Joins products of one value with several weights, such as queries, keys and values.
 Graph merge_products(const Graph& graph);
 
+// Spells out composites of float64, which have no kernels, so that their parts are fused and tiled.
+Graph expand_doubles(const Graph& graph);
+
 struct Pass {
   const char* name;
   std::function<Graph(const Graph&)> run;

@@ -100,43 +100,15 @@ void append_report(PlanReport& whole, const PlanReport& part) {
   whole.arena_bytes += part.arena_bytes;
 }
 
-// For each instruction, the `writes` with which it may run in place: where it is all that reads one
-// of the graph's written inputs, runs once, and gives that input's new value.
-std::vector<std::vector<int>> writes_by_segment(const Segments& segments,
-                                                std::span<const int> writes) {
-  if (writes.empty()) return {};
-  const std::vector<Instruction>& instructions = segments.instructions;
-  std::vector<int> reads(segments.slot_count);
-  std::vector<size_t> reader(segments.slot_count);
-  for (size_t at = 0; at < instructions.size(); ++at) {
-    for (int slot : instructions[at].reads) ++reads[slot], reader[slot] = at;
-  }
-  for (int slot : segments.outputs) reads[slot] += 2;
-  std::vector<std::vector<int>> found(instructions.size());
-  const auto values = std::span(segments.outputs).last(writes.size());
-  for (size_t i = 0; i < writes.size(); ++i) {
-    if (reads[writes[i]] != 1) continue;
-    const Instruction& segment = instructions[reader[writes[i]]];
-    const auto made = std::ranges::find(segment.writes, values[i]);
-    if (segment.control >= 0 || segment.depth > 0 || made == segment.writes.end()) continue;
-    std::vector<int>& own = found[reader[writes[i]]];
-    own.resize(segment.writes.size(), -1);
-    own[made - segment.writes.begin()] =
-        static_cast<int>(std::ssize(segment.sizes) +
-                         (std::ranges::find(segment.reads, writes[i]) - segment.reads.begin()));
-  }
-  return found;
-}
-
 // One call on its way through the instructions.
 class Run {
  public:
   Run(const Flow& flow, std::span<const Tensor> inputs, Bindings symbols,
-      std::span<const int> writes, bool profiled)
+      std::span<const int> writes, UndoLog* undo, bool profiled)
       : flow_(flow),
         inputs_(inputs),
         writes_(writes),
-        in_place_(writes_by_segment(flow.segments, writes)),
+        undo_(undo),
         graph_(flow.graph),
         instructions_(flow.segments.instructions),
         symbols_(symbols.begin(), symbols.end()),
@@ -144,6 +116,13 @@ class Run {
         reports_(profiled ? instructions_.size() : 0) {
     const size_t count = graph_.inputs().size();
     std::ranges::copy(inputs.first(count), slots_.begin());
+    for (const int input : writes) {
+      // An owner of its own counts the slots that hold it.
+      const Tensor& given = inputs[input];
+      slots_[input] = {
+          given.dtype(), given.shape(), given.strides(), given.data(), std::make_shared<char>(),
+          given.device()};
+    }
     if (inputs.size() > count) seed_ = *inputs[count].data<uint64_t>();
     for (const auto& [slot, tensor] : flow.segments.constants) slots_[slot] = tensor;
   }
@@ -162,11 +141,12 @@ class Run {
     slots_.clear();
     const size_t first_write = outputs.size() - writes_.size();
     for (size_t i = first; i < outputs.size(); ++i) {
-      if (i >= first_write && outputs[i].data() == inputs_[writes_[i - first_write]].data())
-        continue;
-      if (outputs[i].device() != flow_.device) {
+      const auto is_output = [&](int input) { return inputs_[input].data() == outputs[i].data(); };
+      if (i >= first_write && is_output(writes_[i - first_write])) {
+        outputs[i] = inputs_[writes_[i - first_write]];
+      } else if (outputs[i].device() != flow_.device) {
         outputs[i] = outputs[i].to(flow_.device);
-      } else if (outputs[i].owner().use_count() != 1) {
+      } else if (outputs[i].owner().use_count() != 1 || std::ranges::any_of(writes_, is_output)) {
         outputs[i] = outputs[i].clone();
       }
     }
@@ -181,6 +161,7 @@ class Run {
       if (check.condition.evaluate(symbols_) == 0) refuse(check);
     }
     if (!flow_.executables[at]) return;
+    const std::span<const int> writes = claim_updated(segment);
     numbers_.clear();
     for (const Size& size : segment.sizes) numbers_.push_back(size.evaluate(symbols_));
     for (int64_t& number : numbers_) given_.emplace_back(i64, Dims(), Dims(), &number);
@@ -194,14 +175,31 @@ class Run {
     }
     select_symbols(segment, symbols_, own_symbols_);
     PlanReport report;
-    const auto writes = in_place_.empty() ? std::span<const int>() : in_place_[at];
-    flow_.executables[at]->run_in_place(given_, own_symbols_, writes, nullptr, made_,
+    flow_.executables[at]->run_in_place(given_, own_symbols_, writes, undo_, made_,
                                         reports_.empty() ? nullptr : &report);
+    for (const int input : writes) {
+      if (input >= 0) slot_of(segment, input) = {};
+    }
     if (!reports_.empty()) add_round(reports_[at], report);
     for (int slot : segment.releases) slots_[slot] = {};
     for (size_t i = 0; i < made_.size(); ++i) slots_[segment.writes[i]] = std::move(made_[i]);
     given_.clear();
     made_.clear();
+  }
+
+  Tensor& slot_of(const Instruction& segment, int input) {
+    return slots_[segment.reads[input - segment.sizes.size()]];
+  }
+
+  // A segment may write into a tensor that nothing else holds. Where it cannot, it would copy it.
+  std::span<const int> claim_updated(const Instruction& segment) {
+    if (!flow_.device.is_cpu()) return {};
+    for (const int input : segment.updates) {
+      if (input < 0) continue;
+      Tensor& tensor = slot_of(segment, input);
+      if (tensor.owner().use_count() != 1) tensor = tensor.clone();
+    }
+    return segment.updates;
   }
 
   // Gives the instruction after which the run goes on.
@@ -241,10 +239,11 @@ class Run {
     return at;
   }
 
-  std::vector<Tensor> gather(const Instruction& instruction) const {
+  std::vector<Tensor> gather(const Instruction& instruction) {
     std::vector<Tensor> tensors;
     tensors.reserve(instruction.reads.size());
     for (int slot : instruction.reads) tensors.push_back(slots_[slot]);
+    for (int slot : instruction.moves) slots_[slot] = {};
     return tensors;
   }
 
@@ -333,7 +332,7 @@ class Run {
   const Flow& flow_;
   std::span<const Tensor> inputs_;
   std::span<const int> writes_;
-  std::vector<std::vector<int>> in_place_;
+  UndoLog* undo_;
   const Graph& graph_;
   const std::vector<Instruction>& instructions_;
   std::vector<int64_t> symbols_;
@@ -361,9 +360,9 @@ class FlowExecutable final : public Executable {
   }
 
   void run_in_place(std::span<const Tensor> inputs, Bindings symbols, std::span<const int> writes,
-                    UndoLog* /*undo*/, std::vector<Tensor>& outputs,
+                    UndoLog* undo, std::vector<Tensor>& outputs,
                     PlanReport* profile) const override {
-    Run run(flow_, inputs, symbols, writes, profile != nullptr);
+    Run run(flow_, inputs, symbols, writes, undo, profile != nullptr);
     run.run(outputs);
     if (profile == nullptr) return;
     *profile = {};
@@ -391,7 +390,7 @@ class FlowExecutable final : public Executable {
     try {
       const auto holds = [&](const Check& check) { return check.condition.evaluate(own) != 0; };
       if (std::ranges::all_of(segment.graph.checks(), holds)) {
-        return flow_.executables[at]->describe(own);
+        return flow_.executables[at]->describe_in_place(own, segment.updates);
       }
     } catch (const InputError&) {  // NOLINT(*-empty-catch): these sizes are only a sample.
     }

@@ -7,7 +7,7 @@
 #include "core/sanitizer.h"
 #include "passes/passes.h"
 #include "runtime/interruption.h"
-#include "runtime/plan_cache.h"
+#include "runtime/planning/plan_cache.h"
 #include "runtime/thread_pool.h"
 
 namespace fusee::detail {
@@ -71,10 +71,9 @@ class HostExecutable final : public Executable {
   }
 
   void run_in_place(std::span<const Tensor> inputs, Bindings symbols, std::span<const int> writes,
-                    UndoLog* /*undo*/, std::vector<Tensor>& outputs,
+                    UndoLog* undo, std::vector<Tensor>& outputs,
                     PlanReport* profile) const override {
-    const std::shared_ptr<const Plan> plan =
-        (writes.empty() ? plans_ : plans_in_place_).get(symbols, writes);
+    const std::shared_ptr<const Plan> plan = plan_for(symbols, writes);
     outputs.reserve(outputs.size() + plan->outputs.size());
     for (const Plan::Output& output : plan->outputs) {
       outputs.push_back(output.input < 0 ? Tensor::empty(output.dtype, output.shape)
@@ -85,7 +84,7 @@ class HostExecutable final : public Executable {
     // If a task throws, the workspace is freed and a later call makes another.
     Workspace workspace = lease();
     workspace.prepare(*plan, inputs, std::span(outputs).last(plan->outputs.size()));
-    const Frame frame{workspace.buffers.data()};
+    const Frame frame{workspace.buffers.data(), undo};
     ParallelRegion region(schedule_.threads);
     for (size_t index = 0; index < plan->tasks.size(); ++index) {
       if (index > 0) Interruptible::poll();
@@ -102,12 +101,18 @@ class HostExecutable final : public Executable {
     idle_.push_back(std::move(workspace));
   }
 
-  PlanReport describe(Bindings symbols) const override {
-    return report(*plans_.get(symbols), symbols);
+  PlanReport describe(Bindings symbols) const override { return describe_in_place(symbols, {}); }
+
+  PlanReport describe_in_place(Bindings symbols, std::span<const int> writes) const override {
+    return report(*plan_for(symbols, writes), symbols);
   }
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  std::shared_ptr<const Plan> plan_for(Bindings symbols, std::span<const int> writes) const {
+    return (writes.empty() ? plans_ : plans_in_place_).get(symbols, writes);
+  }
 
   Workspace lease() const {
     const std::scoped_lock lock(mutex_);
@@ -124,17 +129,23 @@ class HostExecutable final : public Executable {
       StepReport step{
           .operators = "output", .kernel = task.kernel, .flops = task.flops, .bytes = task.bytes};
       if (plan.entries[index] < std::ssize(schedule_.entries)) {
-        name_step(schedule_.entries[plan.entries[index]].group, symbols, step);
+        name_step(plan, plan.entries[index], symbols, step);
       }
       report.steps.push_back(std::move(step));
     }
     return report;
   }
 
-  void name_step(const Group& group, Bindings symbols, StepReport& step) const {
+  void name_step(const Plan& plan, int entry, Bindings symbols, StepReport& step) const {
     const Graph& graph = schedule_.graph;
+    const Group& group = schedule_.entries[entry].group;
+    const auto region = plan.regions.find(entry);
     std::vector<std::string_view> names;
-    for (ValueId value : group.nodes) names.push_back(op_name(graph[value].op));
+    for (const int each : region != plan.regions.end() ? region->second : std::vector{entry}) {
+      for (ValueId value : schedule_.entries[each].group.nodes) {
+        names.push_back(op_name(graph[value].op));
+      }
+    }
     step.operators = join(names, "+");
     const Type& type = graph[group.result()].type;
     step.result = cat(type.dtype, to_shape(evaluate(type.shape, symbols)));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/backend.h"
-#include "runtime/schedule.h"
+#include "runtime/planning/schedule.h"
 
 namespace fusee::detail {
 

@@ -155,10 +155,10 @@ std::string format_signature(const Program& program, const Method& method, const
   return out;
 }
 
-std::string format_plan(const Graph& graph, const Executable& executable) {
-  const std::optional<std::vector<int64_t>> symbols = sample_sizes(graph);
+std::string format_plan(const Variant& variant, const Executable& executable) {
+  const std::optional<std::vector<int64_t>> symbols = sample_sizes(variant.graph);
   if (!symbols) return "  profile() shows the steps for given arguments.\n";
-  const PlanReport plan = executable.describe(*symbols);
+  const PlanReport plan = executable.describe_in_place(*symbols, variant.writes);
   std::string out = cat("  steps: ", plan.steps.size());
   for (size_t i = 0; i < symbols->size(); ++i) {
     out += cat(i == 0 ? ", shown for s" : ", s", i, " = ", (*symbols)[i]);
@@ -199,7 +199,7 @@ std::string format_method(const Program& program, const Method& method,
     out += cat(i == 0 ? "" : "\n", printable(method.name));
     if (method.variants.size() > 1) out += cat(", variant ", i + 1, " of ", method.variants.size());
     out += cat('\n', format_signature(program, method, variant),
-               format_plan(variant.graph, *executables[i]));
+               format_plan(variant, *executables[i]));
   }
   return out;
 }

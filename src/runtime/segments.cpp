@@ -7,6 +7,7 @@
 #include "core/mapped_file.h"
 #include "core/size_renaming.h"
 #include "passes/dependence.h"
+#include "runtime/liveness.h"
 
 namespace fusee::detail {
 namespace {
@@ -279,6 +280,9 @@ class Cutter {
 
 }  // namespace
 
-Segments::Segments(const Graph& graph) { Cutter(graph, *this).cut(); }
+Segments::Segments(const Graph& graph) {
+  Cutter(graph, *this).cut();
+  find_last_reads(graph, *this);
+}
 
 }  // namespace fusee::detail

@@ -22,6 +22,14 @@ struct Segments {
     std::vector<int> writes;    // For a `loop` or an `end`, the slots of its receives.
     std::vector<int> releases;  // Slots that nothing reads afterwards.
 
+    // For each output of a segment, the input of which it changes a part and which nothing reads
+    // afterwards, or -1. Empty if there is no such output.
+    std::vector<int> updates;
+
+    // Those that control hands on and nothing reads again, so that they leave their tensors
+    // unshared.
+    std::vector<int> moves;
+
     // An `if`'s `else`, an `else`'s or a `while`'s `end`, and for the `end` of a loop, its `loop`.
     int partner = -1;
     int depth = 0;  // How many blocks it lies in.

@@ -52,7 +52,7 @@ Tensor prepared(const Tensor& argument, DType dtype) {
 
 void write_back(const Tensor& value, const Tensor& argument) {
   if (!value.device().is_cpu()) return copy_across(value, argument);
-  argument.copy_from(value);
+  if (value.data() != argument.data()) argument.copy_from(value);
 }
 
 // Calls `use` with the stream's next seed, which goes back if it throws, so that a second try draws
@@ -148,21 +148,39 @@ void Session::seed(uint64_t seed) { stream_ = eval::random_bits(seed, 0); }
 
 uint64_t Session::next_seed() const { return eval::random_bits(0, stream_++); }
 
-// A call replaces state tensors and never writes into them, so the initial ones can be shared.
 void Session::reset() {
   std::vector<Tensor> initial;
   for (const State& state : program().state) initial.push_back(state.initial.dense());
   replace_state(std::move(initial));
 }
 
+// A forked child finds the log of any call that it has left behind.
+std::unique_lock<Turn> Session::take_turn() const {
+  std::unique_lock turn(turn_);
+  undo_.roll_back();
+  return turn;
+}
+
 void Session::replace_state(std::vector<Tensor> state) {
-  const std::scoped_lock turn(turn_);
+  const auto turn = take_turn();
   const std::scoped_lock lock(replacing_);
   state_.swap(state);
+  shares_state_ = true;
+}
+
+// Calls on the host write into the state, so the first one needs a copy.
+void Session::unshare_state() {
+  if (!shares_state_) return;
+  std::vector<Tensor> own;
+  for (const Tensor& tensor : state_) own.push_back(tensor.clone());
+  const std::scoped_lock lock(replacing_);
+  state_.swap(own);
+  shares_state_ = false;
 }
 
 Session::Progress Session::progress() const {
-  const std::scoped_lock turn(turn_);
+  const auto turn = take_turn();
+  shares_state_ = true;
   Progress progress{.random_stream = stream_};
   for (const Tensor& tensor : state_) progress.state.push_back(tensor.to({}));
   return progress;
@@ -207,8 +225,7 @@ std::vector<Tensor> Session::run_in_place(std::span<const Tensor> arguments, int
   entry.variants[chosen]->run_in_place(arguments, symbols, writes, nullptr, outputs, profile);
   const size_t results = outputs.size() - writes.size();
   for (size_t i = 0; i < writes.size(); ++i) {
-    const Tensor& value = outputs[results + i];
-    if (value.data() != arguments[writes[i]].data()) arguments[writes[i]].copy_from(value);
+    write_back(outputs[results + i], arguments[writes[i]]);
   }
   outputs.resize(results);
   return outputs;
@@ -228,7 +245,7 @@ void Session::bring_state_to_stream() {
 
 // The state comes last, as only a write to an argument can fail. The old state is left in `values`.
 void Session::commit(std::span<const int> writes, std::span<Tensor> values,
-                     std::span<const Tensor> arguments) {
+                     std::span<const Tensor> arguments, UndoLog& undo) {
   const int64_t first_state = std::ssize(arguments);
   // Converting takes memory, so all of it is done before anything is written.
   for (size_t i = 0; i < writes.size(); ++i) {
@@ -240,6 +257,7 @@ void Session::commit(std::span<const int> writes, std::span<Tensor> values,
   }
   if (program().state.empty()) return;
   const std::scoped_lock lock(replacing_);
+  undo.commit();
   for (size_t i = 0; i < writes.size(); ++i) {
     if (writes[i] >= first_state) std::swap(state_[writes[i] - first_state], values[i]);
   }
@@ -267,25 +285,39 @@ std::vector<Tensor> Session::call(std::span<const Tensor> arguments, int method,
     inputs.push_back(prepared(arguments[i], dtype_of(i)));
   }
   const bool on_gpu = !compiled_->device.is_cpu();
-  std::unique_lock lock(turn_, std::defer_lock);
+  std::unique_lock<Turn> turn;
   if (!program().state.empty()) {
-    lock.lock();
-    if (on_gpu) bring_state_to_stream();
+    turn = take_turn();
+    on_gpu ? bring_state_to_stream() : unshare_state();
     inputs.insert(inputs.end(), state_.begin(), state_.end());
   }
   if (entry.random && draws_seeds(variant.graph)) inputs.emplace_back(i64, Dims(), Dims(), &seed);
+  const std::span<const Tensor> given = as_given ? arguments : inputs;
 
+  UndoLog own_undo;
+  UndoLog& undo = turn.owns_lock() ? undo_ : own_undo;
+  const auto in_place = on_gpu ? std::span<const int>() : variant.writes;
   std::vector<Tensor> outputs;
-  entry.variants[chosen]->run(as_given ? arguments : inputs, symbols, outputs, profile);
+  try {
+    for (const int input : in_place) undo.protect(given[input]);
+    entry.variants[chosen]->run_in_place(given, symbols, in_place, &undo, outputs, profile);
 
-  const size_t results = outputs.size() - variant.writes.size();
-  if (on_gpu && lock.owns_lock() && left_default_stream_) accelerator(device()).synchronise();
-  if (on_gpu && !keep_on_device && std::ranges::all_of(arguments, is_on_host)) {
-    for (Tensor& result : std::span(outputs).first(results)) result = result.to({});
+    const size_t results = outputs.size() - variant.writes.size();
+    if (on_gpu && turn.owns_lock() && left_default_stream_) accelerator(device()).synchronise();
+    if (on_gpu && !keep_on_device && std::ranges::all_of(arguments, is_on_host)) {
+      for (Tensor& result : std::span(outputs).first(results)) result = result.to({});
+    }
+    if (approve) approve(std::span(outputs).first(results));
+    if (profile == nullptr) {
+      commit(variant.writes, std::span(outputs).subspan(results), arguments, undo);
+    } else {
+      undo.roll_back();
+    }
+    outputs.resize(results);
+  } catch (...) {
+    undo.roll_back();
+    throw;
   }
-  if (approve) approve(std::span(outputs).first(results));
-  if (profile == nullptr) commit(variant.writes, std::span(outputs).subspan(results), arguments);
-  outputs.resize(results);
   return outputs;
 }
 

@@ -5,6 +5,7 @@
 #include "ir/program.h"
 #include "runtime/backend.h"
 #include "runtime/turn.h"
+#include "runtime/undo_log.h"
 
 namespace fusee::detail {
 
@@ -33,8 +34,8 @@ class Session {
   std::vector<Tensor> run_if(std::span<const Tensor> arguments, const Approval& approve);
 
   // As `run`, for a program without state or random numbers, whose caller owns the arguments: they
-  // are dense, have the method's dtypes and share no memory. An argument of which the method
-  // changes a part is not copied, so a failed call may leave it half written.
+  // are dense, have the method's dtypes and share no memory. A failed call may leave one half
+  // written.
   std::vector<Tensor> run_in_place(std::span<const Tensor> arguments, int method,
                                    PlanReport* profile = nullptr) const;
 
@@ -74,16 +75,21 @@ class Session {
                            bool keep_on_device, PlanReport* profile,
                            const Approval& approve = nullptr);
   void commit(std::span<const int> writes, std::span<Tensor> values,
-              std::span<const Tensor> arguments);
+              std::span<const Tensor> arguments, UndoLog& undo);
+  std::unique_lock<Turn> take_turn() const;
+  void unshare_state();
   void replace_state(std::vector<Tensor> state);
   void bring_state_to_stream();
   uint64_t next_seed() const;
 
   std::shared_ptr<const Compiled> compiled_;
   mutable Turn turn_;
-  ForkSafeMutex replacing_;  // So that a forked child has the state from before a call or after it.
+  // So that a forked child has the state from before a call or after it.
+  mutable ForkSafeMutex replacing_;
   std::vector<Tensor> state_;
-  bool left_default_stream_ = false;  // If so, a call with state waits for the GPU before it ends.
+  mutable bool shares_state_ = true;   // With the program, or with a `Progress`.
+  mutable UndoLog undo_{&replacing_};  // Of the call that has the turn.
+  bool left_default_stream_ = false;   // If so, a call with state waits for the GPU before it ends.
   mutable std::atomic<uint64_t> stream_ = 0;  // Where the next seed comes from.
 };
 

@@ -36,13 +36,19 @@ Value all_distances(const Call& call) {
   Size by_product = less(most_rows_without_product, max(a.size(-2), b.size(-2)));
   if (mode == always_by_product) by_product = 1;
   if (mode == never_by_product || p != 2) by_product = 0;
-  if (by_product == 0) {
-    const Value difference = unsqueeze(a, a.rank() - 1) - unsqueeze(b, b.rank() - 2);
-    return convert(length_of(difference, p), call.self().dtype());
+  const auto by_differences = [&](Value rows) {
+    return length_of(unsqueeze(rows, rows.rank() - 1) - unsqueeze(b, b.rank() - 2), p);
+  };
+  if (by_product.is_constant()) {
+    return convert(always(by_product) ? euclidean_by_product(a, b) : by_differences(a),
+                   call.self().dtype());
   }
-  // Where eager's choice depends on the call, float64 has the digits for either.
-  const DType dtype = always(by_product) ? a.dtype() : f64;
-  return convert(euclidean_by_product(convert(a, dtype), convert(b, dtype)), call.self().dtype());
+  // Eager's choice depends on the call. One formula gets all the rows, and the other none.
+  const int axis = a.rank() - 2;
+  const Size rows = a.size(axis) * by_product;
+  const Value parts[] = {euclidean_by_product(slice(a, axis, 0, rows), b),
+                         by_differences(slice(a, axis, 0, a.size(axis) - rows))};
+  return convert(concat(parts, parts[0].rank() - 2), call.self().dtype());
 }
 
 // Between each row and each later one.

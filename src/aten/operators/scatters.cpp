@@ -100,8 +100,9 @@ Value index_put(const Call& call) {
   Shape shape = x.shape();
   along[index.axis] = shape[index.axis] = index.places.numel();
   const Value places = reshape(counted_from_start(index.places, x.size(index.axis)), along);
-  return index.restored(emit(op::Scatter{index.axis, accumulates ? Combine::add : Combine::replace},
-                             {x, broadcast(places, shape), reshape(updates, shape)}));
+  const op::Scatter put{index.axis, accumulates ? Combine::add : Combine::replace};
+  return reshape(emit(put, {x, broadcast(places, shape), reshape(index.in_order(updates), shape)}),
+                 call.self().shape());
 }
 
 Value masked_scatter(const Call& call) {

@@ -100,7 +100,7 @@ TEST(BestToken, IsTheFirstOfTheHighestOrOfTheNaNsWhereverItLies) {
   }
 }
 
-TEST(RunInPlace, WritesOnlyWhatChangesWhereRunCopiesItAll) {
+TEST(RunInPlace, WritesOnlyWhatChanges) {
   const std::unique_ptr<Session> session = sums("cpu");
   const Tensor cache = ids({1, 1, 1000, 1}, std::vector<int64_t>(1000, 1));
   const std::vector<Tensor> arguments = {ids({1, 1}, {7}), ids({1, 1}, {1}), ids({1}, {1}),
@@ -109,7 +109,7 @@ TEST(RunInPlace, WritesOnlyWhatChangesWhereRunCopiesItAll) {
     return std::ranges::any_of(report.steps,
                                [&](const StepReport& step) { return step.bytes >= cache.bytes(); });
   };
-  EXPECT_TRUE(copies_cache(session->profile(arguments)));
+  EXPECT_FALSE(copies_cache(session->profile(arguments)));
   EXPECT_EQ(cache.data<int64_t>()[1], 1);
   PlanReport report;
   session->run_in_place(arguments, 0, &report);

@@ -6,7 +6,7 @@
 
 #include "fusee/error.h"
 #include "ir/text_form.h"
-#include "runtime/arena_layout.h"
+#include "runtime/planning/arena_layout.h"
 #include "support/compare.h"
 
 namespace fusee::detail {

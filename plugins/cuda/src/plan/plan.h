@@ -5,7 +5,7 @@
 #include <array>
 
 #include "runtime/backend.h"
-#include "runtime/plan.h"
+#include "runtime/planning/plan.h"
 
 namespace fusee::detail::cuda {
 

@@ -6,7 +6,7 @@
 #include "core/memory.h"
 #include "fusee/error.h"
 #include "plan/shapes.h"
-#include "runtime/arena_layout.h"
+#include "runtime/planning/arena_layout.h"
 
 namespace fusee::detail::cuda {
 namespace {

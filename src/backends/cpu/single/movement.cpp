@@ -3,16 +3,10 @@
 #include <numeric>
 
 #include "backends/cpu/single/families.h"
+#include "runtime/planning/views.h"
 
 namespace fusee::detail::cpu {
 namespace {
-
-View sliced(View view, size_t axis, int64_t start, int64_t length, int64_t step = 1) {
-  view.ref.offset += start * view.strides[axis] * element_size(view.dtype);
-  view.shape[axis] = length;
-  if (length > 1) view.strides[axis] *= step;
-  return view;
-}
 
 void copy_if_any(Planner& planner, const View& from, const View& to) {
   if (to.numel() > 0) planner.copy(from, to);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/schedule.h"
+#include "runtime/planning/schedule.h"
 
 namespace fusee::detail {
 
@@ -23,6 +23,7 @@ struct Plan {
 
   std::vector<Task> tasks;
   std::vector<int> entries;  // Each task's in the schedule; past the end for an output's copy.
+  std::map<int, std::vector<int>> regions;  // For an entry that is tiled: those done with it.
   std::vector<Place> buffers;
   std::vector<Output> outputs;
   int64_t arena_bytes = 0;

@@ -1,18 +1,15 @@
-#include "runtime/schedule.h"
+#include "runtime/planning/schedule.h"
 
 #include <set>
 
 #include "core/mapped_file.h"
 #include "eval/eval.h"
 #include "passes/dependence.h"
+#include "runtime/planning/views.h"
 #include "runtime/thread_pool.h"
 
 namespace fusee::detail {
 namespace {
-
-Tensor as_tensor(const Frame& frame, const View& view) {
-  return {view.dtype, view.shape, view.strides, frame.at(view.ref)};
-}
 
 Step reference_step(const Node& node) {
   return {
@@ -25,13 +22,14 @@ Step reference_step(const Node& node) {
         }
         const View result = planner.result();
         const std::vector<int64_t> symbols(planner.symbols().begin(), planner.symbols().end());
+        const Node sized{node.op, {}, {result.dtype, to_shape(result.shape)}, node.origin};
         planner.emit(
             {.kernel = "reference",
              .bytes = bytes + static_cast<double>(result.bytes()),
-             .run = [&node, operands, result, symbols](const Frame& frame, int64_t, std::byte*) {
+             .run = [sized, operands, result, symbols](const Frame& frame, int64_t, std::byte*) {
                std::vector<Tensor> tensors;
                for (const View& view : operands) tensors.push_back(as_tensor(frame, view));
-               as_tensor(frame, result).copy_from(eval::evaluate(node, tensors, symbols));
+               as_tensor(frame, result).copy_from(eval::evaluate(sized, tensors, symbols));
              }});
       }};
 }
@@ -45,7 +43,6 @@ int64_t distinct_bytes(const Tensor& tensor) {
   return bytes;
 }
 
-// For each value, the one in whose memory it lies. A constant has memory of its own.
 std::vector<ValueId> owners_of(const Graph& graph, const Constants& constants) {
   std::vector<ValueId> owners(graph.size());
   for (ValueId value = 0; value < graph.size(); ++value) {
@@ -65,24 +62,6 @@ void drop_unread(const Graph& graph, std::span<const ValueId> owners,
     if (read[entry->group.result()]) std::ranges::for_each(entry->step.reads, mark);
   }
   std::erase_if(entries, [&](const Schedule::Entry& entry) { return !read[entry.group.result()]; });
-}
-
-bool is_update(const Node& node) { return node.is<op::UpdateSlice>() || node.is<op::Scatter>(); }
-
-// Or else a loop that fills a tensor row by row would copy all of it for each row.
-void chain_updates(const Graph& graph, const Constants& constants, std::span<const ValueId> owners,
-                   std::vector<Schedule::Entry>& entries) {
-  std::vector<bool> read_later(graph.size());
-  for (ValueId output : graph.outputs()) read_later[owners[output]] = true;
-  for (auto entry = entries.rbegin(); entry != entries.rend(); ++entry) {
-    if (const Node& node = graph[entry->group.result()]; is_update(node)) {
-      const ValueId old = node.inputs[0];
-      const auto lies_in_it = [&](ValueId operand) { return owners[operand] == old; };
-      entry->overwrites = is_update(graph[old]) && !constants.known(old) && !read_later[old] &&
-                          std::ranges::count_if(node.inputs, lies_in_it) == 1;
-    }
-    for (ValueId value : entry->step.reads) read_later[owners[value]] = true;
-  }
 }
 
 // The first few groups, as far as each is read only once, by the next.
@@ -112,7 +91,7 @@ Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
   const ForEach in_parallel = [threads](int64_t count, const auto& body) {
     ParallelRegion(threads).for_each(count, 0, [&](int64_t index, std::byte*) { body(index); });
   };
-  const std::vector<ValueId> owners = owners_of(graph, known);
+  owners = owners_of(graph, known);
   const auto keep_if_constant = [&](ValueId read) {
     const ValueId value = owners[read];
     if (!known.known(value) || constants.contains(value)) return;
@@ -143,7 +122,8 @@ Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
       chain = rest.first(1);
       step = kernels.select(graph, known, chain[0]);
     }
-    if (!step) step = reference_step(graph[chain[0].result()]);
+    const bool is_reference = !step;
+    if (is_reference) step = reference_step(graph[chain[0].result()]);
     rest = rest.subspan(chain.size());
     std::ranges::for_each(step->reads, keep_if_constant);
     Group group;
@@ -157,11 +137,12 @@ Schedule::Schedule(Graph optimised, const HostKernels& kernels, int threads,
       }
     }
     weight_bytes += step->packed_bytes;
-    entries.push_back({std::move(group), std::move(*step)});
+    entries.push_back({std::move(group), std::move(*step), chain.size() > 1, is_reference});
   }
   std::ranges::for_each(graph.outputs(), keep_if_constant);
   drop_unread(graph, owners, entries);
-  chain_updates(graph, known, owners, entries);
+  producers.assign(graph.size(), -1);
+  for (int at = 0; at < std::ssize(entries); ++at) producers[entries[at].group.result()] = at;
 }
 
 }  // namespace fusee::detail

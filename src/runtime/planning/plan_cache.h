@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "core/fork_safe.h"
-#include "runtime/plan.h"
+#include "runtime/planning/plan.h"
 
 namespace fusee::detail {
 

@@ -33,13 +33,20 @@ struct Schedule {
   struct Entry {
     Group group;
     Step step;
-    bool overwrites = false;  // Whether it is an update that is the last to read what it updates.
+    bool is_joined = false;     // Whether the step does several groups.
+    bool is_reference = false;  // Whether the backend has no kernel for it.
   };
 
   Graph graph;
   int threads;
   std::function<void(Planner&, const View& from, const View& to)> copy;
   std::vector<Entry> entries;
+
+  // For each value, the one in whose memory it lies. A constant has memory of its own.
+  std::vector<ValueId> owners;
+
+  // For each value, the entry whose result it is, or -1.
+  std::vector<int> producers;
 
   // The constants that are read as they are, not packed.
   std::unordered_map<ValueId, std::shared_ptr<const Tensor>> constants;

@@ -1,4 +1,4 @@
-#include "runtime/plan_cache.h"
+#include "runtime/planning/plan_cache.h"
 
 namespace fusee::detail {
 namespace {

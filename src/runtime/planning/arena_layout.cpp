@@ -1,4 +1,4 @@
-#include "runtime/arena_layout.h"
+#include "runtime/planning/arena_layout.h"
 
 #include <map>
 #include <queue>
