@@ -114,7 +114,8 @@ class _Forwarding(TreeValue):
 
 
 def _augmented(apply: Function, options: dict[str, Any]) -> Function:
-    rehearse = method_treelize(**options | {"self_copy": False})(rehearsal(apply))
+    unchanging: dict[str, Any] = options | {"self_copy": False}
+    rehearse = method_treelize(**unchanging)(rehearsal(apply))
     write = method_treelize(**options)(apply)
 
     def method(self: TreeValue, other: Any) -> Any:

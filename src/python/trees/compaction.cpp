@@ -89,8 +89,7 @@ void release_leaf(Node& node, const Slot& slot) noexcept {
   if (is_mostly_unused(pack) && (candidates.empty() || candidates.back() != node.pack)) {
     try {
       candidates.push_back(node.pack);
-    } catch (
-        const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next release tries again.
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a later release retries.
     }
   }
   if (--node.packed_slots > 0) return;

@@ -162,6 +162,7 @@ def read_only():
         (np.ones(2), lambda t: operator.iadd(t, np.ones(3))),
         (np.ones(3, int), lambda t: np.multiply(t, 0.5, out=t)),
         (np.ones(3, int), lambda t: np.modf(t + 0.5, out=(t, t))),
+        (np.ones(3, int), lambda t: tnp.multiply(t, 0.5, t)),
         (np.ones(3, int), lambda t: np.copyto(t, 0.5)),
         (np.ones(2), lambda t: np.add.at(t, [0, 2], 1)),
         (np.ones(2), lambda t: np.put(t, 2, 5)),

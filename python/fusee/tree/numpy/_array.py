@@ -28,6 +28,9 @@ def _as_array(data: Any, *args: Any, **kwargs: Any) -> Any:
 def _map(cls: Any, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """As `map_leaves`, but a write that NumPy would refuse at any leaf changes none."""
     name = function if isinstance(function, str) else getattr(function, "__name__", "")
+    if isinstance(function, np.ufunc) and len(args) > function.nin and "out" not in kwargs:
+        outs = (*args[function.nin :], *[None] * (function.nargs - len(args)))
+        args, kwargs = args[: function.nin], kwargs | {"out": outs}
     # NumPy's functions of these names give a copy, where the methods work in place.
     target = 0 if function in ("sort", "partition") else target_of(name, kwargs)
     if target is not None:

@@ -51,7 +51,7 @@ def rehearse(
     written = others.pop(target)
 
     def try_on(function: Any, leaf: torch.Tensor, *operands: Any) -> None:
-        given = dict(zip(others, operands, strict=True)) | {target: leaf}
+        given: dict[Any, Any] = dict(zip(others, operands, strict=True)) | {target: leaf}
         call(function, [given.pop(at) for at in range(len(args))], given)
 
     def try_on_blank(leaf: torch.Tensor, *operands: Any) -> None:
