@@ -1,3 +1,4 @@
+#include "backends/cpu/single/double_matmul.h"
 #include "backends/cpu/single/families.h"
 #include "backends/cpu/single/numerics.h"
 
@@ -20,6 +21,7 @@ PlanFunction plan_node(const Context& context, const Node& node) {
   if (const auto* op = node.as<op::Reduce>()) return plan_reduce(context, node, *op);
   if (const auto* op = node.as<op::Scan>()) return plan_scan(node, *op);
   if (const auto* op = node.as<op::Fft>()) return plan_fft(context.isa, node, *op);
+  if (node.is<op::Matmul>() && node.type.dtype == f64) return plan_double_matmul(context.isa, node);
   if (node.is<op::Count>()) return plan_count(node);
   if (node.is<op::Repeat>()) return plan_repeat(node);
   if (node.is<op::Random>()) return plan_random(node);
