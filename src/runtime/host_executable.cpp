@@ -13,15 +13,23 @@
 namespace fusee::detail {
 namespace {
 
+// A large arena is given back once so many calls in a row have needed a quarter of it or less.
+constexpr int most_small_calls = 8;
+constexpr int64_t least_returned_bytes = 16 << 20;
+
 // The memory that one call works in.
 struct Workspace {
   std::shared_ptr<void> arena;
   int64_t capacity = 0;
+  int small_calls = 0;
   std::vector<std::byte*> buffers;
   std::vector<std::shared_ptr<void>> guarded;
 
   void prepare(const Plan& plan, std::span<const Tensor> inputs, std::span<const Tensor> outputs) {
-    if (!arena || capacity < plan.arena_bytes) {
+    const bool is_small = capacity >= least_returned_bytes && plan.arena_bytes <= capacity / 4;
+    small_calls = is_small ? small_calls + 1 : 0;
+    if (!arena || capacity < plan.arena_bytes || small_calls == most_small_calls) {
+      small_calls = 0;
       arena.reset();
       arena = allocate_resident(plan.arena_bytes);
       capacity = plan.arena_bytes;

@@ -2,8 +2,10 @@
 
 import itertools
 import pickle
+import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -149,3 +151,16 @@ def test_the_soak_would_see_a_leak():
         return model(x)
 
     assert not soak.is_flat(list(soak.readings(leaking, shapes=2000, calls=4000)))
+
+
+def test_the_arena_of_one_large_call_is_given_back():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+    model = fusee.compile(lambda x: x.cumsum(0)[-1], (torch.ones(4),), dynamic=True)
+    large = torch.ones(2**25)
+    assert model(large) == 2**25
+    after_large = resident()
+    for _ in range(8):
+        assert model(torch.ones(4)) == 4
+    assert resident() < after_large - 0.9 * large.nbytes

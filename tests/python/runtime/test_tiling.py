@@ -39,6 +39,7 @@ CASES = {
     "cdist_max": lambda: (lambda a: torch.cdist(a, a, p=float("inf")), randn(333, 150)),
     "pdist": lambda: (F.pdist, randn(401, 200)),
     "bilinear": lambda: (nn.Bilinear(128, 16, 250).eval(), randn(601, 128), randn(601, 16)),
+    "conv_transpose": lambda: (nn.ConvTranspose1d(1, 1, 1024).eval(), randn(1, 1, 16000)),
     "pool_indices": lambda: (
         lambda x: F.max_pool2d(x, 15, 1, 7, return_indices=True),
         randn(1, 3, 150, 150),

@@ -90,7 +90,8 @@ def is_linear(expr: Expr) -> bool:
 def _sample(symbol: Expr, env: Any) -> Any:
     """A symbol's value in the example. One that is read from data has none, so any in its range."""
     if not free_unbacked_symbols(symbol):
-        return int(env.size_hint(symbol))
+        # PyTorch has renamed it, and warns of the old name.
+        return int((getattr(env, "guarding_hint_or_throw", None) or env.size_hint)(symbol))
     bounds = env.var_to_range[symbol]
     return int(min(max(_PLAIN_SIZE, bounds.lower), bounds.upper))
 
