@@ -117,7 +117,8 @@ TEST(FoldScales, GatesWeightsThatAreSmallerThanTheImage) {
     const Graph graph = graph_of(cat(R"(symbol n
       %x = input() label="x" type=float32[n, )",
                                      side, R"(, 4, 7]
-      %gate = input() label="gate" type=float32[n, 1, 1, 7]
+      %logits = input() label="logits" type=float32[n, 1, 1, 7]
+      %gate = sigmoid(%logits)
       %w = constant() value=float32[3, 7, 1, 1]@0
       %a = mul(%gate, %x)
       %b = conv(%a, %w) stride=[1, 1] dilation=[1, 1] before=[0, 0] after=[0, 0] groups=1

@@ -7,6 +7,7 @@ namespace fusee::detail::cuda {
 
 Graph fold_norms(const Graph& graph) {
   const auto readers = graph.readers();
+  ScaleFolding folding;
   const auto rule = [&](Rewriter& out, const Node& node,
                         std::span<const Value>) -> std::optional<Value> {
     if (!node.is<op::Convert>() || !is_half(node.type.dtype)) return std::nullopt;
@@ -19,7 +20,6 @@ Graph fold_norms(const Graph& graph) {
       if (!is_next(graph[at].is(fn))) return std::nullopt;
       const Value row = out.replacement(graph[at].inputs[1]);
       if (!is_channel_constant(row)) return std::nullopt;
-      if (fn == Fn::mul && !can_scale_weights(node.type.dtype, row)) return std::nullopt;
       at = graph[at].inputs[0];
       return widen(reshape(row, {row.numel()}));
     };
@@ -34,7 +34,7 @@ Graph fold_norms(const Graph& graph) {
     const Node& product = graph[at];
     if (!is_next(product.is<op::Conv>() || product.is<op::Matmul>())) return std::nullopt;
     const Value weight = out.replacement(product.inputs[1]);
-    if (!out.is_constant(weight)) return std::nullopt;
+    if (!out.is_constant(weight) || !folding.is_safe(weight, *scale)) return std::nullopt;
     Shape aligned(weight.rank(), 1);
     (product.is<op::Conv>() ? aligned.front() : aligned.back()) = scale->size(0);
     const Value folded = convert(widen(weight) * reshape(*scale, aligned), node.type.dtype);
