@@ -88,7 +88,10 @@ std::string vet(const Descriptor& configuration, const OperationGraph::Rules& ru
   const auto has = [&](Numerics note) {
     return std::ranges::count(numerics, static_cast<int>(note)) > 0;
   };
-  if (has(narrows_inputs) || has(narrow_sums) || has(fft) || has(nondeterministic) ||
+  // These transforms spread one input's rounding error over outputs whose windows do not hold it.
+  const bool mixes_windows = std::ranges::any_of(
+      std::array{fft, winograd, winograd_4x4, winograd_6x6, winograd_13x13}, has);
+  if (has(narrows_inputs) || has(narrow_sums) || mixes_windows || has(nondeterministic) ||
       (has(tensor_cores) && !rules.tensor_cores)) {
     throw LibraryError(name + " is not exact enough");
   }

@@ -100,6 +100,10 @@ enum class Numerics : int {
   narrow_sums = 2,
   fft = 3,
   nondeterministic = 4,
+  winograd = 5,
+  winograd_4x4 = 6,
+  winograd_6x6 = 7,
+  winograd_13x13 = 8,
 };
 
 inline constexpr int cross_correlation = 1;

@@ -68,20 +68,21 @@ Task winograd_task(const Planner& planner, const Conv& step, const Convolution& 
       step.isa,
       {.side = side, .images = conv.images, .patches = conv.patches, .filters = conv.filters},
       planner.threads());
-  return {.kernel = cat("winograd ", side, 'x', side),
-          .tiles = winograd.grid().size(),
-          .scratch_bytes = winograd.scratch_floats() * int64_t{sizeof(float)},
-          .run = [winograd, conv, packed = step.weights.get()](const Frame& frame, int64_t tile,
-                                                               std::byte* scratch) {
-            winograd.run({.a = frame.at<float>(conv.input),
-                          .b = packed->matrix(0),
-                          .c = frame.at<float>(conv.result),
-                          .finish = conv.finish.in_registers(frame)},
-                         tile, reinterpret_cast<float*>(scratch));
-            if (!conv.finish.has_rest()) return;
-            const auto run_rest = [&](const Region& run) { conv.finish.run_rest(frame, run); };
-            winograd.for_each_run(winograd.grid()[tile], std::cref(run_rest));
-          }};
+  return {
+      .kernel = cat("winograd ", side, 'x', side),
+      .tiles = winograd.grid().size(),
+      .scratch_bytes = winograd.scratch_floats() * int64_t{sizeof(float)},
+      .run = [winograd, conv, packed = step.weights.get(), transformed = step.transformed.get()](
+                 const Frame& frame, int64_t tile, std::byte* scratch) {
+        winograd.run({.a = frame.at<float>(conv.input),
+                      .b = packed->matrix(0),
+                      .c = frame.at<float>(conv.result),
+                      .finish = conv.finish.in_registers(frame)},
+                     transformed->matrix(0), tile, reinterpret_cast<float*>(scratch));
+        if (!conv.finish.has_rest()) return;
+        const auto run_rest = [&](const Region& run) { conv.finish.run_rest(frame, run); };
+        winograd.for_each_run(winograd.grid()[tile], std::cref(run_rest));
+      }};
 }
 
 Filters evaluate_filters(const Context& context, ValueId filters) {
@@ -122,13 +123,22 @@ Conv::Conv(const Context& context, const Group& group)
   const ValueId filters = node->inputs[1];
   if (!context.constants.known(filters)) return;
   const int64_t groups = node->as<op::Conv>()->groups;
-  side = winograd_side(context, *node);
-  weights = context.constants.derive<PackedWeights>(
-      filters, cat("filters ", name(isa), ' ', groups, ' ', side), [&] {
-        const Filters values = evaluate_filters(context, filters);
-        return side > 0 ? pack_winograd_filters(isa, context.threads, values, side)
-                        : pack_filters(isa, context.threads, values, groups);
-      });
+  std::optional<Filters> evaluated;
+  const auto values = [&]() -> const Filters& {
+    if (!evaluated) evaluated = evaluate_filters(context, filters);
+    return *evaluated;
+  };
+  Constants& constants = context.constants;
+  weights = constants.derive<PackedWeights>(filters, cat("filters ", name(isa), ' ', groups), [&] {
+    return pack_filters(isa, context.threads, values(), groups);
+  });
+  const int fastest = winograd_side(context, *node);
+  const auto suits = [&] { return suits_winograd(values().values); };
+  if (fastest == 0 || !*constants.derive<bool>(filters, "suits winograd", suits)) return;
+  side = fastest;
+  transformed = constants.derive<PackedWeights>(
+      filters, cat("winograd ", name(isa), ' ', side),
+      [&] { return pack_winograd_filters(isa, context.threads, values(), side); });
 }
 
 void Conv::plan(Planner& planner, const View& input, const View& result) const {
@@ -154,7 +164,7 @@ Step conv_step(const Context& context, const Group& group) {
   Step step{.reads = conv.epilogue.reads()};
   step.reads.push_back(conv.node->inputs[0]);
   if (conv.weights) {
-    step.packed_bytes = conv.weights->bytes();
+    step.packed_bytes = conv.weights->bytes() + (conv.transformed ? conv.transformed->bytes() : 0);
   } else {
     step.reads.push_back(conv.node->inputs[1]);
   }

@@ -10,7 +10,8 @@ namespace fusee::detail::cpu {
 // With the sizes of a plan.
 Patches describe_patches(const Planner& planner, const Node& conv);
 
-// Of Winograd's squares, for a conv with constant filters; 0 for the direct method.
+// Of Winograd's squares, for a conv whose filters are constant and suit the method; 0 if the
+// direct method is faster.
 int winograd_side(const Context& context, const Node& conv);
 
 struct Conv {
@@ -21,8 +22,9 @@ struct Conv {
 
   Isa isa;
   const Node* node;
-  std::shared_ptr<const PackedWeights> weights;  // if they are constant
-  int side = 0;                                  // of Winograd's squares, if they are used
+  std::shared_ptr<const PackedWeights> weights;      // if they are constant
+  std::shared_ptr<const PackedWeights> transformed;  // if Winograd's method is used
+  int side = 0;                                      // of its squares
   Epilogue epilogue;
 };
 

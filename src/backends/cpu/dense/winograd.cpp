@@ -1,8 +1,11 @@
 #include "backends/cpu/dense/winograd.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "backends/cpu/dense/cache_model.h"
+#include "passes/weight_values.h"
 
 namespace fusee::detail::cpu {
 namespace {
@@ -30,7 +33,37 @@ bool is_plain_3x3(const Patches& patches) {
          patches.channels == patches.pixel_stride;
 }
 
+// The check of each square's sums relies on filters that add up many terms, from every place in the
+// window and from the same channels as the filters beside them. Nor can it tell that a sum should
+// have been exact.
+bool filter_suits_winograd(float* weights, int64_t channels) {
+  float totals[9] = {}, peaks[9] = {};
+  int64_t zeros = 0;
+  for (const float* taps = weights; taps != weights + 9 * channels; taps += 9) {
+#pragma GCC unroll 9
+    for (int tap = 0; tap < 9; ++tap) {
+      totals[tap] += std::abs(taps[tap]);
+      peaks[tap] = std::max(peaks[tap], std::abs(taps[tap]));
+      zeros += taps[tap] == 0 ? 1 : 0;
+    }
+  }
+  const float total = std::accumulate(totals, totals + 9, 0.0F), largest = std::ranges::max(peaks);
+  if (total == 0) return true;
+  return total >= 4 * largest && std::ranges::min(totals) >= total / 256 &&
+         10 * zeros < 9 * channels &&
+         !is_fixed_point(Tensor(f32, {9 * channels}, {1}, weights), largest);
+}
+
 }  // namespace
+
+bool suits_winograd(const Tensor& filters) {
+  const Tensor dense = filters.dense();
+  const int64_t channels = dense.shape()[1];
+  for (int64_t at = 0, end = dense.numel(); at < end; at += 9 * channels) {
+    if (!filter_suits_winograd(dense.data<float>() + at, channels)) return false;
+  }
+  return true;
+}
 
 int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_t filters) {
   if (!is_plain_3x3(patches) || patches.channels < kLineFloats || filters < kLineFloats) return 0;
@@ -69,7 +102,6 @@ const WinogradTransforms& winograd_transforms(Isa isa, int side) {
 
 TiledWinograd::TiledWinograd(Isa isa, const WinogradShape& shape, int threads)
     : gemm_(kernels<GemmKernels>(isa)),
-      patch_kernels_(kernels<PatchKernels>(isa)),
       transforms_(winograd_transforms(isa, shape.side)),
       shape_(shape),
       squares_down_(ceil_div(height().output, shape.side)),
@@ -86,7 +118,14 @@ TiledWinograd::TiledWinograd(Isa isa, const WinogradShape& shape, int threads)
            .threads = threads,
            .cycles = [this](int64_t rows, int64_t columns) { return tile_cycles(rows, columns); }}),
       input_stride_(staggered(grid_.max_rows() * shape.patches.channels)),
-      sum_stride_(staggered(grid_.max_rows() * grid_.max_columns())) {}
+      sum_stride_(staggered(grid_.max_rows() * grid_.max_columns())),
+      direct_(isa,
+              {.rows = shape.side,
+               .columns = shape.filters,
+               .depth = 9 * shape.patches.channels,
+               .patches = shape.patches,
+               .c_stride = shape.filters},
+              1) {}
 
 double TiledWinograd::tile_cycles(int64_t squares, int64_t filters) const {
   const int64_t channels = shape_.patches.channels;
@@ -102,10 +141,14 @@ double TiledWinograd::tile_cycles(int64_t squares, int64_t filters) const {
          spill_cycles(scratch);
 }
 
+// For a pixel of padding, and later for the direct method's patches.
+int64_t TiledWinograd::spare_floats() const {
+  return std::max(shape_.patches.channels, direct_.scratch_floats(shape_.side));
+}
+
 int64_t TiledWinograd::scratch_floats() const {
-  const int64_t depth = 9 * shape_.patches.channels;
-  return points() * (input_stride_ + sum_stride_) + depth * gemm_.panel_width +
-         shape_.side * (depth + gemm_.lanes);
+  return points() * (input_stride_ + sum_stride_) + spare_floats() +
+         ceil_div(grid_.max_columns(), check_width());
 }
 
 TiledWinograd::Corner TiledWinograd::corner(int64_t square) const {
@@ -115,19 +158,18 @@ TiledWinograd::Corner TiledWinograd::corner(int64_t square) const {
           .x = square % squares_across_ * shape_.side};
 }
 
-void TiledWinograd::run(const ProductOperands& operands, int64_t tile, float* scratch) const {
+void TiledWinograd::run(const ProductOperands& operands, const float* transformed, int64_t tile,
+                        float* scratch) const {
   const Region region = grid_[tile];
   float* sums = scratch + points() * input_stride_;
   float* spare = sums + points() * sum_stride_;
+  auto* inaccurate = reinterpret_cast<uint8_t*>(spare + spare_floats());
   transform_inputs(operands.a, region, spare, scratch);
-  multiply(scratch, operands.b, tile, sums);
+  multiply(scratch, transformed, tile, sums);
   for (int64_t i = 0; i < region.rows; ++i) {
-    const int64_t square = region.row + i;
-    if (!transform_output(operands, square, region.column, region.columns,
-                          sums + i * region.columns)) {
-      // The transforms spread a NaN over its whole square, and turn an infinity into one.
-      run_directly(operands, {square, 1, region.column, region.columns}, spare);
-    }
+    const Region square{region.row + i, 1, region.column, region.columns};
+    transform_output(operands, square, sums + i * region.columns, inaccurate);
+    recompute(operands, square, inaccurate, spare);
   }
 }
 
@@ -175,50 +217,39 @@ void TiledWinograd::multiply(const float* inputs, const float* weights, int64_t 
   }
 }
 
-bool TiledWinograd::transform_output(const ProductOperands& operands, int64_t square,
-                                     int64_t column, int64_t columns, const float* sums) const {
-  const auto [image, y, x] = corner(square);
+void TiledWinograd::transform_output(const ProductOperands& operands, const Region& square,
+                                     const float* sums, uint8_t* inaccurate) const {
+  const auto [image, y, x] = corner(square.row);
   const int64_t first_pixel = image * height().output * width().output;
-  return transforms_.output({.y = y,
-                             .x = x,
-                             .height = height().output,
-                             .width = width().output,
-                             .pixel_stride = shape_.filters,
-                             .channels = columns,
-                             .point_stride = sum_stride_},
-                            sums, offset(operands.finish, first_pixel, column),
-                            operands.c + first_pixel * shape_.filters + column);
+  transforms_.output({.y = y,
+                      .x = x,
+                      .height = height().output,
+                      .width = width().output,
+                      .pixel_stride = shape_.filters,
+                      .channels = square.columns,
+                      .point_stride = sum_stride_},
+                     sums, offset(operands.finish, first_pixel, square.column),
+                     operands.c + first_pixel * shape_.filters + square.column, check_width(),
+                     inaccurate);
 }
 
-void TiledWinograd::run_directly(const ProductOperands& operands, const Region& squares,
-                                 float* scratch) const {
-  const int64_t channels = shape_.patches.channels;
-  const int64_t depth = 9 * channels;
-  const int64_t end = squares.column + squares.columns;
-  float* patches = scratch + depth * gemm_.panel_width;
-  for (int64_t column = squares.column; column < end; column += gemm_.panel_width) {
-    transforms_.recover_weights(
-        {.channels = channels, .width = gemm_.panel_width, .point_stride = weight_stride_},
-        operands.b + column * channels, scratch);
+void TiledWinograd::recompute(const ProductOperands& operands, const Region& square,
+                              const uint8_t* inaccurate, float* scratch) const {
+  const int64_t groups = ceil_div(square.columns, check_width());
+  for (int64_t first = 0, end = 0; first < groups; first = end) {
+    // Neighbouring groups with the same lines share one copy of the patches.
+    while (end < groups && inaccurate[end] == inaccurate[first]) ++end;
+    if (inaccurate[first] == 0) continue;
+    const int64_t skipped = first * check_width();
+    const int64_t columns = std::min(end * check_width(), square.columns) - skipped;
+    int line = 0;
     const auto convolve = [&](const Region& run) {
-      patch_kernels_.gather(shape_.patches, {.input = operands.a,
-                                             .row = run.row,
-                                             .rows = run.rows,
-                                             .column = 0,
-                                             .columns = depth,
-                                             .out = patches,
-                                             .out_stride = depth + gemm_.lanes});
-      gemm_.multiply({.rows = run.rows,
-                      .columns = std::min<int64_t>(gemm_.panel_width, end - column),
-                      .depth = depth,
-                      .a = patches,
-                      .a_stride = depth + gemm_.lanes,
-                      .b = scratch,
-                      .c = operands.c + run.row * shape_.filters + column,
-                      .c_stride = shape_.filters,
-                      .finish = offset(operands.finish, run.row, column)});
+      if ((inaccurate[first] >> line++ & 1) == 0) return;
+      ProductOperands from_row = operands;
+      from_row.c += run.row * shape_.filters;
+      direct_.run_region(from_row, run, nullptr, scratch);
     };
-    for_each_run(squares, std::cref(convolve));
+    for_each_run({square.row, 1, square.column + skipped, columns}, std::cref(convolve));
   }
 }
 

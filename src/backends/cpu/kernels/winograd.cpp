@@ -17,11 +17,6 @@ struct Two {
     u[2] = (g[0] + g[2] - g[1]) * half;
     u[3] = g[2];
   }
-  FUSEE_INLINE static void recover(const Vec (&u)[4], Vec (&g)[3]) {
-    g[0] = u[0];
-    g[1] = u[1] - u[2];
-    g[2] = u[3];
-  }
   FUSEE_INLINE static void input(const Vec (&d)[4], Vec (&v)[4]) {
     v[0] = d[0] - d[2];
     v[1] = d[2] + d[1];
@@ -57,11 +52,6 @@ struct Four {
     u[3] = fma(broadcast(kB), g[1], even_b) * broadcast(1 / kAtB);
     u[4] = fnma(broadcast(kB), g[1], even_b) * broadcast(1 / kAtB);
     u[5] = g[2];
-  }
-  FUSEE_INLINE static void recover(const Vec (&u)[6], Vec (&g)[3]) {
-    g[0] = u[0] * broadcast(kAtZero);
-    g[1] = (u[1] - u[2]) * broadcast(kAtA / (2 * kA));
-    g[2] = u[5];
   }
   FUSEE_INLINE static void input(const Vec (&d)[6], Vec (&v)[6]) {
     const Vec even_a = fnma(broadcast(kBB), d[2], d[4]);
@@ -124,16 +114,6 @@ void transform_weights(const WinogradWeights& w, const float* taps, float* point
   }
 }
 
-template <class F>
-void recover_weights(const WinogradWeights& w, const float* points, float* taps) {
-  const int64_t size = w.channels * w.width;
-  for (int64_t at = 0; at < size; at += kLanes) {
-    transform_square<F::kPoints, 3, F::recover>(
-        [&](int i, int j) { return load(points + (i * F::kPoints + j) * w.point_stride + at); },
-        [&](int i, int j, Vec g) { store(taps + (i * 3 + j) * size + at, g); });
-  }
-}
-
 // The last vector of channels overlaps the one before it, so none is partial.
 FUSEE_INLINE int64_t vector_start(int64_t channel, int64_t channels) {
   return channel + kLanes <= channels ? channel : channels - kLanes;
@@ -164,9 +144,67 @@ void transform_input(const WinogradSquare& square, const float* image, const flo
   }
 }
 
+// The transforms give each of a filter's sums an error of about 2^-20 of its largest sum in the
+// square. That is too much for an output whose own terms are far smaller. The terms are not at
+// hand, but a sum is no larger than their magnitudes together, so only a small sum can be at fault.
+// A few sums are small by chance; small terms show as many, in one filter or across filters.
+template <int M>
+class AccuracyCheck {
+ public:
+  AccuracyCheck(int64_t rows, int64_t columns) : rows_(rows), columns_(columns) {}
+
+  // Takes a vector of filters. Sums beyond the image's edge count only toward the largest.
+  FUSEE_INLINE void add(const Vec (&sums)[M][M]) {
+    Vec largest = zero();
+    FUSEE_UNROLL
+    for (int i = 0; i < M; ++i) {
+      Vec in_line = abs(sums[i][0]);
+      FUSEE_UNROLL
+      for (int j = 1; j < M; ++j) in_line = max(in_line, abs(sums[i][j]));
+      largest = max(largest, in_line);
+    }
+    const Vec one = broadcast(1), small = largest * broadcast(kSmall);
+    Vec count = zero();
+    FUSEE_UNROLL
+    for (int i = 0; i < M; ++i) {
+      if (i >= rows_) break;
+      Vec least = largest, in_line = zero();
+      FUSEE_UNROLL
+      for (int j = 0; j < M; ++j) {
+        if (j >= columns_) break;
+        least = min(least, abs(sums[i][j]));
+        in_line = in_line + select(abs(sums[i][j]) < small, one, zero());
+      }
+      count = count + in_line;
+      lines_ |= static_cast<int>(any(least < largest * broadcast(kNoise))) << i;
+    }
+    // A NaN spreads over the square, and an infinity turns into one. Every point reaches a corner.
+    const Vec corners = (sums[0][0] + sums[0][M - 1]) + (sums[M - 1][0] + sums[M - 1][M - 1]);
+    if (any(is_nan(corners * zero()) | (count >= broadcast(kMany)))) lines_ = kAllLines;
+    majority_ = majority_ + select(count > zero(), one, -one);
+  }
+
+  FUSEE_INLINE uint8_t inaccurate_lines() const {
+    return reduce_sum(majority_) > 0 ? kAllLines : lines_;
+  }
+
+ private:
+  // As shares of the largest sum. One below `kNoise` may be nothing but error.
+  static constexpr float kSmall = 0x1p-7F;
+  static constexpr float kNoise = 0x1p-16F;
+  // One pixel lies outside at least 7 windows of 16, and unless it lies in them all, 2 of 4.
+  static constexpr float kMany = M == 4 ? 6 : 2;
+  static constexpr int kAllLines = (1 << M) - 1;
+
+  int64_t rows_;
+  int64_t columns_;
+  int lines_ = 0;
+  Vec majority_ = zero();  // filters that have a small sum, less those that have none
+};
+
 template <class F>
-bool transform_output(const WinogradSquare& square, const float* points, const GemmFinish& finish,
-                      float* image) {
+void transform_output(const WinogradSquare& square, const float* points, const GemmFinish& finish,
+                      float* image, int64_t group, uint8_t* inaccurate) {
   constexpr int kM = F::kOutputs;
   const WinogradSquare s = square;
   const GemmFinish f = finish;
@@ -174,34 +212,33 @@ bool transform_output(const WinogradSquare& square, const float* points, const G
   const int64_t columns = s.width - s.x < kM ? s.width - s.x : kM;
   const Vec low = broadcast(f.clamp ? f.low : -__builtin_inff());
   const Vec high = broadcast(f.clamp ? f.high : __builtin_inff());
-  Vec poison = zero();  // turns NaN with the first sum that is not finite
-  for (int64_t channel = 0; channel < s.channels; channel += kLanes) {
-    const int64_t c = vector_start(channel, s.channels);
-    Vec sums[kM][kM];
-    transform_square<F::kPoints, kM, F::output>(
-        [&](int i, int j) { return load(points + (i * F::kPoints + j) * s.point_stride + c); },
-        [&](int i, int j, Vec y) { sums[i][j] = y; });
-    // Every point reaches one of the corners.
-    poison = fma((sums[0][0] + sums[0][kM - 1]) + (sums[kM - 1][0] + sums[kM - 1][kM - 1]), zero(),
-                 poison);
-    const Vec bias = f.bias != nullptr ? load(f.bias + c) : zero();
-    for (int i = 0; i < rows; ++i) {
-      int64_t pixel = (s.y + i) * s.width + s.x;
-      for (int j = 0; j < columns; ++j, ++pixel) {
-        Vec y = sums[i][j] + bias;
-        if (f.residual != nullptr) y = y + load(f.residual + pixel * f.residual_stride + c);
-        store(image + pixel * s.pixel_stride + c, min(high, max(low, y)));
+  for (int64_t channel = 0; channel < s.channels;) {
+    AccuracyCheck<kM> check(rows, columns);
+    for (const int64_t end = channel + group; channel < end && channel < s.channels;
+         channel += kLanes) {
+      const int64_t c = vector_start(channel, s.channels);
+      Vec sums[kM][kM];
+      transform_square<F::kPoints, kM, F::output>(
+          [&](int i, int j) { return load(points + (i * F::kPoints + j) * s.point_stride + c); },
+          [&](int i, int j, Vec y) { sums[i][j] = y; });
+      check.add(sums);
+      const Vec bias = f.bias != nullptr ? load(f.bias + c) : zero();
+      for (int i = 0; i < rows; ++i) {
+        int64_t pixel = (s.y + i) * s.width + s.x;
+        for (int j = 0; j < columns; ++j, ++pixel) {
+          Vec y = sums[i][j] + bias;
+          if (f.residual != nullptr) y = y + load(f.residual + pixel * f.residual_stride + c);
+          store(image + pixel * s.pixel_stride + c, min(high, max(low, y)));
+        }
       }
     }
+    *inaccurate++ = check.inaccurate_lines();
   }
-  return !any(is_nan(poison));
 }
 
 template <class F>
-constexpr WinogradTransforms kTransforms{.weights = transform_weights<F>,
-                                         .recover_weights = recover_weights<F>,
-                                         .input = transform_input<F>,
-                                         .output = transform_output<F>};
+constexpr WinogradTransforms kTransforms{
+    .weights = transform_weights<F>, .input = transform_input<F>, .output = transform_output<F>};
 
 }  // namespace
 }  // namespace fusee::detail::cpu::FUSEE_TARGET

@@ -28,12 +28,12 @@ struct WinogradSquare {
 
 struct WinogradTransforms {
   void (*weights)(const WinogradWeights&, const float* taps, float* points);
-  // The inverse of `weights`, up to rounding, but laid out [tap, channel, width].
-  void (*recover_weights)(const WinogradWeights&, const float* points, float* taps);
   // `zeros` stands in for a pixel of padding.
   void (*input)(const WinogradSquare&, const float* image, const float* zeros, float* points);
-  // The residual has a row for each pixel. Returns whether all the sums were finite.
-  bool (*output)(const WinogradSquare&, const float* points, const GemmFinish&, float* image);
+  // The residual has a row for each pixel. For each `group` channels, which are whole vectors,
+  // `inaccurate` gets a bit for each line of the square that has to be computed again directly.
+  void (*output)(const WinogradSquare&, const float* points, const GemmFinish&, float* image,
+                 int64_t group, uint8_t* inaccurate);
 };
 
 struct WinogradKernels {
