@@ -7,16 +7,6 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-// The largest element on an axis, and -inf where the axis is empty.
-Value peak(Value x, int axis) {
-  if (!always(less(0, x.size(axis)))) {
-    Shape after(x.rank(), 0);
-    after[axis] = 1;
-    x = emit(op::Pad{Shape(x.rank(), 0), after}, {x, scalar_like(x, -infinity)});
-  }
-  return reduce(x, Reduction::max, {axis});
-}
-
 Value softmax(Value x, Value largest, int axis) {
   const Value weights = apply(Fn::exp, x - largest);
   return weights / reduce(weights, Reduction::sum, {axis});
@@ -24,7 +14,7 @@ Value softmax(Value x, Value largest, int axis) {
 
 Value norm(const op::Norm& op, Value x, Value weight, Value bias) {
   const Axes last = {x.rank() - 1};
-  if (op.centre) x = x - mean(x, last);
+  if (op.centre) x = centred(x, last);
   return x / apply(Fn::sqrt, mean(x * x, last) + op.epsilon) * weight + bias;
 }
 
@@ -51,7 +41,7 @@ Value attention(const op::Attention& op, std::span<const Value> operands) {
     scores = scores + (mask.dtype() == boolean ? select(mask, zero, hidden) : widen(mask));
   }
   if (op.causal) scores = select(positions(scores, 3) <= positions(scores, 2), scores, hidden);
-  const Value largest = peak(scores, 3);
+  const Value largest = peak(scores, {3});
   const Value weights =
       select(apply(Fn::equal, largest, hidden), zero, softmax(scores, largest, 3));
   return swap_axes(matmul(weights, v), 1, 2);
@@ -93,7 +83,7 @@ Value expand(const Op& op, std::span<const Value> operands) {
   }
   if (const auto* which = std::get_if<op::Softmax>(&op)) {
     const Value x = widen(operands[0]);
-    return softmax(x, peak(x, which->axis), which->axis);
+    return softmax(x, peak(x, {which->axis}), which->axis);
   }
   if (const auto* which = std::get_if<op::Norm>(&op)) {
     return norm(*which, widen(operands[0]), widen(operands[1]), widen(operands[2]));
@@ -105,6 +95,19 @@ Value expand(const Op& op, std::span<const Value> operands) {
 }
 
 }  // namespace
+
+Value peak(Value x, const Axes& axes) {
+  const Shape none(x.rank(), 0);
+  Shape after = none;
+  for (const int axis : axes) after[axis] = always(less(0, x.size(axis))) ? 0 : 1;
+  if (after != none) x = emit(op::Pad{none, after}, {x, scalar_like(x, -infinity)});
+  return reduce(x, Reduction::max, axes);
+}
+
+Value centred(Value x, const Axes& axes) {
+  const Value rough = x - mean(x, axes);
+  return rough - mean(rough, axes);
+}
 
 bool is_composite(const Op& op) {
   return std::holds_alternative<op::Softmax>(op) || std::holds_alternative<op::Norm>(op) ||

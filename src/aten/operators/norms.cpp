@@ -36,10 +36,34 @@ Value with_channel_parameters(const Call& call, Value x) {
   return convert(x, call.self().dtype());
 }
 
+// Statistics of the sets of elements that `average` takes means of. As in `centred`, the mean of
+// the deviations corrects the first mean, but here that costs no further tensor of x's size.
+struct Moments {
+  Value rough_mean;
+  Value deviation;  // From that.
+  Value error;      // Of that.
+  Value variance;
+
+  Moments(Value x, const std::function<Value(Value)>& average)
+      : rough_mean(average(x)),
+        deviation(x - rough_mean),
+        error(average(deviation)),
+        variance(average(deviation * deviation)) {
+    // Where the squares have overflowed, their difference would be NaN.
+    const Value excess = apply(Fn::min, error * error, std::numeric_limits<float>::max());
+    variance = apply(Fn::max, variance - excess, 0);
+  }
+  Moments(Value x, const Axes& axes) : Moments(x, [&](Value y) { return mean(y, axes); }) {}
+
+  Value centre() const { return rough_mean + error; }
+  Value scale(double epsilon) const { return 1 / apply(Fn::sqrt, variance + epsilon); }
+  Value standardised(double epsilon) const { return (deviation - error) * scale(epsilon); }
+};
+
 // The mean and the reciprocal of the standard deviation, which Core ATen's norms also return.
 std::pair<Value, Value> statistics(Value x, const Axes& axes, double epsilon) {
-  const Value centre = mean(x, axes), centred = x - centre;
-  return {centre, 1 / apply(Fn::sqrt, mean(centred * centred, axes) + epsilon)};
+  const Moments moments(x, axes);
+  return {moments.centre(), moments.scale(epsilon)};
 }
 
 Results with_statistics(const Call& call, Value result, std::pair<Value, Value> found,
@@ -47,11 +71,6 @@ Results with_statistics(const Call& call, Value result, std::pair<Value, Value> 
   const DType dtype = call.expected(1) ? call.expected(1)->dtype : result.dtype();
   return {result, convert(reshape(found.first, shape), dtype),
           convert(reshape(found.second, shape), dtype)};
-}
-
-Value standardise(Value x, const Axes& axes, double epsilon) {
-  const auto [centre, scale] = statistics(x, axes, epsilon);
-  return (x - centre) * scale;
 }
 
 // Standardises each of `groups` runs of the channels of each sample, in whichever layout x has.
@@ -72,10 +91,7 @@ Value standardise_groups(Value x, const Size& groups, double epsilon) {
     const Value grouped = reshape(each, {x.size(0), groups, channels});
     return reshape(broadcast(mean(grouped, {2}), grouped.shape()), each.shape());
   };
-  const Value image = move_axis(x, 1, last), centre = group_means(image);
-  const Value deviation = image - centre;
-  const Value scale = 1 / apply(Fn::sqrt, group_means(deviation * deviation) + epsilon);
-  return move_axis(deviation * scale, last, 1);
+  return move_axis(Moments(move_axis(x, 1, last), group_means).standardised(epsilon), last, 1);
 }
 
 Value with_running_statistics(const Call& call) {
@@ -100,10 +116,10 @@ void update_running_statistics(const Call& call, Value x, const Axes& axes) {
   };
   Size count = 1;
   for (int axis : axes) count = count * x.size(axis);
-  const Value centred = x - mean(x, axes);
-  update("running_mean", mean(x, axes));
-  update("running_var", reduce(centred * centred, Reduction::sum, axes) /
-                            convert(size_value(call.graph(), count - 1), x.dtype()));
+  const Moments moments(x, axes);
+  const Value total = convert(size_value(call.graph(), count), x.dtype());
+  update("running_mean", moments.centre());
+  update("running_var", moments.variance * (total / (total - 1)));
 }
 
 // Batch norm takes its statistics across the batch, and instance norm for each sample.
@@ -119,7 +135,7 @@ Value channel_norm(const Call& call, bool use_input, bool across_batch) {
   if (across_batch) axes.push_back(0);
   update_running_statistics(call, x, axes);
   const double epsilon = call["eps"].real();
-  return with_channel_parameters(call, across_batch ? standardise(x, axes, epsilon)
+  return with_channel_parameters(call, across_batch ? Moments(x, axes).standardised(epsilon)
                                                     : standardise_groups(x, x.size(1), epsilon));
 }
 

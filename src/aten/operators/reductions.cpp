@@ -2,6 +2,7 @@
 
 #include "aten/complex_parts.h"
 #include "aten/table.h"
+#include "ir/composites.h"
 
 namespace fusee::detail::aten {
 namespace {
@@ -63,7 +64,12 @@ Value average(const Call& call) {
   return without_kept_axes(call, convert(result, dtype), axes);
 }
 
-Value variance(const Call& call, Value x, const Axes& axes) {
+// As in eager, float32 is summed in float64, where its squares neither overflow nor underflow and
+// its mean is as good as exact.
+Value in_double(Value x) { return convert(x, is_complex(x.dtype()) ? c128 : f64); }
+
+Value variance(const Call& call, Value given, const Axes& axes) {
+  const Value x = in_double(given);
   const DType real = part_dtype(x.dtype());
   Value correction =
       scalar(call.graph(), real, call.has("unbiased") && !call["unbiased"].flag() ? 0 : 1);
@@ -71,7 +77,8 @@ Value variance(const Call& call, Value x, const Axes& axes) {
   Size count = 1;
   for (int axis : axes) count = count * x.size(axis);
   const Value freedom = convert(size_value(call.graph(), count), real) - correction;
-  const Value squares = squared_magnitude(x - mean(x, axes));
+  const Value squares =
+      squared_magnitude(x.dtype() == given.dtype() ? centred(x, axes) : x - mean(x, axes));
   return reduce(squares, Reduction::sum, axes) / apply(Fn::max, freedom, 0);
 }
 
@@ -83,18 +90,16 @@ void add_spread(Table& table, const std::string& name, const Formula& formula) {
   table.add(name, measure(formula));
   table.add(name + "_mean", [formula](const Call& call) {
     const auto centre =
-        on_floats([](const Call&, Value x, const Axes& axes) { return mean(x, axes); });
+        on_floats([](const Call&, Value x, const Axes& axes) { return mean(in_double(x), axes); });
     return Results{measure(formula)(call).values[0], centre(call).values[0]};
   });
 }
 
 Value log_sum_exp(const Call& /*call*/, Value x, const Axes& axes) {
-  Value shift = scalar_like(x, 0);
-  if (x.numel() != 0) {
-    const Value top = reduce(convert(x, part_dtype(x.dtype())), Reduction::max, axes);
-    // Only an infinity or NaN differs from itself by other than 0.
-    shift = select(apply(Fn::equal, top - top, 0), convert(top, x.dtype()), shift);
-  }
+  const Value top = peak(convert(x, part_dtype(x.dtype())), axes);
+  // Only an infinity or NaN differs from itself by other than 0.
+  const Value shift =
+      select(apply(Fn::equal, top - top, 0), convert(top, x.dtype()), scalar_like(x, 0));
   return apply(Fn::log, reduce(apply(Fn::exp, x - shift), Reduction::sum, axes)) + shift;
 }
 

@@ -62,7 +62,8 @@ void normalise(Writer& out, Row& row, const Node& node) {
   const auto& norm = *node.as<op::Norm>();
   const std::string_view type = held_type(node.type.dtype);
   const Size& length = node.type.shape.back();
-  if (norm.centre) {
+  // The second round takes out the first mean's rounding error, as `centred` does.
+  for (int round = 0; norm.centre && round < 2; ++round) {
     const std::string mean = out.let(type, cat("mean_of<", length, ">(", row.reduce("Sum"), ')'));
     row.map([&](const std::string& x, const Position&) { return cat(x, " - ", mean); });
   }

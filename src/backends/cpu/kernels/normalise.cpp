@@ -45,11 +45,41 @@ int64_t batch_of(int64_t rows, int64_t columns) {
   return rows < fitting ? rows : fitting;
 }
 
-void norm(const NormRows& rows) {
-  const NormRows n = rows;
-  const auto count = static_cast<float>(n.columns);
+// Writes `unit(x) * weight + bias` for a row. `moves` is 0 if `bias` is one vector, or else -1.
+template <class Unit>
+FUSEE_INLINE void write_row(const NormRows& n, const float* x, float* y, const float* bias,
+                            int64_t moves, Unit unit) {
   const int64_t whole = n.columns / kLanes * kLanes;
   const int tail = static_cast<int>(n.columns - whole);
+#pragma GCC unroll 2
+  for (int64_t i = 0; i < whole; i += kLanes) {
+    store(y + i, fma(unit(load(x + i)), load(n.weight + i), load(bias + (i & moves))));
+  }
+  if (tail == 0) return;
+  store_first(y + whole,
+              fma(unit(load_first(x + whole, tail)), load_first(n.weight + whole, tail),
+                  load_first(bias + (whole & moves), tail)),
+              tail);
+}
+
+template <class Term>
+FUSEE_INLINE float mean_of(const float* x, int64_t count, Term term) {
+  return sum_of<false>(x, count, nullptr, term) / static_cast<float>(count);
+}
+
+// For a row whose spread is so small beside its mean that the mean's rounding error would show.
+// The deviations from that mean are exact, and their own mean is the error.
+[[gnu::noinline]] void norm_flat_row(const NormRows& n, const float* x, float* y, const float* bias,
+                                     int64_t moves, Vec mean) {
+  const Vec error = broadcast(mean_of(x, n.columns, [=](auto v) { return v - mean; }));
+  const auto centred = [=](auto v) { return (v - mean) - error; };
+  const float variance = mean_of(x, n.columns, [=](auto v) { return centred(v) * centred(v); });
+  const Vec scale = broadcast(1 / __builtin_sqrtf(variance + n.epsilon));
+  write_row(n, x, y, bias, moves, [=](Vec v) { return centred(v) * scale; });
+}
+
+void norm(const NormRows& rows) {
+  const NormRows n = rows;
   float repeated[kLanes];
   store(repeated, broadcast(*n.bias));
   const float* bias = n.one_bias ? repeated : n.bias;
@@ -57,32 +87,26 @@ void norm(const NormRows& rows) {
   for (int64_t first = 0, batch = 0; first < n.rows; first += batch) {
     batch = batch_of(n.rows - first, n.columns);
     const float* in = n.in + first * n.in_step;
-    float means[kBatch] = {}, scales[kBatch];
+    float means[kBatch] = {}, variances[kBatch], scales[kBatch];
     for (int64_t r = 0; n.centre && r < batch; ++r) {
-      means[r] =
-          sum_of<false>(in + r * n.in_step, n.columns, nullptr, [](auto x) { return x; }) / count;
+      means[r] = mean_of(in + r * n.in_step, n.columns, [](auto x) { return x; });
     }
     for (int64_t r = 0; r < batch; ++r) {
       const Vec mean = broadcast(means[r]);
-      const float squares = sum_of<false>(in + r * n.in_step, n.columns, nullptr,
-                                          [mean](auto x) { return (x - mean) * (x - mean); });
-      scales[r] = 1 / __builtin_sqrtf(squares / count + n.epsilon);
+      variances[r] = mean_of(in + r * n.in_step, n.columns,
+                             [mean](auto x) { return (x - mean) * (x - mean); });
+      scales[r] = 1 / __builtin_sqrtf(variances[r] + n.epsilon);
     }
     for (int64_t r = 0; r < batch; ++r) {
       const Vec mean = broadcast(means[r]), scale = broadcast(scales[r]);
       const float* x = in + r * n.in_step;
       float* y = n.out + (first + r) * n.columns;
-#pragma GCC unroll 2
-      for (int64_t i = 0; i < whole; i += kLanes) {
-        store(y + i,
-              fma((load(x + i) - mean) * scale, load(n.weight + i), load(bias + (i & moves))));
+      // An infinite variance may be that of the mean's error alone.
+      if (n.centre && (means[r] * means[r] > 16 * variances[r] || variances[r] == kInfinity)) {
+        norm_flat_row(rows, x, y, bias, moves, mean);
+      } else {
+        write_row(n, x, y, bias, moves, [=](Vec v) { return (v - mean) * scale; });
       }
-      if (tail == 0) continue;
-      const Vec unit = (load_first(x + whole, tail) - mean) * scale;
-      store_first(
-          y + whole,
-          fma(unit, load_first(n.weight + whole, tail), load_first(bias + (whole & moves), tail)),
-          tail);
     }
   }
 }
