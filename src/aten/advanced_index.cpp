@@ -7,6 +7,15 @@ Value counted_from_start(Value indices, const Size& size) {
   return select((indices < 0) & (shifted >= 0), shifted, indices);
 }
 
+Value checked_indices(Value indices, const Size& size, bool wrap) {
+  return emit(op::Take{0, wrap}, {iota(*indices.graph, size), indices});
+}
+
+void refuse_empty_axis(Value indices, const Size& size) {
+  indices.graph->require(either(less(0, size), equal(indices.numel(), 0)),
+                         "an axis that is indexed is not empty");
+}
+
 AdvancedIndex::AdvancedIndex(Value x, const Arg& indices) {
   Axes indexed;
   std::vector<Value> parts;
@@ -34,16 +43,14 @@ AdvancedIndex::AdvancedIndex(Value x, const Arg& indices) {
   };
   places = parts[0];
   for (int each = axis, part = 0; parts.size() > 1 && each <= indexed.back(); ++each) {
-    // Looking an index up in 0, 1, ... counts it from the start and checks its range, which a
-    // position that is combined from several would no longer show.
-    const Value all = iota(*x.graph, x.size(each));
     const int passed = each - axis - part;
     const Value own = each == indexed[part]
-                          ? spread(emit(op::Take{0, true}, {all, parts[part++]}), between)
-                          : spread(all, between - passed - 1);
+                          ? spread(checked_indices(parts[part++], x.size(each), true), between)
+                          : spread(iota(*x.graph, x.size(each)), between - passed - 1);
     places = each == axis ? own : places * size_value(*x.graph, x.size(each)) + own;
   }
   merged = flatten(x, axis, indexed.back());
+  for (const int each : indexed) refuse_empty_axis(places, x.size(each));
 
   // The indices' axes stay where they are if the indexed ones are neighbours, or else come first.
   order_ = axis_range(0, merged.rank() - 1 + places.rank());

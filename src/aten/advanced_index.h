@@ -7,6 +7,13 @@ namespace fusee::detail::aten {
 // Negative indices count from the end. One that is out of range stays as it is, to be refused.
 Value counted_from_start(Value indices, const Size& size);
 
+// Each index looked up in 0, 1, ..., size - 1. That refuses one out of range even where its own
+// reader would not: where that has no elements, or combines several indices into one.
+Value checked_indices(Value indices, const Size& size, bool wrap);
+
+// No kernel runs on a tensor without elements, so none would refuse indices into its empty axis.
+void refuse_empty_axis(Value indices, const Size& size);
+
 // x[..., i, j, ...] with tensors for indices, as positions along one axis.
 class AdvancedIndex {
  public:

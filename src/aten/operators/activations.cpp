@@ -1,4 +1,5 @@
 #include "aten/pointwise.h"
+#include "ir/composites.h"
 
 namespace fusee::detail::aten {
 namespace {
@@ -87,8 +88,7 @@ const Family family([](Table& table) {
   table.add("log_softmax _log_softmax", [](const Call& call) {
     const Value x = softmax_input(call);
     const int axis = call["dim"].axis(x.rank());
-    if (x.numel() == 0) return x;
-    const Value shifted = widen(x) - reduce(widen(x), Reduction::max, {axis});
+    const Value shifted = widen(x) - peak(widen(x), {axis});
     const Value total = reduce(apply(Fn::exp, shifted), Reduction::sum, {axis});
     return reshape(convert(shifted - apply(Fn::log, total), x.dtype()), call.self().shape());
   });

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "aten/pointwise.h"
+#include "ir/control.h"
 
 namespace fusee::detail::aten {
 namespace {
@@ -37,6 +38,15 @@ Value power(const Call& call) {
       if (exponent == -0.5) return 1 / apply(Fn::sqrt, x);
       if (exponent == -1) return 1 / x;
       if (exponent == -2) return 1 / (x * x);
+    }
+    if (is_integer(x.dtype()) && !call.at(1).is_tensor() && !exponent) {
+      const Value power = call.at(1).tensor();
+      const auto* size = power.node().as<op::SizeValue>();
+      if (size != nullptr) {
+        call.graph().require(less_equal(0, size->value), "an integer's power is not negative");
+      } else {
+        assert_all(call.at(1).as(i64) >= 0, "An integer is raised to a negative integer power");
+      }
     }
     return apply(Fn::pow, x, operands[1]);
   });

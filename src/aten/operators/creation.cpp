@@ -1,55 +1,15 @@
 // New tensors, copies and casts.
 #include <cmath>
 
+#include "aten/fill_value.h"
 #include "aten/table.h"
 #include "fusee/error.h"
-#include "ir/control.h"
 
 namespace fusee::detail::aten {
 namespace {
 
 // What a family of `zeros`, `zeros_like` and `new_zeros` fills its result with.
 using Fill = Value (*)(const Call&, const Type&);
-
-struct Bounds {
-  double least;
-  double most;
-};
-
-// The finite numbers of type `from` that PyTorch fills a tensor with, unless that is all of them.
-std::optional<Bounds> fill_bounds(DType from, DType to) {
-  if (from != i64 && from != f64) return std::nullopt;
-  if (to == f16) return Bounds{-65504, 65504};
-  if (to == bf16) return Bounds{-0x1.fep127, 0x1.fep127};
-  if (to == f32) return Bounds{-0x1.fffffep127, 0x1.fffffep127};
-  if (!is_integer(to) || (from == i64 && element_size(to) == 8)) return std::nullopt;
-  const double count = std::ldexp(1.0, static_cast<int>(8 * element_size(to)));
-  if (!is_unsigned(to)) return Bounds{-count / 2, count / 2 - 1};
-  return Bounds{from == i64 ? 1 - count : 0, count - 1};  // A negative integer wraps.
-}
-
-// A number in the dtype of the tensor that it fills. Unlike a cast, this refuses what overflows.
-Value checked(const Arg& number, const Type& type) {
-  const Value value = number.tensor();
-  const Value converted = convert(value, type.dtype);
-  const std::optional<Bounds> bounds = fill_bounds(value.dtype(), type.dtype);
-  if (number.is_tensor() || !bounds) return converted;
-  // PyTorch fills a single element of a half type by a shortcut that makes no check.
-  const Size exempt = compute_dtype(type.dtype) != type.dtype ? equal(product(type.shape), 1) : 0;
-  if (const std::optional<double> known = number.known()) {
-    const bool fits = *known >= bounds->least && *known <= bounds->most;
-    if (!fits && (std::isfinite(*known) || is_integer(type.dtype))) {
-      value.graph->require(exempt, cat("the fill value fits ", type.dtype, " without overflow"));
-    }
-    return converted;
-  }
-  const Value real = convert(value, f64);
-  Value fits = (real >= bounds->least) & (real <= bounds->most);
-  if (!is_integer(type.dtype)) fits = fits | ~(apply(Fn::abs, real) < HUGE_VAL);
-  assert_all(fits | convert(size_value(*value.graph, exempt), boolean),
-             cat("The fill value cannot be converted to ", type.dtype, " without overflow."));
-  return converted;
-}
 
 Value filled(Value element, const Type& type) { return broadcast(element, type.shape); }
 
@@ -60,7 +20,7 @@ Value one(const Call& call, const Type& type) {
   return filled(scalar(call.graph(), type.dtype, 1), type);
 }
 Value given(const Call& call, const Type& type) {
-  return filled(checked(call["fill_value"], type), type);
+  return filled(fill_value(call["fill_value"], type), type);
 }
 
 DType dtype_of_number(const Call& call, const Arg& number) {
@@ -138,7 +98,7 @@ Value fill_diagonal(const Call& call) {
     call.graph().require(equal(x.size(axis), x.size(0)), "a diagonal's dimensions are equal");
     if (axis > 1) on_diagonal = on_diagonal & apply(Fn::equal, row, positions(x, axis));
   }
-  return select(on_diagonal, checked(call["fill_value"], {x.dtype(), {x.size(1)}}), x);
+  return select(on_diagonal, fill_value(call["fill_value"], {x.dtype(), {x.size(1)}}), x);
 }
 
 const Family family([](Table& table) {
@@ -147,7 +107,7 @@ const Family family([](Table& table) {
   add_filled(table, "ones", one);
   add_filled(table, "full", given);
   table.add("scalar_tensor", [](const Call& call) {
-    return checked(call.at(0), {call.dtype_or(call.default_float()), {}});
+    return fill_value(call.at(0), {call.dtype_or(call.default_float()), {}});
   });
   table.add("arange", arange);
   table.add("eye", [](const Call& call) {
@@ -160,7 +120,7 @@ const Family family([](Table& table) {
   table.add("copy", [](const Call& call) { return fitted(call.at(1).tensor(), call.self()); });
   table.add("fill", [](const Call& call) {
     const Value x = call.self();
-    return fitted(checked(call.at(1), {x.dtype(), x.shape()}), x);
+    return fitted(fill_value(call.at(1), {x.dtype(), x.shape()}), x);
   });
   table.add("fill_diagonal", fill_diagonal);
   table.add("zero",

@@ -1,4 +1,5 @@
 // Operators whose results' sizes depend on data, and assertions on data.
+#include "aten/advanced_index.h"
 #include "aten/table.h"
 #include "ir/control.h"
 
@@ -46,6 +47,7 @@ Value bincount(const Call& call) {
                             ? apply(Fn::max, reduce(bins, Reduction::max, {0}), least)
                             : reduce(joined(bins, least), Reduction::max, {0});
   const Size length = size_from(highest + 1, {});
+  refuse_empty_axis(bins, length);
   const Value weights = !call.has("weights") ? filled(graph, i64, 1, bins.shape())
                         : call["weights"].tensor().dtype() == f32 ? call["weights"].tensor()
                                                                   : call["weights"].as(f64);

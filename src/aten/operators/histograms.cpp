@@ -1,4 +1,8 @@
+#include <cmath>
+
 #include "aten/table.h"
+#include "ir/composites.h"
+#include "ir/control.h"
 
 namespace fusee::detail::aten {
 namespace {
@@ -19,8 +23,12 @@ struct Limits {
   }
 
   static Limits of(Value x, double margin) {
-    if (x.numel() == 0) return {scalar_like(x, 0), scalar_like(x, 1), margin};
-    return {reduce(x, Reduction::min, {0}), reduce(x, Reduction::max, {0}), margin};
+    const Value is_empty = convert(size_value(*x.graph, equal(x.numel(), 0)), boolean);
+    const Value least = select(is_empty, scalar_like(x, 0), -peak(-x, {0}));
+    const Value most = select(is_empty, scalar_like(x, 1), peak(x, {0}));
+    assert_all((least > -HUGE_VAL) & (most < HUGE_VAL),
+               "A histogram takes its range from elements that are not all finite");
+    return {least, most, margin};
   }
 };
 

@@ -5,7 +5,11 @@ namespace fusee::detail::aten {
 namespace {
 
 Value take(Value x, int axis, Value indices) {
-  return emit(op::Take{axis}, {x, convert(indices, i64)});
+  indices = convert(indices, i64);
+  Shape others = x.shape();
+  others[axis] = 1;
+  if (!always(less(0, product(others)))) indices = checked_indices(indices, x.size(axis), false);
+  return emit(op::Take{axis}, {x, indices});
 }
 
 const Family family([](Table& table) {

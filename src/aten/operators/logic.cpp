@@ -1,6 +1,7 @@
 // Comparisons, bit operations and choices.
 #include <array>
 
+#include "aten/fill_value.h"
 #include "aten/pointwise.h"
 
 namespace fusee::detail::aten {
@@ -42,7 +43,7 @@ const Family family([](Table& table) {
             });
   table.add("masked_fill", [](const Call& call) {
     const Value x = call.self();
-    return select(call["mask"].tensor(), call["value"].as(x.dtype()), x);
+    return select(call["mask"].tensor(), partial_fill_value(call["value"], x.dtype()), x);
   });
   for (const bool upper : {false, true}) {
     table.add(upper ? "triu" : "tril", [upper](const Call& call) {

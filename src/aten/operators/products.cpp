@@ -102,13 +102,15 @@ Value attention(const Call& call) {
     const Value factor = call.has("scale")
                              ? call["scale"].as(f64)
                              : 1 / apply(Fn::sqrt, convert(size_value(call.graph(), width), f64));
-    operands[0] = operands[0] * convert(factor, dtype);
+    // Scaled queries are not rounded to a half type, as they are not when the scale is known.
+    for (Value& operand : operands) operand = widen(operand);
+    operands[0] = operands[0] * convert(factor, operands[0].dtype());
   }
   const Value result =
       attend({scale.value_or(1), call["is_causal"].flag()}, operands, call["dropout_p"].real());
   if (headless) leading.pop_back();
   leading.insert(leading.end(), {result.size(2), result.size(3)});
-  return reshape(result, leading);
+  return reshape(convert(result, dtype), leading);
 }
 
 Value bilinear(const Call& call) {

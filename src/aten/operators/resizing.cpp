@@ -83,7 +83,15 @@ Value interpolate(Value x, int axis, const Resize& resize, bool cubic) {
   }
   const Value below = apply(Fn::min, apply(Fn::floor, place), size_like(x, resize.from - 1));
   const Taps taps = taps_around(below, apply(Fn::min, place - below, 1), cubic);
-  return emit(op::Blend{axis}, {x, clamped(convert(taps.places, i64), resize.from), taps.weights});
+  Value places = clamped(convert(taps.places, i64), resize.from);
+  // An axis that keeps its size is copied, also where only the call shows that. A weight of 0 would
+  // spread a NaN or an infinity.
+  const Size same = !cubic || resize.factor.value_or(1) == 1 ? equal(resize.from, resize.to) : 0;
+  if (same != 0) {
+    const Value is_read = apply(Fn::not_equal, taps.weights, 0);
+    places = where(same, select(is_read, places, scalar_like(places, nowhere)), places);
+  }
+  return emit(op::Blend{axis}, {x, places, taps.weights});
 }
 
 Value smoothing_filter(Mode mode, Value distance) {

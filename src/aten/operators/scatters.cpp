@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "aten/advanced_index.h"
+#include "aten/fill_value.h"
 #include "aten/table.h"
+#include "ir/control.h"
 
 namespace fusee::detail::aten {
 namespace {
@@ -20,6 +22,7 @@ Combine combination_named(std::string_view name) {
 // Scatters into self, as the call's `reduce` and `include_self` say if it has them.
 Value scatter(const Call& call, int axis, Value indices, Value updates, Combine combine) {
   const Value x = with_rank(call.self(), 1);
+  refuse_empty_axis(indices, x.size(axis));
   const auto into = [&](Value start, Value values, Combine how) {
     return emit(op::Scatter{axis, how}, {start, indices, broadcast(values, indices.shape())});
   };
@@ -67,7 +70,12 @@ Table::Lowering by_slice(Combine combine) {
     const int axis = call["dim"].axis(x.rank());
     Value indices = flat(call["index"].as(i64));
     if (call.has("value")) indices = counted_from_start(indices, x.size(axis));
-    Value updates = call.at(3).as(x.dtype());
+    // Of these operators, eager has this one check its indices even if it has nothing to write.
+    if (call.has("reduce") && !always(less(0, x.numel()))) {
+      indices = checked_indices(indices, x.size(axis), false);
+    }
+    Value updates =
+        call.has("value") ? partial_fill_value(call["value"], x.dtype()) : call.at(3).as(x.dtype());
     if (call.has("alpha") && call["alpha"].known() != 1) {
       updates = updates * call["alpha"].as(x.dtype());
     }
@@ -81,6 +89,7 @@ Table::Lowering by_slice(Combine combine) {
 Value put(const Call& call) {
   const Value x = flat(call.self());
   const Value indices = counted_from_start(flat(call["index"].tensor()), x.numel());
+  refuse_empty_axis(indices, x.numel());
   const Combine combine = call["accumulate"].flag() ? Combine::add : Combine::replace;
   return reshape(emit(op::Scatter{0, combine}, {x, indices, flat(call["source"].tensor())}),
                  call.self().shape());
@@ -128,6 +137,12 @@ Value segment_reduce(const Call& call) {
   Value offsets = call[call.has("offsets") ? "offsets" : "lengths"].as(i64);
   offsets = reshape(offsets, {rows, offsets.size(-1)});
   if (!call.has("offsets")) {
+    if (!call["unsafe"].flag()) {
+      assert_all(offsets >= 0, "The length of a segment is negative");
+      assert_all(
+          apply(Fn::equal, reduce(offsets, Reduction::sum, {1}), size_value(graph, shape[axis])),
+          "The lengths of the segments do not add up to that of the data");
+    }
     offsets = emit(op::Pad{{0, 1}, {0, 0}},
                    {emit(op::Scan{Reduction::sum, 1}, {offsets}), scalar_like(offsets, 0)});
   }

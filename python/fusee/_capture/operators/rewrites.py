@@ -94,6 +94,39 @@ def _one_hot(_: Any, given: Arguments) -> Any:
     return (x.unsqueeze(-1) == torch.arange(classes)).long()
 
 
+def _binary_cross_entropy(_: Any, given: Arguments) -> Any:
+    """Adds the checks that PyTorch's decomposition leaves out."""
+    for name, x in (("input", given["self"]), ("target", given["target"])):
+        is_valid = (x >= 0) & (x <= 1)
+        private.assert_async(is_valid.all(), f"A binary cross-entropy's {name} is outside 0 to 1")
+    return NotImplemented
+
+
+def _multilabel_margin_loss(operator: Any, given: Arguments) -> Any:
+    """PyTorch's decomposition checks no class after a -1, and counts each as class 0."""
+    shape = given["target"].shape
+    if given["self"].shape != shape or len(shape) > 2:
+        return NotImplemented
+    x, target = torch.atleast_2d(given["self"], given["target"])
+    is_valid = (target >= -1) & (target < x.shape[1])
+    private.assert_async(is_valid.all(), "A class is below -1, or not below the number of classes")
+    is_listed, classes = (target < 0).cumsum(1) == 0, target.clamp_min(0)
+    is_target = torch.zeros_like(classes).scatter_add(1, classes, is_listed.long()) > 0
+    margins = (1 - x.gather(1, classes)[:, :, None] + x[:, None]).clamp_min(0)
+    is_counted = is_listed[:, :, None] & ~is_target[:, None]
+    losses = (margins.where(is_counted, 0).sum((1, 2)) / x.shape[1]).reshape(shape[:-1])
+    loss = (
+        losses
+        if given["reduction"] == 0
+        else losses.mean()
+        if given["reduction"] == 1
+        else losses.sum()
+    )
+    if operator is aten.multilabel_margin_loss.default:
+        return loss
+    return loss, is_target.to(x.dtype).reshape(shape)
+
+
 def _narrow(_: Any, given: Arguments) -> Any:
     return given["self"].narrow(given["dim"], given["start"].item(), given["length"])
 
@@ -138,6 +171,9 @@ REWRITES: dict[str, Callable[[Any, Arguments], Any]] = {
     "rrelu.default": _rrelu,
     "rrelu_.default": _rrelu,
     "one_hot.default": _one_hot,
+    "binary_cross_entropy.default": _binary_cross_entropy,
+    "multilabel_margin_loss.default": _multilabel_margin_loss,
+    "multilabel_margin_loss_forward.default": _multilabel_margin_loss,
     **{f"{name}.default": _index_put for name in ("index_put", "index_put_", "_index_put_impl_")},
     **{f"{name}{mark}.default": _dropout for name in _DROPOUTS for mark in ("", "_")},
 }
