@@ -36,28 +36,33 @@ Value with_channel_parameters(const Call& call, Value x) {
   return convert(x, call.self().dtype());
 }
 
-// Statistics of the sets of elements that `average` takes means of. As in `centred`, the mean of
-// the deviations corrects the first mean, but here that costs no further tensor of x's size.
-struct Moments {
-  Value rough_mean;
-  Value deviation;  // From that.
-  Value error;      // Of that.
-  Value variance;
-
-  Moments(Value x, const std::function<Value(Value)>& average)
-      : rough_mean(average(x)),
-        deviation(x - rough_mean),
-        error(average(deviation)),
-        variance(average(deviation * deviation)) {
-    // Where the squares have overflowed, their difference would be NaN.
-    const Value excess = apply(Fn::min, error * error, std::numeric_limits<float>::max());
-    variance = apply(Fn::max, variance - excess, 0);
+// Statistics of the sets of elements that `average` takes means of. They are in float64, since the
+// rounding error of a large float32 mean can exceed the spread around it.
+class Moments {
+ public:
+  Moments(Value x, const std::function<Value(Value)>& average) : x_(x) {
+    const Value wide = convert(x, f64);
+    mean_ = average(wide);
+    if (x.dtype() == f64) mean_ = mean_ + average(x - mean_);
+    const Value deviation = wide - mean_;
+    variance_ = average(deviation * deviation);
   }
   Moments(Value x, const Axes& axes) : Moments(x, [&](Value y) { return mean(y, axes); }) {}
 
-  Value centre() const { return rough_mean + error; }
-  Value scale(double epsilon) const { return 1 / apply(Fn::sqrt, variance + epsilon); }
-  Value standardised(double epsilon) const { return (deviation - error) * scale(epsilon); }
+  Value centre() const { return narrow(mean_); }
+  Value variance() const { return narrow(variance_); }
+  Value scale(double epsilon) const { return narrow(1 / apply(Fn::sqrt, variance_ + epsilon)); }
+  Value standardised(double epsilon) const {
+    const Value rounded = centre(), rest = narrow(mean_ - convert(rounded, f64));
+    return (x_ - rounded - rest) * scale(epsilon);
+  }
+
+ private:
+  Value narrow(Value statistic) const { return convert(statistic, x_.dtype()); }
+
+  Value x_;
+  Value mean_;
+  Value variance_;
 };
 
 // The mean and the reciprocal of the standard deviation, which Core ATen's norms also return.
@@ -119,7 +124,7 @@ void update_running_statistics(const Call& call, Value x, const Axes& axes) {
   const Moments moments(x, axes);
   const Value total = convert(size_value(call.graph(), count), x.dtype());
   update("running_mean", moments.centre());
-  update("running_var", moments.variance * (total / (total - 1)));
+  update("running_var", moments.variance() * (total / (total - 1)));
 }
 
 // Batch norm takes its statistics across the batch, and instance norm for each sample.

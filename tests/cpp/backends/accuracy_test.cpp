@@ -115,6 +115,11 @@ Value spectrum(Value x, Value /*w*/) {
   return convert(emit(op::Fft{Fourier::from_real, x.size(-1)}, {x}), x.dtype());
 }
 
+Value variance(Value x, int axis) {
+  const Value wide = convert(x, f64), deviation = wide - mean(wide, {axis});
+  return convert(mean(deviation * deviation, {axis}), x.dtype());
+}
+
 Value absolute(Value x) { return apply(Fn::abs, x); }
 Value sum(Value x, int axis) { return reduce(x, Reduction::sum, {axis}); }
 
@@ -147,6 +152,10 @@ Path normalisation(std::string name, std::string kernel, int64_t length, bool ce
             const Value unit = absolute(norm(x, w * 0 + 1, centre));
             return (unit + apply(Fn::sqrt, mean(unit * unit, {2}))) * absolute(w);
           }};
+}
+Path spread(std::string name, int axis) {
+  const Formula formula = [=](Value x, Value) { return variance(x, axis); };
+  return {std::move(name), "wide sum", {2, 140, 37}, {1}, formula, formula};
 }
 Path softmax(std::string name, int axis) {
   const Formula formula = [=](Value x, Value) { return emit(op::Softmax{axis}, {x}); };
@@ -184,6 +193,8 @@ const Path paths[] = {
     normalisation("LayerNorm", "layer norm", 77, true),
     normalisation("LongLayerNorm", "layer norm", 8200, true),
     normalisation("RmsNorm", "rms norm", 77, false),
+    spread("RowVariance", 2),
+    spread("ColumnVariance", 1),
     softmax("RowSoftmax", 2),
     softmax("ColumnSoftmax", 1),
 };

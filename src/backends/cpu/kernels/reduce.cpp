@@ -86,7 +86,48 @@ Folds find(Fold fold, DType dtype) {
   return {};
 }
 
-constexpr ReduceKernels kTable{find};
+double squared(double x) { return x * x; }
+
+template <class Term>
+[[gnu::always_inline]] inline double wide_sum(const float* in, int64_t count, Term term) {
+  constexpr int kWide = 16;
+  double total = 0;
+  int64_t i = 0;
+  if (count >= kWide) {
+    double totals[kWide] = {};
+    for (; i + kWide <= count; i += kWide) {
+#pragma GCC unroll 16
+      for (int k = 0; k < kWide; ++k) totals[k] += term(in[i + k]);
+    }
+    fold_groups<Fold::sum, 4>(totals, totals, 4, kWide / 4);
+    total = (totals[0] + totals[1]) + (totals[2] + totals[3]);
+  }
+  for (; i < count; ++i) total += term(in[i]);
+  return total;
+}
+
+void wide_row_sums(double* out, const float* in, const double* centres, int64_t step, int64_t rows,
+                   int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, in += step) {
+    out[row] = centres == nullptr
+                   ? wide_sum(in, columns, [](double x) { return x; })
+                   : wide_sum(in, columns, [c = centres[row]](double x) { return squared(x - c); });
+  }
+}
+
+void wide_column_sums(double* out, const float* in, const double* centres, int64_t step,
+                      int64_t rows, int64_t columns) {
+  __builtin_memset(out, 0, columns * sizeof(double));
+  for (int64_t row = 0; row < rows; ++row, in += step) {
+    if (centres == nullptr) {
+      for_each_independent<8>(columns, [=](int64_t i) { out[i] += in[i]; });
+    } else {
+      for_each_independent<8>(columns, [=](int64_t i) { out[i] += squared(in[i] - centres[i]); });
+    }
+  }
+}
+
+constexpr ReduceKernels kTable{find, wide_row_sums, wide_column_sums};
 
 }  // namespace
 }  // namespace fusee::detail::cpu::FUSEE_TARGET

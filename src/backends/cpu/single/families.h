@@ -36,6 +36,9 @@ PlanFunction plan_random(const Node& node);
 
 // reduce.cpp and scan.cpp
 PlanFunction plan_reduce(const Context& context, const Node& node, const op::Reduce& op);
+// For a float64 sum of float32 elements or of their squared deviations, as in a variance. It reads
+// past the conversion, so that no float64 tensor of their size is made.
+std::optional<Step> wide_sum_step(const Context& context, ValueId value);
 PlanFunction plan_scan(const Node& node, const op::Scan& op);
 
 // normalise.cpp

@@ -152,6 +152,92 @@ void plan_identity(Planner& planner, int value) {
                 }});
 }
 
+// The terms of a float64 sum: float32 elements, or their squared distances from `centres`.
+struct WideTerms {
+  ValueId elements;
+  std::optional<ValueId> centres;
+};
+
+// Whether the operand of a conversion surely has memory of its own, and is not fused into it.
+bool reads_stored_value(const Graph& graph, ValueId conversion) {
+  const ValueId operand = graph[conversion].inputs[0];
+  if (!graph[operand].is_elementwise()) return true;
+  const auto readers = graph.readers();
+  const auto ends_group = [&](ValueId reader) {
+    return reader < 0 || !graph[reader].is_elementwise();
+  };
+  return readers[operand].size() > 1 && std::ranges::any_of(readers[conversion], ends_group);
+}
+
+std::optional<WideTerms> wide_terms(const Graph& graph, const Node& sum) {
+  ValueId at = sum.inputs[0];
+  const Shape& shape = graph[at].type.shape;
+  std::optional<ValueId> centres;
+  if (const Node& square = graph[at]; square.is(Fn::mul) && square.inputs[0] == square.inputs[1]) {
+    const Node& deviation = graph[square.inputs[0]];
+    if (!deviation.is(Fn::sub)) return std::nullopt;
+    at = deviation.inputs[0];
+    centres = deviation.inputs[1];
+    // A value of another shape than its readers' is not fused into them.
+    if (graph[*centres].type.shape != sum.type.shape || sum.type.shape == shape)
+      return std::nullopt;
+  }
+  if (!graph[at].is<op::Convert>() || graph[at].type.shape != shape) return std::nullopt;
+  const ValueId elements = graph[at].inputs[0];
+  if (graph[elements].type.dtype != f32 || !reads_stored_value(graph, at)) return std::nullopt;
+  return WideTerms{elements, centres};
+}
+
+// Sums chunks of the last run of reduced axes, and gives what is left to be folded.
+View plan_wide_chunks(Planner& planner, const ReduceKernels& family, const WideTerms& terms,
+                      const Axes& axes) {
+  const View x = planner.dense(planner.read(terms.elements));
+  Dims shape = x.shape;
+  AroundAxis a(shape, axes.back());
+  shape[axes.back()] = 1;
+  for (size_t i = axes.size() - 1; i > 0 && axes[i - 1] + 1 == axes[i]; --i) {
+    a.length *= shape[axes[i - 1]];
+    a.outer /= shape[axes[i - 1]];
+    shape[axes[i - 1]] = 1;
+  }
+  std::optional<Ref> centres;
+  if (terms.centres) {
+    View spread = planner.read(*terms.centres);
+    for (const int axis : axes) spread.strides[axis] = 0;
+    spread.shape = shape;
+    centres = planner.dense(spread).ref;
+  }
+  const int64_t chunk = a.inner == 1 ? kRowChunk : kColumnChunk;
+  const int64_t chunks = pieces(a.length, chunk), strips = pieces(a.inner, kStrip);
+  shape[axes.back()] = chunks;
+  const View partial = planner.temporary(f64, shape);
+  const auto count = static_cast<double>(x.numel());
+  emit_ranges(planner, {.kernel = "wide sum", .flops = count, .bytes = count * sizeof(float)},
+              a.outer * chunks * strips, count / 4,
+              [=, &family, in = x.ref, out = partial.ref](const Frame& frame, int64_t begin,
+                                                          int64_t end, std::byte*) {
+                for (int64_t unit = begin; unit < end;) {
+                  const int64_t line = unit / strips, column = unit % strips * kStrip;
+                  const int64_t outer = line / chunks, first = line % chunks * chunk;
+                  const int64_t length = std::min(chunk, a.length - first);
+                  double* to = frame.at<double>(out) + line * a.inner + column;
+                  const float* from =
+                      frame.at<float>(in) + (outer * a.length + first) * a.inner + column;
+                  const double* centre =
+                      centres ? frame.at<double>(*centres) + outer * a.inner + column : nullptr;
+                  const int64_t units = a.inner == 1 && chunks == 1 ? end - unit : 1;
+                  if (a.inner == 1) {
+                    family.wide_row_sums(to, from, centre, length, units, length);
+                  } else {
+                    family.wide_column_sums(to, from, centre, a.inner, length,
+                                            std::min(kStrip, a.inner - column));
+                  }
+                  unit += units;
+                }
+              });
+  return partial;
+}
+
 Fold fold_of(Reduction kind) {
   if (kind == Reduction::sum) return Fold::sum;
   if (kind == Reduction::product) return Fold::product;
@@ -159,6 +245,25 @@ Fold fold_of(Reduction kind) {
 }
 
 }  // namespace
+
+std::optional<Step> wide_sum_step(const Context& context, ValueId value) {
+  const Node& node = context.graph[value];
+  const auto* op = node.as<op::Reduce>();
+  if (op == nullptr || op->kind != Reduction::sum || op->axes.empty() || node.type.dtype != f64) {
+    return std::nullopt;
+  }
+  const std::optional<WideTerms> terms = wide_terms(context.graph, node);
+  if (!terms) return std::nullopt;
+  Step step{.reads = {terms->elements}};
+  if (terms->centres) step.reads.push_back(*terms->centres);
+  step.plan = [op, terms = *terms,
+               &family = kernels<ReduceKernels>(context.isa)](Planner& planner) {
+    if (planner.read(terms.elements).numel() == 0) return plan_identity(planner, 0);
+    plan_folds({planner, family.find(Fold::sum, f64), f64},
+               plan_wide_chunks(planner, family, terms, op->axes), planner.result());
+  };
+  return step;
+}
 
 PlanFunction plan_reduce(const Context& context, const Node& node, const op::Reduce& op) {
   const DType dtype = context.graph[node.inputs[0]].type.dtype;

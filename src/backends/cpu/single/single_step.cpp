@@ -38,6 +38,7 @@ PlanFunction plan_node(const Context& context, const Node& node) {
 }  // namespace
 
 std::optional<Step> single_step(const Context& context, ValueId value) {
+  if (std::optional<Step> step = wide_sum_step(context, value)) return step;
   PlanFunction plan = plan_node(context, context.graph[value]);
   if (!plan) return std::nullopt;
   return Step{.reads = outside_operands(context.graph, std::span(&value, 1)),

@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "backends/cpu/strided_graph.h"
+#include "support/random_graph.h"
 
 namespace fusee::detail::testing {
 namespace {
@@ -80,6 +81,20 @@ TEST(CpuNorm, SurvivesAMeanFarFromZero) {
   StridedGraph g;
   const Value x = g.dense(f32, {3, 5000}) + 100;
   EXPECT_TRUE(g.check(emit(op::Norm{1e-5, true}, {x, g.dense(f32, {5000}), g.dense(f32, {5000})})));
+}
+
+TEST(CpuReduce, SumsFloatsInDoubleOnAnyAxes) {
+  for (const Dims& shape : {Dims{3, 5, 7}, Dims{2, 130, 520}, Dims{2, 1, 4100}, Dims{2, 0, 3}}) {
+    for (const Axes& axes : {Axes{0}, Axes{1}, Axes{2}, Axes{0, 1}, Axes{0, 2}, Axes{0, 1, 2}}) {
+      for (const bool is_fused : {false, true}) {
+        RandomGraph g;
+        const Value given = swap_axes(g.input({shape[1], shape[0], shape[2]}), 0, 1);
+        const Value x = convert(is_fused ? given + 1 : given, f64);
+        const Value deviation = x - reduce(x, Reduction::sum, axes) / 7;
+        EXPECT_TRUE(g.check(reduce(deviation * deviation, Reduction::sum, axes)));
+      }
+    }
+  }
 }
 
 }  // namespace
