@@ -21,13 +21,24 @@ class _Line:
         self.stage = ""
         self._activity = activity
         self._stream = sys.stderr
-        self._ended = threading.Event()
+        self._ended, self._lock = threading.Event(), threading.Lock()
+        self._is_drawn = self._is_taken = False
         self._thread = threading.Thread(target=self._draw, name=THREAD_NAME, daemon=True)
         self._thread.start()
 
     def end(self) -> None:
         self._ended.set()
         self._thread.join()
+
+    def make_way(self, text: str) -> None:
+        with self._lock, suppress(OSError, ValueError):
+            self._show("")
+            self._is_taken = not text.endswith("\n")
+
+    def _show(self, text: str) -> None:
+        if not self._is_taken and (text or self._is_drawn):
+            print(_ERASE, text, sep="", end="", file=self._stream, flush=True)
+            self._is_drawn = bool(text)
 
     def _draw(self) -> None:
         start = time.monotonic()
@@ -39,10 +50,11 @@ class _Line:
                 text = "".join(x if x.isprintable() else "?" for x in text)
                 seconds = f" ({time.monotonic() - start:.0f} s)"
                 width = get_terminal_size().columns - len(seconds) - 1
-                print(_ERASE, text[:width], seconds, sep="", end="", file=self._stream, flush=True)
+                with self._lock:
+                    self._show(text[:width] + seconds)
                 if self._ended.wait(_SECONDS_BETWEEN_DRAWS):
                     break
-            print(_ERASE, end="", file=self._stream, flush=True)
+            self._show("")
 
 
 _line: ContextVar[_Line | None] = ContextVar("line", default=None)
@@ -67,3 +79,9 @@ def progress(activity: str) -> Iterator[None]:
 def show_stage(stage: str) -> None:
     if line := _line.get():
         line.stage = stage
+
+
+def make_way(text: str) -> None:
+    """Erases the line for text that is about to be written, and draws none until that has ended."""
+    if text and (line := _line.get()):
+        line.make_way(text)

@@ -79,6 +79,7 @@ _LOADED = {
     "global_pre_hooks": "torch.nn.modules.module:_global_forward_pre_hooks",
     "SymNode": "torch.fx.experimental.sym_node:SymNode",
     "check": "torch:_check",
+    "is_all_true": "torch:_is_all_true",
     # TorchScript.
     "ScriptFunction": "torch._C:ScriptFunction",
     "ScriptMethod": "torch._C:ScriptMethod",

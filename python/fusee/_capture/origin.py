@@ -59,6 +59,14 @@ def line_of(frame: FrameType) -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
+def line_of_definition(function: Any) -> str:
+    """Where a function or a module's `forward` begins, if it is the user's."""
+    function = function.forward if isinstance(function, torch.nn.Module) else function
+    code = getattr(getattr(function, "func", function), "__code__", None)
+    is_users = code is not None and is_models_file(code.co_filename)
+    return f"{code.co_filename}:{code.co_firstlineno}" if code and is_users else ""
+
+
 def _pick_line(innermost_first: Iterable[tuple[str, int | None]]) -> str:
     """The user's innermost line, or a line of torch.nn for a model made of its layers alone."""
     layer_line = ""
@@ -129,4 +137,10 @@ def _catching_spans(code: CodeType) -> list[range]:
             if first in ("CHECK_EXC_MATCH", "POP_TOP") or (is_with and suppresses):
                 handlers.add(step.offset)
     entries = program.exception_entries  # type: ignore[attr-defined]
-    return [range(each.start, each.end) for each in entries if each.target in handlers]
+
+    def is_caught(target: int) -> bool:
+        """A `with` or a `finally` hands the error on to the handler that covers its own code."""
+        outer = (x.target for x in entries if x.start <= target < x.end and x.target > target)
+        return target in handlers or any(map(is_caught, outer))
+
+    return [range(each.start, each.end) for each in entries if is_caught(each.target)]

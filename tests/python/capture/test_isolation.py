@@ -68,7 +68,9 @@ class Keeper(nn.Module):
 @either_way
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize("function", [fusee.compile, fusee.verify])
-def test_nothing_that_the_model_keeps_remains(function, dynamic):
+def test_nothing_that_the_model_keeps_remains(function, dynamic, monkeypatch):
+    # Libraries leave idle threads behind, for whose sake the random stream would not be rewound.
+    monkeypatch.setattr(threading, "enumerate", lambda: [threading.current_thread()])
     module, stream = Keeper().eval(), torch.get_rng_state()
     assert function(module, (X,), dynamic=dynamic)
     assert (LAST, list(module.recent), module.total.tolist()) == (None, [], [0] * 4)
@@ -238,6 +240,24 @@ atexit.register(print, "exit")
 print("once", end=" ")
 fusee.compile(torch.neg, torch.ones(2))"""
     assert run(program, capture_output=True, text=True).stdout == "once exit\n"
+
+
+def test_what_the_model_prints_is_kept_apart_from_the_progress():
+    program = """
+import sys, time, fusee, torch
+def function(x):
+    time.sleep(1.2)
+    print("begun", end="", file=sys.stderr)
+    time.sleep(0.4)
+    print(", ended", file=sys.stderr)
+    return x
+fusee.compile(function, torch.ones(2), check=False)"""
+    ours, theirs = os.openpty()
+    run(program, stderr=theirs)
+    shown = os.read(ours, 1 << 16)
+    os.close(ours)
+    os.close(theirs)
+    assert b"\r\x1b[Kbegun, ended\r\n" in shown
 
 
 def test_long_work_shows_progress_on_a_terminal_alone():

@@ -2,12 +2,16 @@
 
 import collections
 import copy
+import dataclasses
 import functools
 import itertools
+import queue
 import random
+import sys
 import threading
 import time
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -112,6 +116,65 @@ def in_slots(self, x):
     return x * self.slots.n
 
 
+def distant_frame(self, x):
+    self.last.append(x)
+    return x - sum(self.last[:-12])
+
+
+def epochs(self, x):
+    self.n += 1
+    if self.n % 10 == 0:
+        self.epoch += 1
+    return x if self.epoch < 5 else -x
+
+
+def rare_entries(self, x):
+    self.n += 1
+    if self.n % 10 == 0:
+        self.last.append(1)
+    return x if len(self.last) < 5 else -x
+
+
+def flag_tested_by_identity(self, x):
+    y = -x if self.is_warm is True else x
+    self.n += 1
+    self.is_warm = self.n > 40
+    return y
+
+
+def stack_of_scales(self, x):
+    return x * self.plan.pop()
+
+
+def dictionary_of_scales(self, x):
+    return x * self.plan.popitem()[1]
+
+
+def set_of_tickets(self, x):
+    return x * (self.plan.pop() > 30)
+
+
+def rotating(self, x):
+    self.plan.rotate(-1)
+    return x * self.plan[0]
+
+
+def many_keys(self, x):
+    self.seen[object()] = 1
+    return x if len(self.seen.keys()) < 30 else -x
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    n: int = 0
+
+
+def replaced_record(self, x):
+    self.record = dataclasses.replace(self.record, n=self.record.n + 1)
+    return x if self.record.n < 30 else -x
+
+
+LATE_CHANGE = [1.0] * 30 + [2.0] * 30
 Space = types.SimpleNamespace
 STEERING = {
     previous_frame: ("prev", {"prev": None}),
@@ -129,6 +192,16 @@ STEERING = {
     array_counter: ("array", {"array": np.zeros(1)}),
     class_counter: ("Model.count", {}),
     in_slots: ("slots.n", {"slots": Slots()}),
+    distant_frame: ("last", {"last": []}),
+    epochs: ("n", {"n": 0, "epoch": 0}),
+    rare_entries: ("n", {"n": 0, "last": []}),
+    flag_tested_by_identity: ("n, is_warm", {"n": 0, "is_warm": False}),
+    stack_of_scales: ("plan", {"plan": LATE_CHANGE}),
+    dictionary_of_scales: ("plan", {"plan": dict(enumerate(LATE_CHANGE))}),
+    set_of_tickets: ("plan", {"plan": set(range(60))}),
+    rotating: ("plan", {"plan": collections.deque(LATE_CHANGE)}),
+    many_keys: ("seen", {"seen": {}}),
+    replaced_record: ("record", {"record": Record()}),
 }
 
 
@@ -171,6 +244,67 @@ def test_state_in_globals_closures_defaults_and_thread_locals_is_refused():
         with pytest.raises(fusee.UnsupportedError, match="earlier calls left in"):
             fusee.compile(function, (X,), check=False)
     assert (CALLS, calls, vars(local)) == (0, 0, {})
+
+
+def late_change():
+    yield from LATE_CHANGE
+
+
+@pytest.mark.parametrize(
+    "make", [late_change, lambda: map(float, LATE_CHANGE), lambda: itertools.cycle(LATE_CHANGE)]
+)
+def test_an_iterator_inside_another_is_state(make):
+    scales = make()
+    with pytest.raises(fusee.UnsupportedError, match="calls left in scales"):
+        fusee.compile(lambda x: x * next(scales), (X,))
+
+
+@pytest.mark.parametrize("most", [None, 1])
+def test_an_object_that_a_cached_function_keeps_is_state(most):
+    @functools.lru_cache(most)
+    def singleton():
+        return Space(n=0)
+
+    def counting(x):
+        singleton().n += 1
+        return x + 1
+
+    compiled_and_checked(counting, (X,), (-X,))
+    singleton.cache_clear()
+    with pytest.raises(fusee.UnsupportedError, match=r"calls left in singleton\.n"):
+        fusee.compile(lambda x: counting(x) * (singleton().n > 30), (X,))
+
+
+def test_state_behind_a_queue_a_weak_reference_or_an_import_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "call_counts.py").write_text("n = 0")
+    monkeypatch.syspath_prepend(tmp_path)
+    waiting, slots = queue.Queue(), nn.Module()
+    slots.n, reference = 0, weakref.ref(slots)
+
+    def queued(x):
+        waiting.put(1)
+        return x * (waiting.qsize() > 30)
+
+    def referred(x):
+        reference().n += 1
+        return x * (reference().n > 30)
+
+    def imported(x):
+        import call_counts
+
+        call_counts.n += 1
+        return x * (call_counts.n > 30)
+
+    for function in (queued, referred, imported, imported):
+        with pytest.raises(fusee.UnsupportedError, match="earlier calls left in"):
+            fusee.compile(function, (X,))
+        function(X)  # From now on, the module has been imported already.
+    del sys.modules["call_counts"]
+
+
+def test_reporting_to_a_bounded_queue_is_harmless():
+    reports = queue.Queue(maxsize=100)
+    compiled_and_checked(lambda x: reports.put("called", timeout=5) or x + 1, (X,), (-X,))
 
 
 def only_counts(self, x):
@@ -218,7 +352,35 @@ def resets_its_scratch(self, x):
     return self.seen[0] + len(self.seen)
 
 
+def reports_a_mean(self, x):
+    self.seen.append(time.perf_counter())
+    self.n += 1
+    if self.n % 10 == 0:
+        self.rows += 1
+        print("%d calls" % self.n, int(self.n / 10), np.mean(self.seen))  # noqa: UP031
+    return x + 1
+
+
+def replaces_records(self, x):
+    calls, rows = self.pair
+    self.pair = calls + 1, rows + len(x)
+    self.record = dataclasses.replace(self.record, n=self.record.n + 1)
+    self.counts = {**self.counts, "n": self.counts["n"] + 1}
+    return x + 1
+
+
+def keeps_a_full_window(self, x):
+    self.window.append(time.perf_counter())
+    return x + 1
+
+
+def numbers_its_calls(self, x):
+    self.n, _ = next(self.numbers)
+    return x + 1
+
+
 HARMLESS = [
+    *(reports_a_mean, replaces_records, keeps_a_full_window, numbers_its_calls),
     *(only_counts, logs_now_and_then, keeps_statistics, fills_a_table_once, grows_a_table),
     *(keeps_tables_by_size, resets_its_scratch),
 ]
@@ -229,6 +391,9 @@ HARMLESS = [
 @pytest.mark.parametrize("forward", HARMLESS)
 def test_state_that_steers_nothing_is_harmless(forward, dynamic):
     module = module_of(forward, n=0, rows=0, seen=[], table=None, sizes=collections.Counter())
+    module.pair, module.record, module.counts = (0, 0), Record(), {"n": 0}
+    module.window = collections.deque([0.0] * 50, maxlen=50)
+    module.numbers = enumerate(itertools.cycle("ab"))
     model = fusee.compile(module, (X,), dynamic=dynamic)
     assert (module.n, module.seen, module.table, module.sizes) == (0, [], None, {})
     for step in range(3):

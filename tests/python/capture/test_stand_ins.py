@@ -21,6 +21,7 @@ BY_CLASS = {
     "copies": lambda x: copy.deepcopy(x).add_(1) + copy.copy(x),
     "numpy_scalar": lambda x: x / np.sqrt(x.shape[0]) + np.ceil(len(x) / 2),
     "numpy_product": lambda x: x.view(np.prod(x.shape)),
+    "plain_subclass": lambda x: x.as_subclass(torch.Tensor) + 1,
     "printed": lambda x: print(x, x.shape, f"{len(x):3d}") or x + 1,
 }
 BY_VALUE = {
@@ -61,6 +62,78 @@ def test_the_text_of_a_number_argument_is_its_value():
 def test_text_from_an_inputs_elements_is_refused():
     with pytest.raises(fusee.UnsupportedError, match="elements"):
         fusee.compile(lambda x: x * len(str(x)), (X,), check=False)
+
+
+def test_a_message_that_waits_in_a_variable_fixes_no_size():
+    def function(x):
+        message = f"{x.shape} is no matrix"
+        message += f": {x}"
+        if x.ndim != 2:
+            raise ValueError(message)
+        return x + 1
+
+    compiled_and_checked(function, (X,), (torch.randn(5, 3),), dynamic=True)
+
+
+def test_a_model_that_asks_for_an_arguments_subclass_or_attribute_is_refused():
+    class Mask(torch.Tensor):
+        pass
+
+    scaled = X.clone()
+    scaled.scale = 3
+    for function, example in (
+        (lambda x: x * isinstance(x + 1, (int, Mask)), X),
+        (lambda x: x * isinstance(x, nn.Parameter), nn.Parameter(X)),
+        (lambda x: x * getattr(x, "scale", 1), scaled),
+        (lambda x: x * x.scale, scaled),
+    ):
+        with pytest.raises(fusee.UnsupportedError, match=line_of(function, 0)):
+            fusee.compile(function, (example,))
+
+
+@pytest.mark.parametrize("example", [1, 3])
+@pytest.mark.parametrize("inverse", [lambda n: 1 / n, lambda n: n**-1])
+def test_a_division_by_zero_that_is_caught_is_a_branch(inverse, example):
+    def function(x):
+        try:
+            return x * inverse(len(x) - 1)
+        except ZeroDivisionError:
+            return x
+
+    calls = ((torch.randn(n, 2),) for n in (example, 1, 2, 5))
+    compiled_and_checked(function, *calls, dynamic=True, check=False)
+
+
+def test_a_size_error_is_caught_beyond_an_inner_with_or_finally():
+    def function(x):
+        try:
+            with torch.no_grad():
+                return x.view(2, -1).sum(0)
+        except RuntimeError:
+            return x
+
+    compiled_and_checked(function, *((torch.randn(n),) for n in (4, 3, 8, 7)), dynamic=True)
+
+
+def test_a_size_from_constant_elements_is_a_plain_number():
+    steps = torch.tensor([9, 7, 5, 3])
+
+    def function(x):
+        found = (steps == 5).nonzero()
+        return x * found[1 if len(found) > 1 else 0].item() + sum(steps[steps > 4].tolist())
+
+    compiled_and_checked(function, (X,), (torch.randn(5, 3),), dynamic=True)
+
+
+def test_a_distribution_validates_its_arguments_at_each_call():
+    def function(x, scale):
+        normal = torch.distributions.Normal(x, scale, validate_args=True)
+        return normal.log_prob(x * 2), torch.distributions.Categorical(logits=x).entropy()
+
+    other = torch.randn(5, 3)
+    model = compiled_and_checked(function, (X, X + 1), (other, other.exp()), dynamic=True)
+    with pytest.raises(fusee.InputError):
+        model(X, -X)
 
 
 def written_later(x):

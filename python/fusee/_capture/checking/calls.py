@@ -23,15 +23,16 @@ class Call:
     is_derived: bool = True
 
     def arguments(self, example: Example, on_host: bool = False) -> Leaves:
-        """Copies, with the example's layouts and classes, on its devices."""
+        """Copies, with the example's layouts, classes and attributes, on its devices."""
         copies = []
         for at, leaf in enumerate(self.leaves):
             if isinstance(leaf, torch.Tensor):
                 device = CPU if on_host else example.devices[at]
                 leaf = values.laid_out(leaf, example.layouts[at], device)
                 kind = type(example.leaves[at])
-                is_labelled = issubclass(kind, torch.Tensor) and kind is not torch.nn.Parameter
-                leaf = leaf.as_subclass(kind) if is_labelled and kind is not torch.Tensor else leaf
+                is_labelled = issubclass(kind, torch.Tensor) and kind is not torch.Tensor
+                leaf = leaf.as_subclass(kind) if is_labelled else leaf
+                vars(leaf).update(getattr(example.leaves[at], "__dict__", {}))
             copies.append(leaf)
         return copies
 

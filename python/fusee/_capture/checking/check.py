@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 
 from fusee import _core
@@ -89,7 +90,9 @@ def explain_failure(error: _core.Error, subject: Subject, sandbox: Sandbox) -> N
 
     if found := sandbox.run(failure, is_silent=True):
         found.line = found.line or refusals.refusals_in(error)[-1].source
-        _blame_model(found, cause=error.__cause__)
+        has_arrays = any(isinstance(each, np.ndarray) for each in subject.example.leaves)
+        advice = " A model gets tensors in place of the example's NumPy arrays." * has_arrays
+        _blame_model(found, advice, cause=error.__cause__)
 
 
 def _blame_model(

@@ -61,13 +61,17 @@ def fixed_symbols(subject: Subject, variants: list[Variant]) -> dict[int, str]:
 
 
 def capture(subject: Subject, attempt: Attempt) -> Captured:
-    """Later code may need the value of a size that was left open, which is then fixed after all."""
+    """Later code may need the value of a size that was left to each call, which is then fixed."""
     try:
         return _capture(subject, attempt)
     except _core.Error:
-        if not attempt.has_left_size_open:
+        if attempt.has_left_size_open:
+            attempt = replace(attempt, may_leave_sizes_open=False, has_left_size_open=False)
+        elif attempt.has_constant_sizes and not attempt.folds_constant_sizes:
+            attempt = replace(attempt, folds_constant_sizes=True)
+        else:
             raise
-    return _capture(subject, replace(attempt, may_leave_sizes_open=False, has_left_size_open=False))
+    return capture(subject, attempt)
 
 
 def _capture(subject: Subject, attempt: Attempt) -> Captured:

@@ -23,6 +23,7 @@ from fusee import _torch_private as private
 from fusee._capture.isolation import transfer
 from fusee._capture.isolation.child import Child, Server
 from fusee._capture.isolation.transfer import UntransferableError, Weights
+from fusee._progress import make_way
 
 _Result = TypeVar("_Result")
 
@@ -127,9 +128,11 @@ class Sandbox:
 
     def _show(self, kind: str, parts: list[Any]) -> None:
         if kind != "warning":
+            make_way(parts[0])
             print(parts[0], end="", file=getattr(sys, kind))
         elif tuple(parts) not in self._warned:
             self._warned.add(tuple(parts))
+            make_way("\n")
             warnings.warn_explicit(*parts)
 
 

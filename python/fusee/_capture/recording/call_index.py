@@ -29,16 +29,16 @@ class CallIndex:
         self._varying: dict[Value, str] = {}
         self._calls: list[tuple[Call, list[Value], list[Value]]] = []
 
-    def follow(self, calls: list[Call]) -> "CallIndex":
-        own = self._calls
-        while own and (len(own) > len(calls) or own[-1][0] is not calls[len(own) - 1]):
+    def follow(self, calls: list[Call], count: int | None = None) -> "CallIndex":
+        own, count = self._calls, len(calls) if count is None else count
+        while own and (len(own) > count or own[-1][0] is not calls[len(own) - 1]):
             call, written, viewed = own.pop()
             self._count(written, viewed, -1)
             for value in call.results:
                 self.position.pop(value, None)
                 self._varying.pop(value, None)
                 self.elements.pop(value, None)
-        for call in calls[len(own) :]:
+        for call in calls[len(own) : count]:
             self._add(call)
         return self
 

@@ -1,11 +1,12 @@
 """Makes stand-ins pass for the tensors and plain numbers that they stand for."""
 
+import gc
 import math
 import operator
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -15,7 +16,9 @@ from fusee._capture import origin
 from fusee._capture.patches import patched
 from fusee._capture.recording.messages import is_for_a_message
 from fusee._capture.recording.stand_ins import Traced
+from fusee._capture.refusals import UncapturableError
 from fusee._capture.shapes.numbers import SYMBOLIC, Node, fix, hint
+from fusee._subclasses import overridden_method
 
 _SYMBOLIC_UFUNCS: dict[Any, Callable[..., Any]] = {
     np.add: operator.add,
@@ -28,6 +31,7 @@ _SYMBOLIC_UFUNCS: dict[Any, Callable[..., Any]] = {
     np.floor: lambda x: x if isinstance(x, torch.SymInt) else torch.sym_float(math.floor(x)),
     np.ceil: lambda x: x if isinstance(x, torch.SymInt) else torch.sym_float(math.ceil(x)),
 }
+_DICTIONARY_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
 def _is_ours(item: Any) -> bool:
@@ -38,12 +42,26 @@ def _length(item: Any) -> Any:
     """The built-in `len` must return a plain integer, so `len(x)` would fix the batch size."""
     if type(item) is Traced and item.ndim:
         return item.shape[0]
-    if isinstance(item, (list, dict, set, deque)):
-        return getattr(private.current_dispatch_mode(), "lengths", {}).get(id(item), len(item))
+    owner = gc.get_referents(item)[0] if type(item) in _DICTIONARY_VIEWS else item
+    if isinstance(owner, (list, dict, set, deque)):
+        return getattr(private.current_dispatch_mode(), "lengths", {}).get(id(owner), len(item))
     return len(item)
 
 
+def _labels_in(kinds: Any) -> list[type]:
+    """The user's subclasses of `torch.Tensor` that a call takes for plain tensors."""
+    parts = kinds if isinstance(kinds, tuple) else get_args(kinds)
+    if parts or not isinstance(kinds, type):
+        return [label for part in parts for label in _labels_in(part)]
+    is_users = issubclass(kinds, torch.Tensor) and kinds.__module__.partition(".")[0] != "torch"
+    return [kinds] if is_users and overridden_method(kinds) is None else []
+
+
 def _is_instance(item: Any, kinds: Any) -> bool:
+    is_undecided = type(item) is Traced and not isinstance(item, kinds) and _labels_in(kinds)
+    if is_undecided and item._fusee_owner.recording.varies(item._fusee_value):
+        cause = f"it asks whether a tensor is a {_labels_in(kinds)[0].__name__}"
+        raise UncapturableError(cause, "A compiled model sees no classes, so pass a flag instead.")
     return isinstance(item, kinds) or (_is_ours(item) and isinstance(item.node.pytype(), kinds))
 
 

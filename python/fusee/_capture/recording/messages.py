@@ -10,6 +10,7 @@ from functools import lru_cache
 from types import CodeType
 
 from fusee._capture import origin
+from fusee._capture.nested import leaves
 
 # A function whose name has one of these words only shows its arguments.
 _SHOWING = {
@@ -22,9 +23,13 @@ _ENDS = ("POP_TOP", "STORE_", "RETURN_", "RAISE_", "POP_JUMP", "JUMP", "FOR_ITER
 
 def is_for_a_message() -> bool:
     """To be called by a `__repr__` or `__format__` of a stand-in."""
-    frame = origin.model_frame()
-    if frame is None or origin.is_inside_pytorch():
-        return True
+    return origin.model_frame() is None or origin.is_inside_pytorch() or is_in_a_message()
+
+
+def is_in_a_message() -> bool:
+    """Whether the statement of the model's that is running only shows what it computes."""
+    if (frame := origin.model_frame()) is None:
+        return False
     for _ in range(_CALLERS):
         use = _use_at(frame.f_code, frame.f_lasti)
         if use != "returned" or frame.f_back is None:
@@ -37,8 +42,11 @@ def is_for_a_message() -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _use_at(code: CodeType, offset: int) -> str:
-    """What the statement around an instruction does with its value."""
+def _use_at(code: CodeType, offset: int, followed: frozenset[str] = frozenset()) -> str:
+    """What the statement around an instruction does with its value.
+
+    A local variable is followed to where it is read, unless it is among the `followed` already.
+    """
     names: list[str] = []
     for step in dis.get_instructions(code):
         if step.opname.startswith("LOAD_") and step.opname != "LOAD_CONST":
@@ -50,5 +58,20 @@ def _use_at(code: CodeType, offset: int) -> str:
             is_dropped = step.opname == "POP_TOP" or names[:1] == ["print"]
             if step.opname == "RAISE_VARARGS" or (is_dropped and words & _SHOWING):
                 return "shown"
+            if step.opname == "STORE_FAST" and _is_only_shown(code, step.argval, followed):
+                return "shown"
             return "returned" if step.opname == "RETURN_VALUE" else "kept"
     return "kept"
+
+
+def _is_only_shown(code: CodeType, variable: str, followed: frozenset[str]) -> bool:
+    if variable in followed:
+        return True
+    reads = [
+        step.offset
+        for step in dis.get_instructions(code)
+        # Python 3.13 loads two variables in one instruction.
+        if "LOAD_FAST" in step.opname and variable in leaves(step.argval)
+    ]
+    uses = {_use_at(code, offset, followed | {variable}) for offset in reads}
+    return uses == {"shown"}

@@ -83,10 +83,17 @@ def _allclose(*args: Any, **kwargs: Any) -> Any:
     return torch.isclose(*args, **kwargs).all().item()
 
 
+def _is_valid(x: torch.Tensor) -> bool:
+    """`torch.distributions` asks this only to raise an error, which is left to each call."""
+    private.assert_async(x.all(), "A distribution's parameter or sample is outside its range")
+    return True
+
+
 # PyTorch's own can return only a plain bool.
 _COMPARISONS: dict[Any, Any] = {
     **dict.fromkeys((torch.equal, torch.Tensor.equal), _equal),
     **dict.fromkeys((torch.allclose, torch.Tensor.allclose), _allclose),
+    private.is_all_true: _is_valid,
 }
 
 

@@ -53,6 +53,10 @@ class Attempt:
     # Whether a script's size such as `int(sqrt(n))` may be left to each call, and whether one was.
     may_leave_sizes_open: bool = True
     has_left_size_open: bool = False
+    # Whether a size from elements that never change, as of `(steps == 3).nonzero()`, is computed
+    # now, and whether there was one. It is a last resort, as no call may then write those elements.
+    folds_constant_sizes: bool = False
+    has_constant_sizes: bool = False
     # Whether a script does something for which eager's meaning is taken, and not TorchScript's.
     departs_from_script: bool = False
 
@@ -429,6 +433,7 @@ class Recorder(private.HiddenFromDynamo, private.DispatchMode):  # type: ignore[
         promoted = default_dtype.promoted_numbers(self, operator, arguments)
         calls, line = self.recording.calls, self.sizes.current_line()
         call, start = Call(operator, arguments, [], self._module_path(), line, refusal), len(calls)
+        roll_back = self.sizes.checkpoint() if self.attempt.folds_constant_sizes else None
         calls.append(call)
         try:
             infer = self._inference.infer if refusal is None else self._inference.infer_unsupported
@@ -438,10 +443,29 @@ class Recorder(private.HiddenFromDynamo, private.DispatchMode):  # type: ignore[
             if refusal is None:
                 del calls[start]
             raise
+        if returned.reads_sizes and self._is_constant(start):
+            self.attempt.has_constant_sizes = True
+            if roll_back is not None:
+                del calls[start:]
+                roll_back()
+                self._inference.forget()
+                return self._folded(operator, given)
         call.gives_symbols = returned.reads_sizes
         arguments.update(promoted)
         default_dtype.name_in_factory(arguments, returned.items)
         return self._stand_ins(call, given, returned)
+
+    def _is_constant(self, at: int) -> bool:
+        """Whether the call that is being recorded has the same arguments every time."""
+        call = self.recording.calls[at]
+        has_symbols = any(isinstance(x, SYMBOLIC) for x in leaves(list(call.arguments.values())))
+        return not has_symbols and not any(self.recording.varies(x, at) for x in call.read())
+
+    def _folded(self, operator: Any, given: Arguments) -> Any:
+        known = pytree.tree_map_only(torch.Tensor, self.elements_of, given)
+        with private.without_dispatch_modes():
+            results = invoke(operator, known)
+        return pytree.tree_map_only(torch.Tensor, self._fresh_constant, results)
 
     def _stand_ins(self, call: Call, given: Arguments, returned: Returned) -> Any:
         operator, arguments = call.operator, call.arguments

@@ -54,9 +54,9 @@ class Recording:
         )
         return next((device for device in found if device and device != CPU), CPU)
 
-    def varies(self, value: Value) -> bool:
-        """Whether a value may differ from call to call."""
-        return bool(self._index.follow(self.calls).why_it_varies(value))
+    def varies(self, value: Value, count: int | None = None) -> bool:
+        """Whether a value may differ from call to call, as of the first `count` calls or of all."""
+        return bool(self._index.follow(self.calls, count).why_it_varies(value))
 
     def has_views(self, value: Value) -> bool:
         return self._index.follow(self.calls).views[value] > 0

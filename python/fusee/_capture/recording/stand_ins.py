@@ -72,6 +72,11 @@ class Traced(torch.Tensor):
         # The stock method first asks whether the tensor is contiguous, which guards on its sizes.
         return torch.ops.aten.contiguous.default(self, memory_format=memory_format)
 
+    def as_subclass(self, cls: Any) -> Any:
+        if cls is not torch.Tensor:
+            raise UncapturableError(f"it makes a tensor of the subclass {cls.__name__}")
+        return torch.ops.aten.alias.default(self)
+
     def data_ptr(self) -> int:
         raise DataDependenceError("it takes the address of a tensor's elements")
 

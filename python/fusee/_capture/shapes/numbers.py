@@ -216,12 +216,16 @@ class Node(private.SymNodeHooks, private.SymNode):  # type: ignore[misc]
     mod = partialmethod(_divide, operator.mod)
 
     def truediv(self, other: "Node") -> "Node":
+        if self.shape_env.may_be_caught():
+            other._refuse_zero()
         quotient = formulas.applied("truediv", self.formula(), other.formula())
         return self._made(float, quotient)
 
     float_truediv = int_truediv = truediv
 
     def float_pow(self, other: "Node") -> "Node":
+        if other.sample() < 0 and self.shape_env.may_be_caught():
+            self._refuse_zero()
         return self._made(float, formulas.applied("pow", self.formula(), other.formula()))
 
     def pow_by_natural(self, other: "Node") -> "Node":

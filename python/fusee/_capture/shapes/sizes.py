@@ -79,6 +79,10 @@ class Sizes(private.ShapeEnvHooks):
     def current_line(self) -> str:
         return origin.current_line() if self.line is None else self.line
 
+    def may_be_caught(self) -> bool:
+        """Whether the model may catch an error that is raised now. A script catches none."""
+        return self.line is None and origin.may_be_caught()
+
     def hint(self, expression: Expression) -> Any:
         """The value in the example, or None for one that depends on data."""
         if isinstance(expression, Formula):
@@ -104,7 +108,7 @@ class Sizes(private.ShapeEnvHooks):
             return value
         if node.hint is not None and bool(node.hint) != fallback_value:
             # Some shortcuts, such as that of broadcasting a size of 1, avoid an error.
-            if self.line is None and origin.may_be_caught():
+            if self.may_be_caught():
                 return self.guard(node.expr)
             self.missed_shortcuts += 1
         return fallback_value
@@ -220,8 +224,7 @@ class Sizes(private.ShapeEnvHooks):
         return roll_back
 
     def _past_an_error(self) -> OtherSide:
-        is_caught = self.line is None and origin.may_be_caught()
-        return OtherSide.BRANCH if is_caught else OtherSide.NOTHING
+        return OtherSide.BRANCH if self.may_be_caught() else OtherSide.NOTHING
 
     def _assume_of_data(self, condition: Expression) -> None:
         if isinstance(condition, Size):

@@ -35,8 +35,7 @@ def _is_users(hook: Any) -> bool:
 
 
 def _line_of(hook: Any) -> str:
-    code = getattr(getattr(hook, "func", hook), "__code__", None)
-    return f"{code.co_filename}:{code.co_firstlineno}" if code else origin.current_line()
+    return origin.line_of_definition(hook) or origin.current_line()
 
 
 def _stand_ins(value: Any) -> list[Traced]:
@@ -61,12 +60,13 @@ def refuse_lost_effects(
     hooks.refuse_unused(used, heap.changes(since_start=True))
     growing = {change.holder for change in moving if change.is_growth}
     for change in called.changes:
-        if change.holder.place.is_inside or change.holder in hooks.holders:
+        holder = change.holder
+        if holder.place.is_inside or holder in hooks.holders or holder.kind is holders.MEMO:
             continue
         values = [each._fusee_value for each in _stand_ins(change.new)]
         varying = [each for each in values if recorder.recording.varies(each)]
         numbers = [x for x in pytree.tree_leaves(change.new) if isinstance(x, SYMBOLIC)]
-        is_kept = change.holder in growing or used.isdisjoint(values)
+        is_kept = holder in growing or used.isdisjoint(values)
         if (varying or None in map(hint, numbers)) and is_kept:
             lines = (x.line for x in called.calls if not set(varying).isdisjoint(x.results))
             _refuse("it", change.name, next(lines, ""))

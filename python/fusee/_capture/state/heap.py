@@ -3,8 +3,10 @@
 import functools
 import gc
 import operator
+import queue
 import random
 import sys
+import weakref
 from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -75,7 +77,8 @@ class Change(NamedTuple):
     def name(self) -> str:
         place, kind = self.holder.place, self.holder.kind
         is_whole = kind.is_opaque or self.is_growth or kind is holders.SEQUENCE
-        return str(place if is_whole else Place(place, self.key, False))
+        name = str(place if is_whole else Place(place, self.key, False))
+        return name or f"a {type(self.holder.item).__name__}"
 
     def put(self, value: Any) -> None:
         self.holder.kind.put(self.holder.item, self.key, value)
@@ -121,9 +124,11 @@ class Heap:
         self.holders: list[Holder] = []
         self.modules: list[nn.Module] = []
         self.tensors: dict[int, tuple[torch.Tensor, Place]] = {}
+        self.queues: dict[int, queue.Queue[Any]] = {}  # By the `id` of what holds their items.
         self._seen: dict[int, Any] = {}
         self._by_item: dict[int, Holder] = {}
         self._pending: tuple[deque[tuple[Any, Place]], ...] = (deque(), deque())  # Outside, inside.
+        self._memos: list[tuple[Any, Holder]] = []
         self._entries = 0
         self._rewinds_generators = is_only_thread()
         self._watch_generators()
@@ -137,6 +142,12 @@ class Heap:
         self._explore_named(namespace, names, Place(None, None, False), set())
         self._walk()
 
+    def explore_module(self, module: Any, names: Collection[str]) -> None:
+        """For one that a function imports, and so has among its local variables."""
+        if _is_models_module(module):
+            self._explore_named(vars(module), names, Place(None, module.__name__, False), set())
+            self._walk()
+
     def overlook(self, namespace: dict[str, Any], name: str) -> None:
         """Takes a global's present value for its original one."""
         self.adopt([Change(self._by_item[id(namespace)], name, MISSING, namespace[name])])
@@ -149,10 +160,22 @@ class Heap:
                 found += _differences(holder, before)
         return found
 
+    def new_memo_results(self) -> list[Change]:
+        """The objects that a cached function has made meanwhile, in which state may be kept."""
+        found = []
+        for memo, holder in self._memos:
+            # A bounded cache has its results in a list, which only the collector can follow.
+            for item in (*gc.get_referents(memo), *holder.item.values())[:_LARGEST_EXPLORED]:
+                if id(item) not in self._seen and _may_change(item):
+                    found.append(Change(holder, None, MISSING, item))
+        return found
+
     def advance(self, changes: list[Change]) -> None:
         """Later changes count from the present state."""
         for holder in {change.holder for change in changes}:
             holder.before = holder.kind.read(holder.item)
+            if holder.kind is holders.ITERATOR:  # A generator makes its own as it goes.
+                self._meet_inner_iterators(holder.item, holder.place)
         for change in changes:
             self._meet(change.new, _below(change.holder.place, change.key))
         self._walk()
@@ -206,9 +229,7 @@ class Heap:
             item = namespace.get(name)
             if not isinstance(item, ModuleType):
                 self._meet(item, Place(place, name, False))
-            elif id(vars(item)) not in met and origin.is_models_file(
-                vars(item).get("__file__") or "<frozen"
-            ):
+            elif id(vars(item)) not in met and _is_models_module(item):
                 self._explore_named(vars(item), names, Place(None, name, False), met)
 
     def _meet(self, item: Any, place: Place) -> None:
@@ -233,6 +254,8 @@ class Heap:
             self._visit_function(item)
         elif kind is BuiltinFunctionType:
             self._meet(item.__self__, place)
+        elif kind is weakref.ref:
+            self._meet(item(), place)
         elif anatomy := _anatomy(kind):
             if issubclass(kind, nn.Module):
                 self.modules.append(item)
@@ -250,10 +273,21 @@ class Heap:
         if anatomy.is_container and len(parts := gc.get_referents(item)) <= _LARGEST_EXPLORED:
             for part in parts:
                 self._meet(part, place)
+        if anatomy.kind is holders.ITERATOR:
+            self._meet_inner_iterators(item, place)
+        if issubclass(type(item), queue.Queue):
+            self.queues[id(getattr(item, "queue", None))] = item
         if type(item) is _MEMO_CLASS:
             self._visit_memo(item)
         if anatomy.has_dictionary or anatomy.has_slots:
             self._meet(type(item), place)
+
+    def _meet_inner_iterators(self, iterator: Any, place: Place) -> None:
+        """One such as `map` or `cycle` may stay as it is while the one inside it moves."""
+        for part in gc.get_referents(iterator):
+            for item in part[:_LARGEST_EXPLORED] if type(part) is tuple else (part,):
+                if hasattr(type(item), "__next__"):
+                    self._meet(item, place)
 
     def _visit_memo(self, memo: Any) -> None:
         parts = gc.get_referents(memo)
@@ -261,6 +295,7 @@ class Heap:
         for table in (x for x in parts if type(x) is dict and x is not vars(memo)):
             self._seen[id(table)] = table
             self._hold_and_enter(table, holders.MEMO, place)
+            self._memos.append((memo, self._by_item[id(table)]))
         for part in parts[:_LARGEST_EXPLORED]:
             self._meet(part, place)
 
@@ -309,9 +344,22 @@ class Heap:
 _IMMUTABLE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 
 
+def _is_models_module(item: Any) -> bool:
+    file = vars(item).get("__file__") if isinstance(item, ModuleType) else None
+    return bool(file) and origin.is_models_file(file)
+
+
 def _below(place: Place, key: Any) -> Place:
     is_hook = type(key) is str and key.endswith("_hooks")
     return Place(place, key, place.is_inside and not is_hook)
+
+
+def _may_change(item: Any) -> bool:
+    """Apart from tensors, whose writes are recorded, and functions and classes."""
+    kind: Any = type(item)
+    if issubclass(kind, (torch.Tensor, type, FunctionType)) or not (found := _anatomy(kind)):
+        return False
+    return bool(found.kind or found.has_dictionary or found.has_slots)
 
 
 def _dictionary_of(item: Any) -> Any:

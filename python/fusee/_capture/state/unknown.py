@@ -1,14 +1,21 @@
 """A value that stands for whatever some state may hold at any later call."""
 
+import dis
+import sys
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NoReturn
+
+import numpy as np
 
 from fusee import _torch_private as private
 from fusee._capture import origin
-from fusee._capture.recording.messages import is_for_a_message
+from fusee._capture.recording.messages import is_for_a_message, is_in_a_message
 
 # A loop on an unknown condition has to end.
 _MOST_EQUAL_ANSWERS = 64
+# What a message shows for an unknown number. It is unlike what any first call has.
+_SHOWN = 7919
 
 
 class SteersError(Exception):
@@ -32,6 +39,11 @@ class Experiment:
         if place in self.true_at or self.last_use is None:
             self.last_use = name, origin.current_line()
         return (place in self.true_at) != (self.tests[place] > _MOST_EQUAL_ANSWERS)
+
+    def choose(self, place: Any) -> bool:
+        """A choice that is tried both ways, as a test is."""
+        self.tests[place] += 1
+        return place in self.true_at
 
     def need(self, name: str) -> NoReturn:
         if not self.steers:
@@ -60,6 +72,27 @@ class Unknown:
 
     def _needed(self, *_: Any, **__: Any) -> NoReturn:
         self._experiment.need(self._name)
+
+    def _shown(self, value: Any) -> Any:
+        """As in `print("%d calls" % count)`."""
+        return value if is_in_a_message() else self._needed()
+
+    def __index__(self) -> Any:
+        return self._shown(_SHOWN)
+
+    def __float__(self) -> Any:
+        return self._shown(float(_SHOWN))
+
+    def __array__(self, dtype: Any = None, **_: Any) -> Any:
+        return self._shown(np.array(_SHOWN, dtype))
+
+    def __iter__(self) -> Iterator["Unknown"]:
+        """Its length is unknown, except to a statement such as `a, b = value`."""
+        frame = sys._getframe(1)
+        operation, count = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+        if dis.opname[operation] != "UNPACK_SEQUENCE":
+            self._needed()
+        return iter([self._derived()] * count)
 
     def __getattr__(self, name: str) -> "Unknown":
         if name.startswith("__"):
@@ -97,4 +130,4 @@ _define(_ARITHMETIC, Unknown._derived)
 _define("r" + _ARITHMETIC.replace(" ", " r"), Unknown._derived)
 _define("eq ne lt le gt ge neg pos abs invert round floor ceil call next getitem", Unknown._derived)
 _define("setattr setitem delitem", lambda *_: None)
-_define("index int float complex len iter contains hash array", Unknown._needed)
+_define("complex len contains hash", Unknown._needed)

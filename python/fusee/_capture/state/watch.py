@@ -4,9 +4,11 @@ That shows which globals the model can reach, which refusals its code might catc
 seeds PyTorch's generator.
 """
 
+import dis
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from types import CodeType, FrameType
 from typing import Any
 
@@ -81,12 +83,24 @@ class Watch:
         namespace = frame.f_globals
         with private.without_dispatch_modes(), private.without_function_modes():
             self.heap.explore_globals(namespace, code.co_names)
+            self._explore_imports(frame)
             self.on_discovery()
         for name in self._built_ins.keys() & code.co_names - namespace.keys():
             namespace[name] = self._built_ins[name]
             self.heap.overlook(namespace, name)
             self._shadowed.append((namespace, name))
         return self._on_event if code.co_exceptiontable else None
+
+    def _explore_imports(self, frame: FrameType) -> None:
+        code = frame.f_code
+        if dis.opmap["IMPORT_NAME"] not in code.co_code[::2]:
+            return
+        # An import may be relative to any package that the function is in.
+        steps = (frame.f_globals.get("__package__") or "").split(".")
+        packages = [".".join(steps[:count]) for count in range(len(steps) + 1)]
+        for package, name in product(packages, ("", *code.co_names)):
+            module = sys.modules.get(f"{package}.{name}".strip("."))
+            self.heap.explore_module(module, code.co_names)
 
     def _on_event(self, _: FrameType, event: str, details: Any) -> Any:
         if event == "exception" and isinstance(details[1], UncapturableError):
@@ -114,6 +128,9 @@ class Watch:
         def on_event(_: FrameType, event: str, __: Any) -> Any:
             if event == "return":
                 self.heap.adopt([x for x in self.heap.changes() if x[:2] not in earlier])
+                if importer := origin.model_frame():
+                    self._explore_imports(importer)
+                    self.on_discovery()
                 modes.close()
                 self._is_importing = False
             return on_event

@@ -106,7 +106,7 @@ class Runner:
             ):
                 self._examine_state(subject, setting, self._watch)
         recording.drop_dead_calls()
-        with _explaining(recording):
+        with _explaining(recording, subject):
             _check_weights(recording, partial(self.name_of, subject))
         if unsupported := recording.unsupported():
             raise refusals.unsupported(unsupported)
@@ -117,7 +117,7 @@ class Runner:
         sizes.is_probe = list(setting.symbols) != subject.plan.symbols
         recorder = Recorder(sizes, self.attempt, subject.modules.path_of)
         try:
-            with _explaining(recorder.recording), environment.recording(recorder):
+            with _explaining(recorder.recording, subject), environment.recording(recorder):
                 yield recorder
         finally:
             if self._watch is not None:
@@ -159,7 +159,10 @@ class Runner:
         return Called(inputs, calls, outputs, (results, updates), changes)
 
     def _end_call(self, recorder: Recorder, leaves: list[Any]) -> tuple[list[Any], list[Change]]:
-        changes = [] if self._watch is None else write_state(self._watch.heap, recorder, leaves)
+        changes = []
+        if self._watch is not None:
+            heap = self._watch.heap
+            changes = write_state(heap, recorder, leaves) + heap.new_memo_results()
         return [_output(recorder, leaf) for leaf in leaves], changes
 
     @contextmanager
@@ -263,7 +266,7 @@ def _check_weights(recording: Recording, name_of: Callable[[torch.Tensor], str])
 
 
 @contextmanager
-def _explaining(recording: Recording) -> Iterator[None]:
+def _explaining(recording: Recording, subject: Subject) -> Iterator[None]:
     """Turns whatever ends a run into an error of Fusee's."""
     try:
         yield
@@ -274,5 +277,6 @@ def _explaining(recording: Recording) -> Iterator[None]:
         line = getattr(cause, "line", "") or recording.sizes.line or origin.line_of_error(cause)
         if not isinstance(cause, UncapturableError):
             raise refusals.failure(cause, line, recording.unsupported()) from error
+        line = line or origin.line_of_definition(subject.original)
         refusal = Refusal("", str(cause), line, advice=cause.advice)
         raise refusals.unsupported([*recording.unsupported(), refusal]) from cause
