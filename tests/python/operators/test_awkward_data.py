@@ -77,6 +77,14 @@ def test_std_neither_overflows_nor_underflows(dtype, device):
             )
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((768, 64), 0), ((2, 96, 8, 8), 1), ((2, 16000), 1)])
+def test_the_mean_of_flat_data_is_within_a_few_roundings(shape, axis):
+    model = fusee.compile(lambda x: x.mean(axis), (torch.randn(shape),))
+    for value in torch.linspace(0.3, 101325.3, 20):
+        error = model(value.expand(shape).contiguous()) / value - 1
+        assert error.abs().max() <= 4 * torch.finfo().eps
+
+
 def test_a_convolution_counts_a_mask_exactly():
     ones, mask = torch.ones(16, 16, 3, 3), torch.ones(1, 16, 32, 32)
     mask[..., 9:22, 9:22] = 0

@@ -16,12 +16,30 @@ template <Fold fold, class T>
   // NOLINTEND(misc-redundant-expression)
 }
 
+// Equal terms all round a running sum the same way, so the error on flat data grows with the number
+// of additions to it. Floats are therefore summed eight at a time, in pairs.
+template <Fold fold, class T>
+constexpr bool kSumsFloats = fold == Fold::sum && T{1} / 2 > 0;
+
+template <class T>
+[[gnu::always_inline]] inline T sum_of_eight(const T* in, int64_t step) {
+  return ((in[0] + in[step]) + (in[2 * step] + in[3 * step])) +
+         ((in[4 * step] + in[5 * step]) + (in[6 * step] + in[7 * step]));
+}
+
 // Folds `count` groups of `width` neighbours, which lie `step` apart, into one group.
 template <Fold fold, int width, class T>
 [[gnu::always_inline]] inline void fold_groups(T* out, const T* in, int64_t step, int64_t count) {
   T totals[width];
   for (int i = 0; i < width; ++i) totals[i] = in[i];
-  for (int64_t group = 1; group < count; ++group) {
+  int64_t group = 1;
+  if constexpr (kSumsFloats<fold, T>) {
+    for (; group + 8 <= count; group += 8, in += 8 * step) {
+#pragma GCC unroll 4
+      for (int i = 0; i < width; ++i) totals[i] += sum_of_eight(in + step + i, step);
+    }
+  }
+  for (; group < count; ++group) {
     in += step;
 #pragma GCC unroll 4
     for (int i = 0; i < width; ++i) totals[i] = combine<fold>(totals[i], in[i]);
@@ -59,7 +77,14 @@ void each_column(void* result, const void* data, int64_t step, int64_t rows, int
     return;
   }
   __builtin_memcpy(out, first, columns * sizeof(T));
-  for (int64_t row = 1; row < rows; ++row) {
+  int64_t row = 1;
+  if constexpr (kSumsFloats<fold, T>) {
+    for (; row + 8 <= rows; row += 8) {
+      const T* in = first + row * step;
+      for_each_independent<8>(columns, [=](int64_t i) { out[i] += sum_of_eight(in + i, step); });
+    }
+  }
+  for (; row < rows; ++row) {
     const T* in = first + row * step;
     for_each_independent<8>(columns, [=](int64_t i) { out[i] = combine<fold>(out[i], in[i]); });
   }
