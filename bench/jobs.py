@@ -1,17 +1,16 @@
 """What the worker processes do. Each job is a generator that yields one record for each step."""
 
-import ctypes
 import gc
 import statistics
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from bench.cache import Record
 from bench.case import Case, Reference, count_flops
-from bench.memory import peak_memory
+from bench.memory import peak_memory, reset_peak_memory
 from bench.runtimes import Call, Runtime
 from bench.worker import headline
 
@@ -28,7 +27,7 @@ def serve(
     """Gets the runtime ready, from the module if `cold`; then times one round at each step."""
     reference = Reference.load(reference_folder)
     workload = case.build() if cold else None
-    _reset_peak_memory()
+    reset_peak_memory()
     start = time.perf_counter()
     with ExitStack() as stack:
         try:
@@ -49,7 +48,7 @@ def serve(
         if workload:
             runtime.keep(folder)
         del workload
-        _reset_peak_memory()
+        reset_peak_memory()
         gc.disable()
         wait_until_idle()
         yield first
@@ -86,11 +85,3 @@ def wait_until_idle() -> None:
         if time.process_time() - used < window / 10:
             return
     raise RuntimeError("its threads still spin 5 s after a call, which would slow the others")
-
-
-def _reset_peak_memory() -> None:
-    gc.collect()
-    # Hands back what was freed. Only glibc has the function.
-    with suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")

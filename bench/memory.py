@@ -1,6 +1,8 @@
 """This process's resident memory."""
 
 import ctypes
+import gc
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -16,7 +18,9 @@ def peak_memory() -> float:
 
 def reset_peak_memory() -> float:
     """Gives what is resident, in MB, without the free memory that could hide an allocation."""
-    ctypes.CDLL(None).malloc_trim(0)
+    gc.collect()
+    with suppress(AttributeError):  # Only glibc has the function.
+        ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")
     return _megabytes("VmRSS")
 

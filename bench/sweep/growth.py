@@ -63,6 +63,8 @@ class Scaling:
             for at, value in enumerate(sample.args)
         ]
         kwargs = {name: grown(it, name in _SIZE_PARAMETERS) for name, it in sample.kwargs.items()}
+        if kwargs.get("sorter") is not None:
+            kwargs["sorter"] = args[0].argsort()  # Eager does not check that it sorts.
         return Sample(sample.info, tuple(args), kwargs)
 
     def _tensor(self, tensor: torch.Tensor, factor: int, rank: int, is_routine: bool) -> Any:
@@ -98,13 +100,20 @@ def _parameter_names(sample: Sample) -> dict[int, str]:
 def _scalings(sample: Sample) -> Iterator[Scaling]:
     """From the most natural to the least. The first leaves a convolution's window as it is."""
     tensors = tensors_in((sample.args, sample.kwargs))
-    main = max(tensors, key=torch.Tensor.dim).shape if tensors else ()
+    first_matrix = next((each for each in tensors if each.ndim > 1), None)
+    main = max(tensors, key=torch.numel, default=None) if first_matrix is None else first_matrix
     everywhere = frozenset(size for each in tensors for size in each.shape) - {1}
-    groups = [frozenset(main) - {1}, everywhere, *(frozenset({it}) for it in sorted(everywhere))]
+    groups = [
+        frozenset(() if main is None else main.shape) - {1},
+        everywhere,
+        *(frozenset({it}) for it in sorted(everywhere)),
+    ]
     axes: list[dict[str, Any]] = [{"sizes": sizes} for sizes in dict.fromkeys(groups)]
-    if tensors:
-        axes += [{"axis": at, "every_tensor": every} for at in (0, -1) for every in (True, False)]
     has_indices = any(map(_is_index, tensors)) and any(map(torch.is_floating_point, tensors))
+    # Some of eager's kernels crash on indices whose shape does not match the data's.
+    choices = (True,) if has_indices else (True, False)
+    if tensors:
+        axes += [{"axis": at, "every_tensor": every} for at in (0, -1) for every in choices]
     for where, integers, indices in itertools.product(
         axes, ("none", "listed", "equal", "last", "all"), (True, False)[not has_indices :]
     ):
@@ -160,7 +169,7 @@ def _size(sample: Sample, usual: int) -> tuple[int, int] | None:
 
 
 def scaled(samples: list[Sample], usual: int, count: int) -> Iterator[list[Sample]]:
-    """Up to `count` samples, each with about `usual` elements and with ten times as many."""
+    """Samples at about `usual` elements and at ten times that: `count` unlike ones, then spares."""
     for each in samples:
         if each.kwargs.get("unsafe"):
             each.kwargs["unsafe"] = False  # Or eager would crash where it should refuse.
@@ -170,4 +179,4 @@ def scaled(samples: list[Sample], usual: int, count: int) -> Iterator[list[Sampl
     step = max(1, len(largest_first) // (2 * count))
     order = [each for start in range(step) for each in largest_first[start::step]]
     pairs = (_at_both_sizes(each, usual) for each in order[: count * _SAMPLES_TRIED])
-    return itertools.islice(filter(None, pairs), count)
+    return filter(None, pairs)

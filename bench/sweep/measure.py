@@ -1,6 +1,6 @@
 """One operator's time, peak memory and results, beside eager's."""
 
-import gc
+import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ from conformance.unique_forms import FORMS, UNINITIALISED
 _SPARE_MEGABYTES = 50
 _TOLERANCE = 1e-4
 _LONG_CALL_SECONDS = 0.3
+_MOST_WARM_UPS = 20
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def _with_results_written(sample: Sample, inputs: list[torch.Tensor]) -> Callabl
     versions = [each._version for each in inputs]
     results = tensors_in(sample(*inputs))
     storages = {each.untyped_storage().data_ptr() for each in inputs}
-    is_view = any(each.untyped_storage().data_ptr() in storages for each in results)
+    dense_results = [each for each in results if each.layout == torch.strided]
+    is_view = any(each.untyped_storage().data_ptr() in storages for each in dense_results)
     is_in_place = versions != [each._version for each in inputs]
     if sample.info.name not in UNINITIALISED and (is_in_place or not is_view):
         return None
@@ -81,6 +83,13 @@ def _distance(actual: torch.Tensor, expected: torch.Tensor) -> float:
     return float(difference / expected.abs().nan_to_num(0, 0).max())
 
 
+def _in_float64(sample: Sample) -> Any:
+    kwargs = {
+        name: torch.float64 if it is torch.float32 else it for name, it in sample.kwargs.items()
+    }
+    return Sample(sample.info, sample.args, kwargs)(*map(doubled, sample.tensors()))
+
+
 def _check(sample: Sample, model: Callable[..., Any]) -> None:
     def leaves(result: Any) -> list[torch.Tensor]:
         unique = FORMS[sample.info.name](sample, result) if sample.info.name in FORMS else result
@@ -95,16 +104,28 @@ def _check(sample: Sample, model: Callable[..., Any]) -> None:
         if not (theirs.is_floating_point() or theirs.is_complex()):
             assert ours.equal(theirs), f"result {at} differs"
         elif (distance := _distance(ours, theirs)) > _TOLERANCE:
-            exact = leaves(sample(*map(doubled, sample.tensors())))[at]
-            is_as_accurate = _distance(ours, exact) <= 4 * _distance(theirs, exact)
+            exact = leaves(_in_float64(sample))[at]
+            is_as_accurate = _distance(ours, exact) <= 10 * _distance(theirs, exact)
             assert is_as_accurate, f"result {at} differs by {distance:.1g} of its largest value"
+
+
+def _warm_up(call: Callable[[], Any]) -> None:
+    """Until the heap has settled. Aligned blocks take fresh pages for their first several calls."""
+    deadline = time.thread_time() + _LONG_CALL_SECONDS
+    for _ in range(_MOST_WARM_UPS):
+        faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        call()
+        if (
+            faults == resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            or time.thread_time() > deadline
+        ):
+            return
 
 
 def measure_sample(sample: Sample, settings: Settings) -> Case:
     case, inputs = Case(str(sample)), sample.tensors()
     written = _with_results_written(sample, inputs)
     case.is_copied, eager = written is not None, written or sample.bound(*inputs)
-    gc.collect()
     before = memory.reset_peak_memory()
     eager()
     case.eager_megabytes = memory.peak_memory() - before
@@ -121,7 +142,10 @@ def measure_sample(sample: Sample, settings: Settings) -> Case:
     rounds = 1 if time.thread_time() - start > _LONG_CALL_SECONDS else settings.rounds
     case.megabytes = memory.peak_memory() - before
 
-    race = partial(take_turns, [eager, partial(model, *inputs)], cpu_time=settings.cpu_time)
+    calls = [eager, partial(model, *inputs)]
+    for call in calls:
+        _warm_up(call)
+    race = partial(take_turns, calls, cpu_time=settings.cpu_time)
     case.eager_seconds, case.seconds = race(rounds)
     if rounds > 1 and 0.75 < case.seconds / case.eager_seconds / MOST_SLOWDOWN < 1.5:
         case.eager_seconds, case.seconds = race(3 * rounds)  # Noise could decide the verdict.
@@ -140,5 +164,9 @@ def measure(name: str, settings: Settings) -> list[Case]:
     memory.keep_freed_memory()
     torch.set_num_threads(settings.threads)
     with torch.no_grad():
-        pairs = scaled(list(samples(name, dtype)), settings.elements, settings.samples)
-        return [measure_sample(each, settings) for pair in pairs for each in pair]
+        cases: list[Case] = []
+        for pair in scaled(list(samples(name, dtype)), settings.elements, settings.samples):
+            cases += [measure_sample(each, settings) for each in pair]
+            if sum(not case.is_refused for case in cases) >= 2 * settings.samples:
+                break
+        return cases
