@@ -1,5 +1,6 @@
 #include "aten/pointwise.h"
 #include "ir/composites.h"
+#include "ir/control.h"
 
 namespace fusee::detail::aten {
 namespace {
@@ -61,6 +62,12 @@ const Family family([](Table& table) {
               const Value beta = call["beta"].as(x.dtype());
               return select(x * beta > call["threshold"].as(x.dtype()), x,
                             softplus(x * beta) / beta);
+            }));
+  table.add("softshrink", with_arguments([](const Call& call, Value x) {
+              const Value width = call["lambd"].as(x.dtype());
+              const std::optional<double> known = call["lambd"].known();
+              if (!(known >= 0)) assert_all(width >= 0, "the lambda of softshrink is negative");
+              return x - between(x, -width, width);
             }));
   table.add("threshold", with_arguments([](const Call& call, Value x) {
               return select(x <= call["threshold"].as(x.dtype()), call["value"].as(x.dtype()), x);

@@ -11,10 +11,12 @@ namespace {
 
 constexpr double impossible = -std::numeric_limits<double>::infinity();
 
-Value log_of_sum(Value a, Value b) {
-  const Value larger = apply(Fn::max, a, b);
-  const Value sum = larger + apply(Fn::log1p, apply(Fn::exp, apply(Fn::min, a, b) - larger));
-  return select(larger > impossible, sum, larger);
+Value log_of_sum(const std::vector<Value>& terms) {
+  Value largest = terms[0];
+  for (size_t i = 1; i < terms.size(); ++i) largest = apply(Fn::max, largest, terms[i]);
+  Value sum = apply(Fn::exp, terms[0] - largest);
+  for (size_t i = 1; i < terms.size(); ++i) sum = sum + apply(Fn::exp, terms[i] - largest);
+  return select(largest > impossible, largest + apply(Fn::log, sum), largest);
 }
 
 // Each row moved to the right.
@@ -59,12 +61,12 @@ Value ctc_loss(const Call& call) {
       broadcast(select(positions(labels, 1) < 1, zero, never), labels.shape())};
   run_along(scores, false, state, [&](Value frame, Value time, const std::vector<Value>& before) {
     const Value paths = before[0];
-    const Value arriving = log_of_sum(log_of_sum(paths, shifted(paths, 1, impossible)),
-                                      select(may_skip, shifted(paths, 2, impossible), never));
+    const Value arriving = log_of_sum({paths, shifted(paths, 1, impossible),
+                                       select(may_skip, shifted(paths, 2, impossible), never)});
     return std::vector{
         select(time < frames, arriving + emit(op::Gather{1}, {frame, labels}), paths)};
   });
-  const Value ends = log_of_sum(state[0], shifted(state[0], 1, impossible));
+  const Value ends = log_of_sum({state[0], shifted(state[0], 1, impossible)});
   Value losses = -emit(op::Gather{1}, {ends, lengths * 2});
   if (call["zero_infinity"].flag()) losses = select(losses >= -impossible, zero, losses);
 

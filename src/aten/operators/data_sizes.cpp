@@ -19,17 +19,17 @@ Value joined(Value first, Value second) { return concat(std::array{first, second
 
 Value nonzero(const Call& call) {
   const Value x = call.self();
-  Value position = unsqueeze(true_positions(convert(x, boolean)), 1);
-  if (x.rank() == 0) return slice(position, 1, 0, 0);
+  Value position = unsqueeze(true_positions(convert(x, boolean)), 0);
+  if (x.rank() == 0) return swap_axes(slice(position, 0, 0, 0), 0, 1);
   std::vector<Value> columns(x.rank());
   for (int axis = x.rank() - 1; axis > 0; --axis) {
     const Value size = size_value(call.graph(), max(x.size(axis), 1));
-    const Value rest = position / size;
-    columns[axis] = position - rest * size;
-    position = rest;
+    columns[axis] = apply(Fn::fmod, position, size);
+    position = position / size;
   }
   columns[0] = position;
-  return concat(columns, 1);
+  // Each column is contiguous, since `as_tuple` and indexing by a mask take them apart again.
+  return swap_axes(concat(columns, 0), 0, 1);
 }
 
 Value repeat_interleave(const Call& call) {

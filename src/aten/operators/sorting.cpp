@@ -142,7 +142,11 @@ Value is_in(const Call& call) {
   const Value tests = flat(call.at(1).as(dtype));
   const Value sorted =
       emit(op::Take{}, {tests, emit(op::Argsort{0, false, tests.numel()}, {tests})});
-  const Value found = (search(sorted, x, false) < search(sorted, x, true)) & ~is_nan(x);
+  // A value above all the tests is compared with an extra element, which does not count.
+  const Value place = search(sorted, x, false);
+  const Value nearest =
+      emit(op::Take{}, {emit(op::Pad{{0}, {1}}, {sorted, scalar_like(x, 0)}), place});
+  const Value found = apply(Fn::equal, nearest, x) & (place < count_of(x, tests.numel()));
   return call["invert"].flag() ? ~found : found;
 }
 

@@ -39,7 +39,7 @@ Value times_power_of_two(Value x, Value n) {
 }
 
 Results mantissa_and_exponent(const Call& call) {
-  const Value x = call.at(0).as(f64);
+  const Value x = widen(call.self());
   const Value power = apply(Fn::logb, x) + 1;
   const Value exponent = select(apply(Fn::abs, power) < 1e4, power, scalar_like(x, 0));
   return {convert(times_power_of_two(x, -exponent), call.self().dtype()), convert(exponent, i32)};
@@ -64,7 +64,7 @@ Table::Lowering ignoring_nan(Fn fn) {
 Table::Lowering unscaled(Fn scaled, double sign) {
   return unary(to_float, [=](Value x) {
     const Value wide = convert(x, f64);
-    return apply(scaled, wide) * apply(Fn::exp, apply(Fn::abs, wide) * sign);
+    return convert(apply(scaled, x), f64) * apply(Fn::exp, apply(Fn::abs, wide) * sign);
   });
 }
 

@@ -1,4 +1,5 @@
 // Views that no slice or transpose can express, and the functional forms of a write to a view.
+#include "aten/spatial.h"
 #include "aten/table.h"
 
 namespace fusee::detail::aten {
@@ -47,8 +48,32 @@ Value unfold(const Call& call) {
 Value as_strided(const Call& call) {
   if (!call.has("start_in_memory")) unsupported("memory outside the elements of a dense tensor");
   call.ignore({"storage_offset"});
-  return emit(op::Take{}, {call.self(), offsets(call.graph(), call["start_in_memory"].size(),
-                                                call["size"].sizes(), call["stride"].sizes())});
+  const Size start = call["start_in_memory"].size();
+  const Shape sizes = call["size"].sizes(), strides = call["stride"].sizes();
+  Size count = 1;
+  bool is_dense = true;
+  for (size_t axis = sizes.size(); axis-- > 0; count = count * sizes[axis]) {
+    is_dense = is_dense && (sizes[axis] == 1 || strides.at(axis) == count);
+  }
+  if (is_dense && always(less(0, count)))
+    return reshape(slice(call.self(), 0, start, count), sizes);
+  return emit(op::Take{}, {call.self(), offsets(call.graph(), start, sizes, strides)});
+}
+
+Value embed_diagonal(const Call& call) {
+  const Value x = call.self();
+  const int first = call["dim1"].axis(x.rank() + 1), second = call["dim2"].axis(x.rank() + 1);
+  const int axis = std::min(first, second);
+  const Size offset = first < second ? call["offset"].size() : -call["offset"].size();
+  const Size row = max(-offset, 0), column = max(offset, 0), side = x.size(-1) + row + column;
+  const Value values = move_axis(x, x.rank() - 1, axis);
+  Shape shape = values.shape();
+  shape[axis] = side * side;
+  const Value at = positions(values, axis) * size_value(call.graph(), side + 1) +
+                   size_value(call.graph(), row * side + column);
+  const Value flat = emit(op::Scatter{axis}, {broadcast(scalar_like(x, 0), shape),
+                                              broadcast(at, values.shape()), values});
+  return move_axis(split_axis(flat, axis, {side, side}), axis + 1, std::max(first, second));
 }
 
 // `view`'s lowering reads the same arguments.
@@ -63,6 +88,7 @@ Table::Lowering written_through(std::string_view view) {
 
 const Family family([](Table& table) {
   table.add_view("diagonal", diagonal);
+  table.add("diag_embed", embed_diagonal);
   table.add_view("unfold", unfold);
   table.add_view("as_strided", as_strided);
   table.add("empty_strided empty_permuted new_empty_strided", [](const Call& call) {

@@ -125,3 +125,15 @@ def test_an_operator_may_write_several_outs():
         return values, indices
 
     compiled_and_checked(model, (torch.randn(3, 4),))
+
+
+@pytest.mark.parametrize("tests", [[], [2.0], [torch.nan, -0.0, 5.0], [-torch.inf, -1.0]], ids=str)
+def test_membership_holds_beyond_the_ends_of_the_sorted_tests(tests):
+    x = torch.tensor([-torch.inf, -1.0, 0.0, 2.0, 5.0, 7.0, torch.nan])
+    compiled_and_checked(lambda a, b: torch.isin(a, b), (x, torch.tensor(tests)))
+
+
+@pytest.mark.parametrize(("offset", "first", "second"), [(0, -2, -1), (2, 3, 0), (-1, 0, 2)])
+def test_a_diagonal_is_embedded_at_any_size(offset, first, second):
+    calls = [(torch.randn(shape),) for shape in [(2, 3, 4), (3, 5, 7)]]
+    compiled_and_checked(lambda x: x.diag_embed(offset, first, second), *calls, dynamic=True)
