@@ -149,6 +149,10 @@ void run_batch(Routine routine, std::span<const Tensor> operands, const Tensor& 
 
 }  // namespace
 
+void run_routine(Routine routine, std::span<const Matrix<double>> operands, Matrix<double> out) {
+  run(routine, operands, out);
+}
+
 Tensor compute(const op::Linalg& op, const Call& call) {
   if (call.shape.product() == 0) return call.empty_result();
   if (op.routine == Routine::unswap) return unswap(call);

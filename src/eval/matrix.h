@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "eval/conversion.h"
+#include "ir/ops.h"
 
 namespace fusee::detail::eval {
 
@@ -99,6 +100,9 @@ void reflect_columns(const T* v, int64_t step, T tau, Matrix<T> c, int64_t first
     add_multiple(c[i] + first, i == 0 ? -tau : -tau * v[i * step], sums.data(), width);
   }
 }
+
+// linalg.cpp. Any routine but `unswap`, on one matrix of each operand.
+void run_routine(Routine routine, std::span<const Matrix<double>> operands, Matrix<double> out);
 
 // spectra.cpp. Results are laid out as `Routine` says.
 template <class T>

@@ -17,6 +17,7 @@ std::optional<Step> select_step(const Context& context, const Group& group) {
   }
   if (!anchors(graph, first)) return single_step(context, first);
   if (std::optional<Step> step = narrow_step(context, group)) return step;
+  if (std::optional<Step> step = gemv_step(context, group)) return step;
   if (graph[first].is<op::Matmul>()) return matmul_step(context, group);
   if (is_depthwise(graph, first)) return depthwise_step(context, group);
   return is_thin(context, first) ? thin_conv_step(context, group) : conv_step(context, group);

@@ -121,14 +121,20 @@ class ProgramCompiler {
     return convert(convert(from, stopover(from.dtype, to)), to);
   }
 
-  // `pow` by a constant that PyTorch also treats apart.
-  std::optional<Place> simple_power(const Node& node) {
-    const ValueId exponent = node.inputs[1];
-    const Type& type = context_.graph[exponent].type;
-    if (type.dtype != f32 || !context_.constants.known(exponent) || product(type.shape) != 1) {
+  std::optional<float> constant_float(ValueId value) const {
+    const Type& type = context_.graph[value].type;
+    if (type.dtype != f32 || !context_.constants.known(value) || product(type.shape) != 1) {
       return std::nullopt;
     }
-    const auto y = read_element<float>(context_.constants.evaluate(exponent));
+    return read_element<float>(context_.constants.evaluate(value));
+  }
+
+  // `pow` of 2, or by a constant that PyTorch also treats apart.
+  std::optional<Place> simple_power(const Node& node) {
+    if (constant_float(node.inputs[0]) == 2) {
+      return emit(kernels<FloatRows>(context_.isa).exp2, f32, {place(node.inputs[1])});
+    }
+    const std::optional<float> y = constant_float(node.inputs[1]);
     if (y != 2 && y != 3) return std::nullopt;
     const RowFunction mul = find_function(context_.isa, Fn::mul, f32);
     const Place x = place(node.inputs[0]);

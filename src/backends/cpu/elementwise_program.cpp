@@ -3,6 +3,7 @@
 #include "backends/cpu/elementwise_program.h"
 
 #include "backends/cpu/ranges.h"
+#include "backends/cpu/register_program.h"
 #include "core/memory.h"
 #include "eval/eval.h"
 
@@ -16,15 +17,6 @@ constexpr int64_t kSmallestBlock = 64;
 
 // Kernels are slow on rows shorter than this, so such operands are gathered into one long row.
 constexpr int64_t kShortRow = 8;
-
-// The elements that a view really has, not counting those that a broadcast repeats.
-double distinct_bytes(const View& view) {
-  auto bytes = static_cast<double>(element_size(view.dtype));
-  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
-    if (view.strides[axis] != 0) bytes *= static_cast<double>(view.shape[axis]);
-  }
-  return bytes;
-}
 
 }  // namespace
 
@@ -175,8 +167,11 @@ void ElementwiseProgram::emit(Planner& planner, const View& result) const {
 Step elementwise_step(const Context& context, const Group& group) {
   ElementwiseProgram program(context, group.nodes);
   Step step{.reads = program.reads()};
-  step.plan = [program = std::move(program)](Planner& planner) {
-    program.emit(planner, planner.result());
+  step.plan = [program = std::move(program),
+               in_registers = RegisterProgram::of(context, group.nodes)](Planner& planner) {
+    const View result = planner.result();
+    if (in_registers && in_registers->emit(planner, result, program.name())) return;
+    program.emit(planner, result);
   };
   return step;
 }

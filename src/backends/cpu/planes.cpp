@@ -46,7 +46,7 @@ std::optional<size_t> transposed_axis(const Dims& shape, const std::vector<Dims>
   for (const Dims& steps : strides) {
     if (std::abs(steps.back()) <= 1) continue;
     for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
-      if (steps[axis] == 1) return axis;
+      if (std::abs(steps[axis]) == 1) return axis;
     }
   }
   return std::nullopt;

@@ -10,6 +10,15 @@ namespace fusee::detail::cpu {
 // What it costs a core to move a byte between the outer caches, roughly.
 inline constexpr double kCyclesPerByte = 1.0 / 24;
 
+// The elements that a view really has, not counting those that a broadcast repeats.
+inline double distinct_bytes(const View& view) {
+  auto bytes = static_cast<double>(element_size(view.dtype));
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.strides[axis] != 0) bytes *= static_cast<double>(view.shape[axis]);
+  }
+  return bytes;
+}
+
 // How many tiles work of about `cycles` should be cut into.
 inline int64_t tile_count(int64_t units, double cycles, int threads) {
   // Below this, starting the other threads takes longer than they save.

@@ -4,6 +4,7 @@
 #include <numbers>
 #include <type_traits>
 
+#include "backends/cpu/tabulated.h"
 #include "eval/arithmetic.h"
 #include "eval/special.h"
 
@@ -28,24 +29,65 @@ bool map_rows(const RowArguments& args) {
   return true;
 }
 
-template <class T, bool divides = false, class F>
+template <class T, class F>
 RowFunction rows(F) {
-  return {.kernel = map_rows<T, F, divides>, .cycles = 20};
+  return {.kernel = map_rows<T, F, false>, .cycles = 20};
+}
+
+// With one divisor for a row. Numbers of 32 bits that are not negative, as positions are, are
+// divided exactly by a multiplication with the divisor's reciprocal, rounded up.
+template <class T, class F, bool remainder>
+bool divide_rows(const RowArguments& args) {
+  for (int64_t row = 0; row < args.rows; ++row) {
+    T* out = static_cast<T*>(args.out) + row * args.out_step;
+    const T* a = static_cast<const T*>(args.in[0]) + row * args.in_step[0];
+    const T b = static_cast<const T*>(args.in[1])[row * args.in_step[1]];
+    if (b == 0) return false;
+    const uint64_t limit = b > 1 && static_cast<uint64_t>(b) <= UINT32_MAX ? uint64_t{1} << 32 : 0;
+    const uint64_t reciprocal = UINT64_MAX / static_cast<uint64_t>(b) + 1;
+    for (int64_t i = 0, columns = args.columns; i < columns; ++i) {
+      const auto wide = static_cast<uint64_t>(a[i]);
+      const auto quotient =
+          static_cast<uint64_t>(static_cast<__uint128_t>(wide) * reciprocal >> 64);
+      out[i] =
+          wide < limit ? static_cast<T>(remainder ? wide - quotient * b : quotient) : F{}(a[i], b);
+    }
+  }
+  return true;
+}
+
+template <class T, bool remainder, class F>
+RowFunction division(F) {
+  return {.kernel = map_rows<T, F, true>,
+          .repeating = {nullptr, divide_rows<T, F, remainder>},
+          .cycles = 20};
 }
 
 template <class T>
 RowFunction integer_function(Fn fn) {
   // clang-format off
   switch (fn) {
-    case Fn::div: return rows<T, true>([](T a, T b) { return eval::quotient(a, b); });
-    case Fn::floor_div: return rows<T, true>([](T a, T b) { return eval::floored_quotient(a, b); });
-    case Fn::fmod: return rows<T, true>([](T a, T b) { return eval::truncated_remainder(a, b); });
-    case Fn::floor_mod: return rows<T, true>([](T a, T b) { return eval::floored_remainder(a, b); });
+    case Fn::div: return division<T, false>([](T a, T b) { return eval::quotient(a, b); });
+    case Fn::floor_div: return division<T, false>([](T a, T b) { return eval::floored_quotient(a, b); });
+    case Fn::fmod: return division<T, true>([](T a, T b) { return eval::truncated_remainder(a, b); });
+    case Fn::floor_mod: return division<T, true>([](T a, T b) { return eval::floored_remainder(a, b); });
     case Fn::gcd: return rows<T>([](T a, T b) { return eval::common_divisor<int64_t>(a, b); });
     case Fn::pow: return rows<T>([](T a, T b) { return eval::power(a, b); });
     default: return {};
   }
   // clang-format on
+}
+
+// A function of one operand, given its definition on doubles.
+template <class T, class F>
+RowFunction special_unary(F function) {
+  if constexpr (std::is_same_v<T, double>) {
+    return rows<T>(function);
+  } else {
+    // Never freed, since other threads may be in calls while the process exits.
+    static const Tabulated* const table = new Tabulated(function);
+    return rows<T>([](float a) { return (*table)(a); });
+  }
 }
 
 // A kernel is a plain function, so each special function needs one that names it.
@@ -56,7 +98,7 @@ RowFunction special_rows(Fn fn) {
   } else if (fn != candidate) {
     return special_rows<T, Fn{static_cast<uint8_t>(candidate) + 1}>(fn);
   } else if constexpr (candidate < Fn::hypot) {
-    return rows<T>([](T a) { return eval::special_function(candidate, a, a); });
+    return special_unary<T>([](double a) { return eval::special_function(candidate, a, a); });
   } else {
     return rows<T>([](T a, T b) { return eval::special_function(candidate, a, b); });
   }
@@ -67,7 +109,7 @@ template <class T>
 RowFunction rare_function(Fn fn) {
   // clang-format off
   switch (fn) {
-    case Fn::erfc: return rows<T>([](T a) { return std::erfc(a); });
+    case Fn::erfc: return special_unary<T>([](double a) { return std::erfc(a); });
     case Fn::atan2: return rows<T>([](T a, T b) { return std::atan2(a, b); });
     case Fn::floor_div: return rows<T>([](T a, T b) { return eval::floored_quotient(a, b); });
     case Fn::fmod: return rows<T>([](T a, T b) { return eval::truncated_remainder(a, b); });
@@ -89,7 +131,6 @@ RowFunction double_function(Fn fn) {
   using T = double;
   // clang-format off
   switch (fn) {
-    case Fn::exp: return rows<T>([](T a) { return std::exp(a); });
     case Fn::expm1: return rows<T>([](T a) { return std::expm1(a); });
     case Fn::log: return rows<T>([](T a) { return std::log(a); });
     case Fn::log1p: return rows<T>([](T a) { return std::log1p(a); });

@@ -31,6 +31,9 @@ Step elementwise_step(const Context& context, const Group& group);
 Step matmul_step(const Context& context, const Group& group);
 Step conv_step(const Context& context, const Group& group);
 
+// For a matmul whose right operand is one column that is not constant.
+std::optional<Step> gemv_step(const Context& context, const Group& group);
+
 // For a conv in which each channel has one filter of its own; `conv_step` takes all the others.
 bool is_depthwise(const Graph& graph, ValueId conv);
 Step depthwise_step(const Context& context, const Group& group);

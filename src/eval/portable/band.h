@@ -6,12 +6,18 @@
 
 namespace fusee::detail::eval {
 
+// `hypot`, which is several times slower, is needed only where the squares leave the range.
+FUSEE_PORTABLE double length_of(double a, double b) {
+  const double squares = a * a + b * b;
+  return squares > 1e-280 && squares < 1e280 ? sqrt(squares) : hypot(a, b);
+}
+
 // The rotation that turns (a, b) into (length, 0).
 struct Rotation {
   double length, c, s;
 
   FUSEE_PORTABLE Rotation(double a, double b)
-      : length(hypot(a, b)), c(length == 0 ? 1 : a / length), s(length == 0 ? 0 : b / length) {}
+      : length(length_of(a, b)), c(length == 0 ? 1 : a / length), s(length == 0 ? 0 : b / length) {}
 
   template <class T>
   FUSEE_PORTABLE void turn(T& a, T& b) const {
@@ -34,6 +40,7 @@ struct Band {
   long long first = 0;  // The rows of the block that the next step works on.
   long long last;
   long long steps_left;
+  double tolerance = epsilon;  // Below this share of its neighbours, an element of `e` is zero.
 
   // A value takes two or three steps. Only NaN would use them up.
   FUSEE_PORTABLE Band(double* diagonal, double* above, long long n)
@@ -42,7 +49,8 @@ struct Band {
   FUSEE_PORTABLE bool is_diagonal() const { return last <= 0; }
 
   FUSEE_PORTABLE bool splits(long long k) const {
-    return fabs(e[k]) <= epsilon * epsilon || fabs(e[k]) <= epsilon * (fabs(d[k]) + fabs(d[k + 1]));
+    return fabs(e[k]) <= epsilon * epsilon ||
+           fabs(e[k]) <= tolerance * (fabs(d[k]) + fabs(d[k + 1]));
   }
 
   // Finds the last block that is not yet diagonal, and gives whether a step is to be taken.

@@ -177,6 +177,7 @@ const Path paths[] = {
     {"Product", "gemm", {8, 14, 40}, {40, 24}, matmul},
     {"RowProduct", "", {1, 1, 40}, {40, 70}, matmul},
     {"UnpackedProduct", "gemm unpacked", {8, 14, 40}, {24, 14}, [](Value x, Value w) { return matmul(w, x); }},
+    {"ColumnProduct", "gemv", {8, 40, 1}, {24, 40}, [](Value x, Value w) { return matmul(w, x); }},
     {"MergedProducts", "gemm", {8, 14, 40}, {40, 24}, two_products},
     {"FoldedScale", "gemm", {8, 14, 40}, {40, 24}, [](Value x, Value w) { return (matmul(x, w) + 3) * static_cast<double>(0.1F); }},
     {"SumPool", "", {1, 15, 14, 20}, {1}, [](Value x, Value) { return pool(x, Reduction::sum); }},

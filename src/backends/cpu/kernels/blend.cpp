@@ -1,6 +1,6 @@
 #include "backends/cpu/kernels/blend.h"
 
-#include "backends/cpu/simd/vec.h"
+#include "backends/cpu/simd/pack.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
@@ -68,8 +68,57 @@ void blend_rows(const BlendBlock& block, int64_t plane) {
   }
 }
 
+// With many taps, each has its index and weight in cache lines of their own. So they are collected,
+// a few at a time, and not read again for each part of the row.
+constexpr int kCollected = 16;
+
+struct Collected {
+  const float* rows[kCollected];
+  float weights[kCollected];
+  int count = 0;
+
+  template <int vectors>
+  FUSEE_INLINE void add_vectors(float* out, int64_t at) const {
+    Vecs<vectors> sums = load_pack<vectors>(out + at);
+    for (int k = 0; k < count; ++k) sums = fma(weights[k], load_pack<vectors>(rows[k] + at), sums);
+    store(out + at, sums);
+  }
+
+  void add_to(float* out, int64_t width) {
+    int64_t i = 0;
+    for (; i + 8 * kLanes <= width; i += 8 * kLanes) add_vectors<8>(out, i);
+    for (; i + 2 * kLanes <= width; i += 2 * kLanes) add_vectors<2>(out, i);
+    for (; i < width; i += kLanes) {
+      const int rest = width - i < kLanes ? static_cast<int>(width - i) : kLanes;
+      Vec sum = load_first(out + i, rest);
+      for (int k = 0; k < count; ++k)
+        sum = fma(broadcast(weights[k]), load_first(rows[k] + i, rest), sum);
+      store_first(out + i, sum, rest);
+    }
+    count = 0;
+  }
+};
+
+void blend_long_sums(const BlendBlock& b, int64_t plane) {
+  const float* in = b.in + plane * b.length * b.width;
+  float* out = b.out + plane * b.out_plane_step;
+  Collected taps;
+  for (int64_t position = 0; position < b.positions; ++position, out += b.width) {
+    __builtin_memset(out, 0, b.width * sizeof(float));
+    for_each_tap(b, position, [&](int64_t index, float weight) {
+      taps.rows[taps.count] = in + index * b.width;
+      taps.weights[taps.count] = weight;
+      if (++taps.count == kCollected) taps.add_to(out, b.width);
+    });
+    if (taps.count > 0) taps.add_to(out, b.width);
+  }
+}
+
 void blend(const BlendBlock& b) {
   int64_t plane = 0;
+  if (b.taps > kCollected && b.width >= 8 * kLanes) {
+    for (; plane < b.planes; ++plane) blend_long_sums(b, plane);
+  }
   if (b.width == 1) {
     for (; plane + 4 <= b.planes; plane += 4) blend_elements<4>(b, plane);
     for (; plane < b.planes; ++plane) blend_elements<1>(b, plane);

@@ -138,6 +138,13 @@ void copy_plane(const PlaneCopy& plane) {
                                c.columns);
       }
     }
+    // A quarter turn is a transpose into the rows in reverse.
+    if (c.from_row_step == -1 && c.rows >= 4 && c.columns >= 4) {
+      const int64_t last = c.rows - 1;
+      return transpose_words(static_cast<float*>(c.to) + last * c.to_row_step, -c.to_row_step,
+                             static_cast<const float*>(c.from) - last, c.from_column_step, c.rows,
+                             c.columns);
+    }
   }
   copy_elements<T>(c);
 }

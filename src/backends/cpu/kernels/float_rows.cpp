@@ -1,5 +1,6 @@
 // Row kernels for float32, on the vector type.
 
+#include "backends/cpu/kernels/cheap_functions.h"
 #include "backends/cpu/kernels/rows.h"
 #include "backends/cpu/scalar_rows.h"
 #include "backends/cpu/simd/math.h"
@@ -12,23 +13,6 @@ constexpr int kWidth = kInterleave * kLanes;
 constexpr int kNeither = -1;
 
 // ---- Cheap functions, a vector at a time.
-
-template <Fn fn>
-FUSEE_INLINE Vec cheap(Vec a, Vec b) {
-  if constexpr (fn == Fn::neg) return -a;
-  if constexpr (fn == Fn::abs) return abs(a);
-  if constexpr (fn == Fn::floor) return floor(a);
-  if constexpr (fn == Fn::ceil) return -floor(-a);
-  if constexpr (fn == Fn::round) return round(a);
-  if constexpr (fn == Fn::trunc) return copysign(floor(abs(a)), a);
-  if constexpr (fn == Fn::sqrt) return sqrt(a);
-  if constexpr (fn == Fn::add) return a + b;
-  if constexpr (fn == Fn::sub) return a - b;
-  if constexpr (fn == Fn::mul) return a * b;
-  if constexpr (fn == Fn::div) return a / b;
-  if constexpr (fn == Fn::max) return select(is_nan(b), b, max(b, a));
-  if constexpr (fn == Fn::min) return select(is_nan(b), b, min(b, a));
-}
 
 template <Fn fn, int repeating>
 bool cheap_rows(const RowArguments& args) {
@@ -136,6 +120,7 @@ FUSEE_INLINE Wide costly(const Wide& x, const Wide& y) {
   if constexpr (fn == Fn::log1p) return log1p(x);
   if constexpr (fn == Fn::log2) return log2(x);
   if constexpr (fn == Fn::log10) return log10(x);
+  if constexpr (fn == Fn::logb) return logb(x);
   if constexpr (fn == Fn::sin) return unless<library_sin>(kLargestAngle < abs(x), sin(x), x, x);
   if constexpr (fn == Fn::cos) return unless<library_cos>(kLargestAngle < abs(x), cos(x), x, x);
   if constexpr (fn == Fn::tan)
@@ -234,9 +219,15 @@ RowFunction binary() {
 
 template <Fn fn>
 RowFunction packed() {
-  constexpr int kOperands = fn >= Fn::add ? 2 : 1;
+  constexpr int kOperands = fn >= Fn::add && fn != Fn::logb ? 2 : 1;
   return {.kernel = [](const RowArguments& a) { return costly_rows(a, kOperands, run_packs<fn>); },
           .cycles = 12.0F * kOperands * kOperands / kLanes};
+}
+
+void run_exp2(float* out, const float* x, const float* /*y*/, int64_t packs) {
+  for (int64_t i = 0; i < packs * kWidth; i += kWidth) {
+    store(out + i, exp2(load_pack<kInterleave>(x + i)));
+  }
 }
 
 // The baseline's multiply-add rounds twice.
@@ -266,6 +257,7 @@ RowFunction function(Fn fn) {
     case Fn::log1p: return packed<Fn::log1p>();
     case Fn::log2: return packed<Fn::log2>();
     case Fn::log10: return packed<Fn::log10>();
+    case Fn::logb: return packed<Fn::logb>();
     case Fn::sin: return packed<Fn::sin>();
     case Fn::cos: return packed<Fn::cos>();
     case Fn::tan: return packed<Fn::tan>();
@@ -294,7 +286,10 @@ RowFunction function(Fn fn) {
   // clang-format on
 }
 
-constexpr FloatRows kTable{function};
+constexpr FloatRows kTable{
+    .function = function,
+    .exp2 = {.kernel = [](const RowArguments& a) { return costly_rows(a, 1, run_exp2); },
+             .cycles = 8.0F / kLanes}};
 
 }  // namespace
 }  // namespace fusee::detail::cpu::FUSEE_TARGET

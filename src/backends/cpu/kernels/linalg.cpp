@@ -207,7 +207,7 @@ void lu(Matrix a, float* swaps, float* scratch) {
   if (a.columns > steps) update_columns(a, 0, steps, a.columns - steps);
 }
 
-constexpr LinalgKernels kTable{kLanes, cholesky, lu, solve_lower};
+constexpr LinalgKernels kTable{kLanes, cholesky, lu, solve_lower, subtract_product, transpose_into};
 
 }  // namespace
 }  // namespace fusee::detail::cpu::FUSEE_TARGET

@@ -18,6 +18,10 @@ struct LinalgKernels {
   void (*cholesky)(FloatMatrix a);
   void (*lu)(FloatMatrix a, float* swaps, float* scratch);  // A vector of scratch for each row.
   void (*solve_lower)(FloatMatrix a, FloatMatrix b);
+
+  // What the routines in linalg/ are built on.
+  void (*subtract_product)(FloatMatrix c, FloatMatrix a, FloatMatrix b);
+  void (*transpose)(FloatMatrix to, FloatMatrix from);
 };
 
 }  // namespace fusee::detail::cpu

@@ -31,6 +31,7 @@ struct RowFunction {
 // float32 functions on the vector type.
 struct FloatRows {
   RowFunction (*function)(Fn fn);
+  RowFunction exp2;  // `pow` of a constant 2.
 };
 
 // Loops that the compiler vectorises. Both give no kernel for what they lack.

@@ -94,6 +94,30 @@ RowFunction bool_function(Fn fn) {
                                                             : fn);
 }
 
+// e^x = 2^k e^r, where Taylor's series for |r| <= log(2) / 2 is exact to the last bit.
+[[gnu::always_inline]] inline double exponential(double x) {
+  const auto bits = [](double value) { return __builtin_bit_cast(uint64_t, value); };
+  const auto from_bits = [](uint64_t word) { return __builtin_bit_cast(double, word); };
+  // By masks, since GCC would move the arithmetic into the arms of a `?:`, and not vectorise it.
+  const uint64_t beyond = uint64_t{0} - static_cast<uint64_t>(__builtin_fabs(x) > 800);
+  x = from_bits((bits(x) & ~beyond) | (bits(__builtin_copysign(800.0, x)) & beyond));
+  constexpr double kRounder = 0x1.8p52;  // Adding it leaves an integer in the low bits.
+  const double rounded = x * 1.4426950408889634 + kRounder, k = rounded - kRounder;
+  const double r = x - k * 0x1.62e42feep-1 - k * 0x1.a39ef35793c76p-33, s = r * r;
+  const double even =
+      1.0 / 2 +
+      s * (1.0 / 24 +
+           s * (1.0 / 720 + s * (1.0 / 40320 + s * (1.0 / 3628800 + s * (1.0 / 479001600)))));
+  const double odd =
+      1.0 / 6 +
+      s * (1.0 / 120 +
+           s * (1.0 / 5040 + s * (1.0 / 362880 + s * (1.0 / 39916800 + s * (1.0 / 6227020800)))));
+  // In two steps, so that it overflows and underflows as a product does.
+  const uint64_t biased = bits(rounded) - bits(kRounder) + 2046, half = biased >> 1;
+  return (1 + (r + s * (even + r * odd))) * from_bits(half << 52) *
+         from_bits((biased - half) << 52);
+}
+
 RowFunction double_function(Fn fn) {
   using T = double;
   // clang-format off
@@ -105,6 +129,7 @@ RowFunction double_function(Fn fn) {
     case Fn::ceil: return unary<T>([](T a) { return __builtin_ceil(a); });
     case Fn::trunc: return unary<T>([](T a) { return __builtin_trunc(a); });
     case Fn::round: return unary<T>([](T a) { return __builtin_nearbyint(a); });
+    case Fn::exp: return {.kernel = unary<T>([](T a) { return exponential(a); }).kernel, .cycles = 4};
     case Fn::add: return binary<T>([](T a, T b) { return a + b; });
     case Fn::sub: return binary<T>([](T a, T b) { return a - b; });
     case Fn::mul: return binary<T>([](T a, T b) { return a * b; });

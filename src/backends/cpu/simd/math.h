@@ -56,6 +56,14 @@ FUSEE_INLINE Vecs<n> scaled(const Vecs<n>& x, const Pack<IVec, n>& k) {
   return x * from_bits(shift_left<23>(half + 127)) * from_bits(shift_left<23>(k - half + 127));
 }
 
+template <int n>
+FUSEE_INLINE Vecs<n> exp2(Vecs<n> x) {
+  x = min(200.0F, max(-200.0F, x));
+  const auto rounded = x + kRounder;
+  return scaled(exp2_of_fraction(x - (rounded - kRounder)),
+                bits(rounded) - __builtin_bit_cast(int32_t, kRounder));
+}
+
 // e^x = 2^exponent (1 + excess).
 template <int n>
 struct Exponential {
@@ -129,6 +137,14 @@ FUSEE_INLINE Vecs<n> log10(const Vecs<n>& x) {
   const Logarithm<n> l = logarithm(x);
   const auto low = fma(l.exponent, 2.48745664e-4F, l.rest * 0.434294482F);
   return in_log_domain(x, fma(l.exponent, 0.30078125F, low));
+}
+
+template <int n>
+FUSEE_INLINE Vecs<n> logb(const Vecs<n>& x) {
+  const auto size = abs(x);
+  const auto subnormal = size < __FLT_MIN__;
+  const auto biased = to_float(shift_right<23>(bits(select(subnormal, size * 0x1p24F, size))));
+  return in_log_domain(size, biased - select(subnormal, 151.0F, 127.0F));
 }
 
 template <int n>

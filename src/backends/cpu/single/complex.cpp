@@ -60,9 +60,33 @@ void combine_block(const Planes& planes, const Block& block, Number* out, const 
   }
 }
 
+// A function of each element, which is a float or a `Number`.
+template <class T, class F>
+PlanFunction plan_each(const Node& node, F function) {
+  return [&node, function](Planner& planner) {
+    const View x = planner.dense(planner.read(node.inputs[0])), out = planner.result();
+    emit_ranges(planner,
+                {.kernel = cat("complex ", op_name(node.op)),
+                 .bytes = static_cast<double>(x.bytes() + out.bytes())},
+                out.numel(), static_cast<double>(out.numel()),
+                [function, from = x.ref, to = out.ref](const Frame& frame, int64_t begin,
+                                                       int64_t end, std::byte*) {
+                  std::transform(frame.at<T>(from) + begin, frame.at<T>(from) + end,
+                                 frame.at<Number>(to) + begin, function);
+                });
+  };
+}
+
 }  // namespace
 
-PlanFunction plan_complex(const Node& node) {
+PlanFunction plan_complex(const Context& context, const Node& node) {
+  if (node.type.dtype == c64 && node.is(Fn::conj)) {
+    return plan_each<Number>(node, [](Number z) { return Number{z[0], -z[1]}; });
+  }
+  if (node.type.dtype == c64 && node.is<op::Convert>() &&
+      context.graph[node.inputs[0]].type.dtype == f32) {
+    return plan_each<float>(node, [](float x) { return Number{x, 0}; });
+  }
   if (node.type.dtype != c64 || !(node.is(Fn::add) || node.is(Fn::sub) || node.is(Fn::mul)))
     return {};
   const auto kernel = node.is(Fn::add)   ? combine_block<Fn::add>

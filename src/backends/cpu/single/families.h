@@ -22,7 +22,7 @@ PlanFunction plan_take(const Node& node, const op::Take& op);
 PlanFunction plan_gather(const Node& node, const op::Gather& op);
 
 // complex.cpp
-PlanFunction plan_complex(const Node& node);
+PlanFunction plan_complex(const Context& context, const Node& node);
 
 // scatter.cpp and sort.cpp
 PlanFunction plan_scatter(const Node& node, const op::Scatter& op);

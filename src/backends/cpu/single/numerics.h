@@ -7,6 +7,6 @@ namespace fusee::detail::cpu {
 
 PlanFunction plan_blend(Isa isa, const Node& node, const op::Blend& op);
 PlanFunction plan_fft(Isa isa, const Node& node, const op::Fft& op);
-PlanFunction plan_linalg(Isa isa, const Node& node, const op::Linalg& op);
+PlanFunction plan_linalg(const Context& context, ValueId value, const op::Linalg& op);
 
 }  // namespace fusee::detail::cpu

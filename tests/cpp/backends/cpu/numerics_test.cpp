@@ -40,5 +40,87 @@ TEST(CpuLinalg, FactorsAndSolvesAsTheReferenceDoes) {
   }
 }
 
+TEST(CpuBlend, SumsManyTapsOfWideRows) {
+  for (const int64_t width : {64, 150}) {
+    RandomGraph g(width);
+    const Tensor indices = Tensor::empty(i64, {45, 7});
+    for (int64_t& index : std::span(indices.data<int64_t>(), indices.numel()))
+      index = g.between(-1, 8);
+    ASSERT_TRUE(g.check(emit(op::Blend{1}, {g.input({2, 9, width}), constant(g.graph, indices),
+                                            g.input(indices.shape())})));
+  }
+}
+
+TEST(CpuComplex, ConvertsAndConjugates) {
+  RandomGraph g;
+  const Value z = convert(swap_axes(g.input({5, 12}), 0, 1), c64);
+  EXPECT_TRUE(g.check(apply(Fn::conj, emit(op::Fft{Fourier::forward, 5}, {z}))));
+}
+
+Value rows_of(Value a, int64_t first, int64_t count) { return slice(a, 1, first, count); }
+
+TEST(CpuLinalg, ReflectsAsTheReferenceDoes) {
+  for (const auto& [m, n] : {std::pair{5, 3}, {13, 13}, {90, 37}, {20, 75}}) {
+    RandomGraph g(m);
+    const int steps = std::min(m, n);
+    const Value qr = emit(op::Linalg{Routine::qr}, {g.input({2, m, n})});
+    g.graph.add_output(qr.id);
+    const Value reflectors = slice(rows_of(qr, 0, m), 2, 0, steps);
+    const Value factors = slice(rows_of(qr, m, 1), 2, 0, steps);
+    const Value identity =
+        convert(apply(Fn::equal, unsqueeze(iota(g.graph, m), 1), iota(g.graph, m)), f32);
+    for (const Value c :
+         {g.input({2, m, 3}), g.input({2, m, 50}), broadcast(identity, {2, m, m})}) {
+      g.graph.add_output(emit(op::Linalg{Routine::reflect}, {reflectors, factors, c}).id);
+    }
+    EXPECT_TRUE(matches_reference(g.graph, g.inputs, 1e-4)) << m << " by " << n;
+  }
+}
+
+// Vectors are not unique, so they are compared by their products.
+TEST(CpuLinalg, FindsSpectraOfFullAndOfLowRank) {
+  for (const auto& [n, rank] : {std::pair{6, 6}, {13, 13}, {70, 70}, {50, 1}, {33, 0}}) {
+    for (const Routine routine : {Routine::eigh, Routine::svd}) {
+      RandomGraph g(n);
+      const Value tall = g.input({2, n, std::max(rank, 1)}) * (rank == 0 ? 0 : 0.1);
+      const Value other = routine == Routine::eigh ? tall : g.input({2, n, std::max(rank, 1)});
+      const Value a = matmul(tall, swap_axes(other, 1, 2));
+      const Value found = emit(op::Linalg{routine}, {a}), values = rows_of(found, 0, 1);
+      const Value left = rows_of(found, 1, n);
+      const Value right = rows_of(found, routine == Routine::eigh ? 1 : n + 1, n);
+      const Value values_alone = rows_of(emit(op::Linalg{routine}, {a * 0x1p-80}), 0, 1) * 0x1p80;
+      for (const Value result :
+           {values, values_alone, matmul(swap_axes(left, 1, 2) * values, right),
+            matmul(left, swap_axes(left, 1, 2)), matmul(right, swap_axes(right, 1, 2))}) {
+        g.graph.add_output(result.id);
+      }
+      EXPECT_TRUE(matches_reference(g.graph, g.inputs, 2e-5)) << n << " rows, rank " << rank;
+    }
+  }
+}
+
+TEST(CpuLinalg, ExponentiatesMatricesThatGrowOrDecay) {
+  for (const double shift : {0, 3, -20}) {
+    RandomGraph g;
+    const Value diagonal =
+        convert(apply(Fn::equal, unsqueeze(iota(g.graph, 37), 1), iota(g.graph, 37)), f32);
+    const Value a = g.input({2, 37, 37}) * 0.2 + diagonal * shift;
+    EXPECT_TRUE(g.check(emit(op::Linalg{Routine::exp}, {a}) * std::exp(-shift))) << shift;
+  }
+}
+
+TEST(CpuGemv, MatchesForAnyDepthBatchAndLayout) {
+  for (const int64_t depth : {0, 1, 13, 70, 20000}) {
+    RandomGraph g(depth);
+    const Value x = g.input({3, 1, depth, 1});
+    g.graph.add_output(matmul(g.input({1, depth}), g.input({depth, 1})).id);
+    g.graph.add_output(
+        matmul(swap_axes(g.input({depth, 5}), 0, 1), slice(g.input({depth, 2}), 1, 1, 1)).id);
+    EXPECT_TRUE(g.check(apply(Fn::max, matmul(g.input({2, 19, depth}), x) + g.input({19, 1}), 0)))
+        << depth;
+    EXPECT_TRUE(g.ignores_threads());
+  }
+}
+
 }  // namespace
 }  // namespace fusee::detail::testing
