@@ -98,6 +98,7 @@ std::optional<ScaleFolding::Bounds> ScaleFolding::find_bounds(Value weight, int 
     return Bounds{magnitudes, is_fixed_point(held->value, magnitudes.largest)};
   }
   if (node.is_view() || node.is<op::Convert>() || node.is<op::Take>() ||
+      (node.is<op::Bitcast>() && weight.operand(0).dtype() == weight.dtype()) ||
       (node.is<op::Pad>() && scalar_of(weight.operand(1)) == 0)) {
     return bounds(weight.operand(0), depth + 1);
   }

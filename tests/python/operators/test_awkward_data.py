@@ -130,6 +130,13 @@ def test_a_scale_after_a_product_keeps_the_range_of_its_weights(data, weights, s
     compiled_and_checked(function, (torch.randn(1, 8, 8, 8) * data,))
 
 
+@pytest.mark.parametrize("precision", ["exact", "bfloat16", "float16", "int8", "int4"])
+def test_an_ordinary_scale_is_folded(precision):
+    layer = torch.nn.Linear(256, 256).eval()
+    model = fusee.compile(lambda x: layer(x) * 0.3, (torch.randn(4, 256),), precision=precision)
+    assert "+mul" not in str(model.explain())
+
+
 @pytest.mark.parametrize(("data", "weights", "gates"), [(1e30, 1e-10, 1e-35), (1e-30, 1e10, 1e30)])
 def test_a_gate_before_a_product_keeps_the_range_of_its_weights(data, weights, gates):
     w = torch.randn(4, 8, 1, 1) * weights
