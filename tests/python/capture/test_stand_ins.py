@@ -83,6 +83,7 @@ def test_a_model_that_asks_for_an_arguments_subclass_or_attribute_is_refused():
     scaled.scale = 3
     for function, example in (
         (lambda x: x * isinstance(x + 1, (int, Mask)), X),
+        (lambda x: x * (type(x) is Mask), X),
         (lambda x: x * isinstance(x, nn.Parameter), nn.Parameter(X)),
         (lambda x: x * getattr(x, "scale", 1), scaled),
         (lambda x: x * x.scale, scaled),

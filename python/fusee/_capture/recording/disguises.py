@@ -6,6 +6,7 @@ import operator
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from types import FrameType
 from typing import Any, get_args
 
 import numpy as np
@@ -57,11 +58,22 @@ def _labels_in(kinds: Any) -> list[type]:
     return [kinds] if is_users and overridden_method(kinds) is None else []
 
 
-def _is_instance(item: Any, kinds: Any) -> bool:
-    is_undecided = type(item) is Traced and not isinstance(item, kinds) and _labels_in(kinds)
-    if is_undecided and item._fusee_owner.recording.varies(item._fusee_value):
-        cause = f"it asks whether a tensor is a {_labels_in(kinds)[0].__name__}"
+def _refuse_labels(item: Traced, kinds: Any) -> None:
+    labels = _labels_in(kinds)
+    if labels and item._fusee_owner.recording.varies(item._fusee_value):
+        cause = f"it asks whether a tensor is a {labels[0].__name__}"
         raise UncapturableError(cause, "A compiled model sees no classes, so pass a flag instead.")
+
+
+def _classes_named_by(frame: FrameType) -> tuple[type, ...]:
+    named = [frame.f_globals.get(name) for name in frame.f_code.co_names]
+    named += [frame.f_locals.get(name) for name in frame.f_code.co_freevars]
+    return tuple(each for each in named if isinstance(each, type))
+
+
+def _is_instance(item: Any, kinds: Any) -> bool:
+    if type(item) is Traced and not isinstance(item, kinds):
+        _refuse_labels(item, kinds)
     return isinstance(item, kinds) or (_is_ours(item) and isinstance(item.node.pytype(), kinds))
 
 
@@ -71,6 +83,8 @@ class _Type:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if len(args) != 1:
             return type(*args, **kwargs)
+        if type(args[0]) is Traced and (frame := origin.model_frame()):
+            _refuse_labels(args[0], _classes_named_by(frame))  # What it may be compared with.
         kind = args[0].node.pytype if _is_ours(args[0]) else type(args[0])
         return torch.Tensor if kind is Traced else self if kind is type else kind
 
