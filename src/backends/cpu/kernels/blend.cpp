@@ -16,20 +16,38 @@ FUSEE_INLINE void for_each_tap(const BlendBlock& b, int64_t position, Add add) {
   }
 }
 
-// Rows of one element: several planes share the reading of each tap.
-template <int planes>
-void blend_elements(const BlendBlock& block, int64_t first_plane) {
+// Rows of one element: several planes share the reading of each tap. With `adds`, the sums start
+// from what the result holds.
+template <int planes, bool adds>
+void add_taps(const BlendBlock& block, int64_t first_plane) {
   const BlendBlock b = block;
   const float* in = b.in + first_plane * b.length;
   float* out = b.out + first_plane * b.out_plane_step;
   for (int64_t position = 0; position < b.positions; ++position) {
-    float sums[planes] = {};
+    float sums[planes];
+    FUSEE_UNROLL
+    for (int i = 0; i < planes; ++i) sums[i] = adds ? out[i * b.out_plane_step + position] : 0;
     for_each_tap(b, position, [&](int64_t index, float weight) {
       FUSEE_UNROLL
       for (int i = 0; i < planes; ++i) sums[i] += weight * in[i * b.length + index];
     });
     FUSEE_UNROLL
     for (int i = 0; i < planes; ++i) out[i * b.out_plane_step + position] = sums[i];
+  }
+}
+
+// Each tap is two streams of memory, which often fall in the same sets of the cache. So long rows
+// of taps go a few at a time.
+template <int planes>
+void blend_elements(const BlendBlock& b, int64_t first_plane) {
+  const int64_t most = b.index_tap_step < 512 ? b.taps : 4;
+  BlendBlock some = b;
+  some.taps = b.taps < most ? b.taps : most;
+  add_taps<planes, false>(some, first_plane);
+  for (int64_t done = most; done < b.taps; done += most) {
+    some.indices += most * b.index_tap_step, some.weights += most * b.weight_tap_step;
+    some.taps = b.taps - done < most ? b.taps - done : most;
+    add_taps<planes, true>(some, first_plane);
   }
 }
 
@@ -116,17 +134,32 @@ void blend_long_sums(const BlendBlock& b, int64_t plane) {
 
 void blend(const BlendBlock& b) {
   int64_t plane = 0;
-  if (b.taps > kCollected && b.width >= 8 * kLanes) {
-    for (; plane < b.planes; ++plane) blend_long_sums(b, plane);
-  }
   if (b.width == 1) {
     for (; plane + 4 <= b.planes; plane += 4) blend_elements<4>(b, plane);
+    if (b.planes - plane == 3) return blend_elements<3>(b, plane);
     for (; plane < b.planes; ++plane) blend_elements<1>(b, plane);
   }
-  for (; plane < b.planes; ++plane) blend_rows(b, plane);
+  const bool is_long = b.taps > kCollected && b.width >= 8 * kLanes;
+  for (; plane < b.planes; ++plane) (is_long ? blend_long_sums : blend_rows)(b, plane);
 }
 
-constexpr BlendKernels kTable{blend};
+bool exceeds_length(const BlendBlock& b) {
+  constexpr int kRun = 16;
+  const int64_t length = b.length;
+  int64_t found[kRun] = {};
+  for (int64_t tap = 0; tap < b.taps; ++tap) {
+    const int64_t* row = b.indices + tap * b.index_tap_step;
+    int64_t i = 0;
+    for (; i + kRun <= b.positions; i += kRun) {
+      for (int k = 0; k < kRun; ++k) found[k] |= -int64_t{row[i + k] >= length};
+    }
+    for (; i < b.positions; ++i) found[0] |= -int64_t{row[i] >= length};
+  }
+  for (int k = 1; k < kRun; ++k) found[0] |= found[k];
+  return found[0] != 0;
+}
+
+constexpr BlendKernels kTable{blend, exceeds_length};
 
 }  // namespace
 }  // namespace fusee::detail::cpu::FUSEE_TARGET

@@ -24,6 +24,7 @@ struct BlendBlock {
 
 struct BlendKernels {
   void (*blend)(const BlendBlock& block);
+  bool (*exceeds_length)(const BlendBlock& block);  // Whether any index does.
 };
 
 }  // namespace fusee::detail::cpu

@@ -19,7 +19,7 @@ void check_indices(const BlendBlock& block, const OriginPtr& origin) {
 }  // namespace
 
 PlanFunction plan_blend(Isa isa, const Node& node, const op::Blend& op) {
-  return [&node, axis = op.axis, kernel = kernels<BlendKernels>(isa).blend](Planner& planner) {
+  return [&node, axis = op.axis, kernel = kernels<BlendKernels>(isa)](Planner& planner) {
     const View x = planner.dense(planner.read(node.inputs[0]));
     const View indices = planner.rows(planner.read(node.inputs[1]));
     const View weights = planner.read(node.inputs[2]);
@@ -53,8 +53,9 @@ PlanFunction plan_blend(Isa isa, const Node& node, const op::Blend& op) {
                     block.weights = frame.at<float>(by) + position * block.weight_step;
                     block.planes = std::min(planes, a.outer - plane);
                     block.positions = std::min(positions, a.length - position);
-                    if (plane == 0) check_indices(block, node.origin);
-                    kernel(block);
+                    if (plane == 0 && kernel.exceeds_length(block))
+                      check_indices(block, node.origin);
+                    kernel.blend(block);
                   }
                 });
   };
