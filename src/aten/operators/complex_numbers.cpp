@@ -1,5 +1,6 @@
 // Operators that take complex numbers apart or put them together, and the functions whose complex
 // form is a formula of its own.
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -19,13 +20,16 @@ Value angle(const Call& call) {
   const Value z = call.self();
   if (is_complex(z.dtype())) return apply(Fn::atan2, imaginary_part(z), real_part(z));
   return pointwise(call, 1, to_float, [](auto x) {
-    const Value turned = convert(x[0] < 0, x[0].dtype()) * std::numbers::pi;
-    return select(apply(Fn::equal, x[0], x[0]), turned, x[0]);
+    const Value rest = select(x[0] >= 0, scalar_like(x[0], 0), x[0]);  // Negative, or NaN.
+    return select(rest < 0, scalar_like(rest, std::numbers::pi), rest);
   });
 }
 
 Value direction(Value x) {
   if (x.dtype() == boolean) return x;
+  if (is_floating(x.dtype())) {
+    return select(x < 0, scalar_like(x, -1), convert(x > 0, x.dtype()));
+  }
   if (!is_complex(x.dtype())) return convert(x > 0, x.dtype()) - convert(x < 0, x.dtype());
   return select(apply(Fn::equal, x, 0), scalar_like(x, 0), x / convert(magnitude(x), x.dtype()));
 }
@@ -34,6 +38,30 @@ Value is_infinite(Value x) {
   if (is_complex(x.dtype())) return is_infinite(real_part(x)) | is_infinite(imaginary_part(x));
   if (!is_floating(x.dtype())) return apply(Fn::less, x, x);
   return apply(Fn::equal, apply(Fn::abs, x), std::numeric_limits<double>::infinity());
+}
+
+Value replace_non_finite(const Call& call) {
+  const DType dtype = call.self().dtype();
+  if (!is_floating(dtype) && !is_complex(dtype)) {
+    call.ignore({"nan", "posinf", "neginf"});
+    return call.self();
+  }
+  Value x = is_complex(dtype) ? as_pairs(call.self()) : call.self();
+  const double largest = x.dtype() == f16    ? 65504
+                         : x.dtype() == bf16 ? 0x1.fep127
+                         : x.dtype() == f32  ? std::numeric_limits<float>::max()
+                                             : std::numeric_limits<double>::max();
+  const auto given = [&](std::string_view name, double otherwise) {
+    return call.has(name) ? call[name].as(x.dtype()) : scalar_like(x, otherwise);
+  };
+  // A replacement may itself be infinite, so only the default ones can be made one after another.
+  const Value original = x;
+  const bool are_finite = !call.has("posinf") && !call.has("neginf");
+  x = select(apply(Fn::equal, x, HUGE_VAL), given("posinf", largest), x);
+  x = select(apply(Fn::equal, are_finite ? x : original, -HUGE_VAL), given("neginf", -largest), x);
+  const Value tested = are_finite ? x : original;
+  x = select(apply(Fn::equal, tested, tested), x, given("nan", 0));
+  return is_complex(dtype) ? from_pairs(x) : x;
 }
 
 // Both keep their precision near 0.
@@ -81,6 +109,7 @@ const Family family([](Table& table) {
   table.add("abs absolute", [](const Call& call) { return magnitude(call.self()); });
   table.add("angle", angle);
   table.add("sign sgn", unary(usual, direction));
+  table.add("nan_to_num", replace_non_finite);
   table.add("isinf", unary(to_bool, is_infinite));
   table.add("isfinite",
             unary(to_bool, [](Value x) { return apply(Fn::equal, x, x) & ~is_infinite(x); }));

@@ -19,7 +19,8 @@ std::optional<Step> select_step(const Context& context, const Group& group) {
   if (std::optional<Step> step = narrow_step(context, group)) return step;
   if (std::optional<Step> step = gemv_step(context, group)) return step;
   if (graph[first].is<op::Matmul>()) return matmul_step(context, group);
-  if (is_depthwise(graph, first)) return depthwise_step(context, group);
+  if (is_depthwise(graph, first) || filters_one_channel(graph, first))
+    return depthwise_step(context, group);
   return is_thin(context, first) ? thin_conv_step(context, group) : conv_step(context, group);
 }
 

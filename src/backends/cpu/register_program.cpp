@@ -4,11 +4,11 @@
 
 #include "backends/cpu/planes.h"
 #include "backends/cpu/ranges.h"
+#include "core/checked.h"
 
 namespace fusee::detail::cpu {
 namespace {
 
-constexpr int kNone = RegisterInstruction::kNone;
 constexpr int kMostOperands = 64;
 constexpr int64_t kChunk = 2048;
 
@@ -38,16 +38,21 @@ class RegisterCompiler {
   RegisterCompiler(const Graph& graph, RegisterProgram& program)
       : graph_(graph), program_(program), code_(program.instructions_) {
     program_.operands_ = 1;
-    for (ValueId value : program_.reads_) places_[value] = program_.operands_++;
-    zeros_ = program_.operands_++;
+    for (ValueId value : program_.reads_) places_[value] = next(RegisterSource::pack);
+    zero_ = next(RegisterSource::scalar);
+    one_ = next(RegisterSource::scalar);
   }
 
   void compile(ValueId result) {
     compute(result);
-    code_.back().store = 0;
+    code_.back().store = {RegisterSource::pack, 0};
   }
 
  private:
+  RegisterSource next(RegisterSource::Kind kind) {
+    return {kind, static_cast<uint8_t>(program_.operands_++)};
+  }
+
   // A truth value is already the float that it converts to.
   ValueId source(ValueId value) const {
     const Node& node = graph_[value];
@@ -60,11 +65,11 @@ class RegisterCompiler {
     return places_.contains(source(value)) || computed_.contains(source(value));
   }
 
-  int place(ValueId value) {
+  RegisterSource place(ValueId value) {
     value = source(value);
     if (!is_known(value)) compute(value);
     if (!places_.contains(value)) {
-      places_[value] = code_[computed_.at(value)].store = program_.operands_++;
+      places_[value] = code_[computed_.at(value)].store = next(RegisterSource::pack);
     }
     return places_.at(value);
   }
@@ -81,15 +86,26 @@ class RegisterCompiler {
     code_.push_back(instruction);
   }
 
-  void add_choice(const Node& select) {
-    RegisterInstruction choice{.then = place(select.inputs[1]),
-                               .otherwise = place(select.inputs[2])};
-    const ValueId condition = select.inputs[0];
-    const auto* test = graph_[condition].as<op::Elementwise>();
-    const bool compares = test != nullptr && is_comparison(test->fn);
-    choice.fn = compares ? test->fn : Fn::not_equal;
-    choice.operand = compares ? place(graph_[condition].inputs[1]) : zeros_;
-    add(choice, compares ? graph_[condition].inputs[0] : condition);
+  // Chooses by a comparison, or by whether a value is other than zero. Without `arms`, the choice
+  // is between 1 and 0.
+  void add_choice(ValueId condition, std::span<const ValueId> arms) {
+    const Node& test = graph_[condition];
+    const std::optional<Fn> fn = as_float_function(test);
+    const bool compares = fn && is_comparison(*fn);
+    RegisterInstruction choice{.fn = compares ? *fn : Fn::not_equal};
+    choice.reversed =
+        compares && test.inputs.size() == 2 && product(graph_[test.inputs[0]].type.shape) == 1;
+    const ValueId first = compares ? test.inputs[choice.reversed ? 1 : 0] : condition;
+    const auto arm = [&](ValueId value) {
+      return source(value) == source(first) ? RegisterSource{RegisterSource::accumulator}
+                                            : place(value);
+    };
+    choice.then = arms.empty() ? one_ : arm(arms[0]);
+    choice.otherwise = arms.empty() ? zero_ : arm(arms[1]);
+    choice.operand =
+        compares && test.inputs.size() == 2 ? place(test.inputs[choice.reversed ? 0 : 1]) : zero_;
+    if (choice.fn == Fn::not_equal) choice.fn = Fn::equal, std::swap(choice.then, choice.otherwise);
+    add(choice, first);
   }
 
   void compute(ValueId value) {
@@ -97,9 +113,11 @@ class RegisterCompiler {
     const Node& node = graph_[value];
     const Fn fn = *as_float_function(node);  // NOLINT(*-unchecked-optional-access): `of` checks.
     if (fn == Fn::select) {
-      add_choice(node);
+      add_choice(node.inputs[0], std::span(node.inputs).subspan(1));
+    } else if (is_comparison(fn)) {
+      add_choice(value, {});
     } else if (node.inputs.size() == 1) {
-      add({.fn = fn, .operand = is_comparison(fn) ? zeros_ : kNone}, node.inputs[0]);
+      add({.fn = fn}, node.inputs[0]);
     } else {
       const bool swaps =
           fn >= Fn::add && fn <= Fn::div && is_known(node.inputs[0]) && !is_known(node.inputs[1]);
@@ -112,9 +130,9 @@ class RegisterCompiler {
   const Graph& graph_;
   RegisterProgram& program_;
   std::vector<RegisterInstruction>& code_;
-  std::map<ValueId, int> places_;
+  std::map<ValueId, RegisterSource> places_;
   std::map<ValueId, size_t> computed_;  // By which instruction.
-  int zeros_;
+  RegisterSource zero_, one_;
 };
 
 std::optional<RegisterProgram> RegisterProgram::of(const Context& context,
@@ -153,34 +171,41 @@ bool RegisterProgram::emit(Planner& planner, const View& result, const std::stri
   const Planes planes = planes_in_order(shape, std::move(strides));
   // A row's last pack overlaps the one before it, which would be much of a short row's work.
   const int64_t width = kernels_->width;
-  if (planes.columns < 3 * width) return false;
+  if (planes.columns < width || 2 * round_up(planes.columns, width) > 3 * planes.columns)
+    return false;
   for (const Planes::Layout& layout : planes.layouts) {
     if (layout.column_step != 0 && layout.column_step != 1) return false;
+  }
+
+  std::vector<RegisterInstruction> code = instructions_;
+  for (RegisterInstruction& at : code) {
+    for (RegisterSource* source : {&at.load, &at.operand, &at.then, &at.otherwise}) {
+      const bool is_view = source->kind == RegisterSource::pack && source->place < refs.size();
+      if (is_view && planes.layouts[source->place].column_step == 0)
+        source->kind = RegisterSource::scalar;
+    }
   }
 
   const int64_t chunks = std::max<int64_t>(planes.columns / kChunk, 1);
   const double flops =
       static_cast<double>(result.numel()) * static_cast<double>(instructions_.size());
-  const auto body = [this, planes, refs, width, chunks](const Frame& frame, int64_t begin,
-                                                        int64_t end, std::byte* scratch) {
+  const auto body = [count = operands_, run = kernels_->run, code, planes, refs, width, chunks](
+                        const Frame& frame, int64_t begin, int64_t end, std::byte* scratch) {
     RegisterOperand operands[kMostOperands];
-    for (int i = 0; i < operands_; ++i)
+    for (int i = 0; i < count; ++i)
       operands[i] = {reinterpret_cast<float*>(scratch) + i * width, 0};
-    kernels_->fill(operands[refs.size()].data, 0);
+    *operands[refs.size()].data = 0;
+    *operands[refs.size() + 1].data = 1;
     for (int64_t unit = begin; unit < end; ++unit) {
       const int64_t row = unit / chunks, column = unit % chunks * kChunk;
       const int64_t columns = unit % chunks + 1 < chunks ? kChunk : planes.columns - column;
       const Block block{row / planes.rows, row % planes.rows, 1, column, columns};
       for (size_t i = 0; i < refs.size(); ++i) {
-        float* first = frame.at<float>(refs[i]) + planes.offset(planes.layouts[i], block);
-        if (planes.layouts[i].column_step != 0) {
-          operands[i] = {first, -1};
-        } else if (unit == begin || column == 0) {
-          kernels_->fill(operands[i].data, *first);
-        }
+        const Planes::Layout& layout = planes.layouts[i];
+        operands[i] = {frame.at<float>(refs[i]) + planes.offset(layout, block),
+                       -layout.column_step};
       }
-      kernels_->run(
-          {instructions_.data(), static_cast<int>(instructions_.size()), operands, columns});
+      run({code.data(), static_cast<int>(code.size()), operands, columns});
     }
   };
   emit_ranges(planner,

@@ -21,7 +21,7 @@ class RegisterProgram {
  private:
   friend class RegisterCompiler;
 
-  // The operands are the result, the reads, a pack of zeros and then the intermediate values.
+  // The operands are the result, the reads, the numbers 0 and 1, and then the intermediate values.
   const RegisterKernels* kernels_ = nullptr;
   std::vector<ValueId> reads_;
   std::vector<RegisterInstruction> instructions_;

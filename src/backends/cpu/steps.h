@@ -36,6 +36,7 @@ std::optional<Step> gemv_step(const Context& context, const Group& group);
 
 // For a conv in which each channel has one filter of its own; `conv_step` takes all the others.
 bool is_depthwise(const Graph& graph, ValueId conv);
+bool filters_one_channel(const Graph& graph, ValueId conv);  // As a blur or a FIR filter does.
 Step depthwise_step(const Context& context, const Group& group);
 
 // Each of these may give one step for the first few groups of a chain, as `HostKernels::join` does.

@@ -180,6 +180,7 @@ const Path paths[] = {
     {"ColumnProduct", "gemv", {8, 40, 1}, {24, 40}, [](Value x, Value w) { return matmul(w, x); }},
     {"MergedProducts", "gemm", {8, 14, 40}, {40, 24}, two_products},
     {"FoldedScale", "gemm", {8, 14, 40}, {40, 24}, [](Value x, Value w) { return (matmul(x, w) + 3) * static_cast<double>(0.1F); }},
+    {"OneChannel", "depthwise", {1, 15, 90, 1}, {1, 1, 3, 3}, [](Value x, Value w) { return emit(op::Conv{{{1, 1}, {1, 1}, {1, 1}, {1, 1}}}, {x, w}); }},
     {"SumPool", "", {1, 15, 14, 20}, {1}, [](Value x, Value) { return pool(x, Reduction::sum); }},
     {"RowSum", "reduce", {5, 9, 300}, {1}, [](Value x, Value) { return sum(x, 2); }},
     {"ColumnSum", "reduce", {2, 300, 20}, {1}, [](Value x, Value) { return sum(x, 1); }},

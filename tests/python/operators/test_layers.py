@@ -154,3 +154,16 @@ def test_an_unfit_matrix_is_an_input_error(function, message):
     with pytest.raises(fusee.InputError, match=message):
         model(torch.ones(3, 3))
     assert_same_call(model, call, torch.eye(3) * 2)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.complex128, torch.int32])
+@pytest.mark.parametrize("given", [(), (1.0, -torch.inf, torch.nan), (torch.inf,)], ids=str)
+def test_each_value_that_is_not_finite_is_replaced_once(given, dtype):
+    x = torch.tensor([torch.nan, torch.inf, -torch.inf, -0.0, 2.0]).repeat(60).to(dtype)
+    model = fusee.compile(lambda a: a.nan_to_num(*given), (x,))
+    torch.testing.assert_close(model(x), x.nan_to_num(*given), rtol=0, atol=0, equal_nan=True)
+
+
+def test_signs_and_angles_of_special_values_are_eagers():
+    x = torch.tensor([torch.nan, torch.inf, -torch.inf, -0.0, 0.0, 2.0, -0.25]).repeat(60)
+    compiled_and_checked(lambda a: (a.sign(), a.angle(), F.softshrink(a)), (x,))

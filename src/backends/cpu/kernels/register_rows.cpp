@@ -6,7 +6,6 @@ namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
 
 constexpr int kVectors = 8;
-constexpr int kNone = RegisterInstruction::kNone;
 using Accumulator = Vec[kVectors];
 
 constexpr int64_t kWidth = int64_t{kVectors} * kLanes;
@@ -15,7 +14,25 @@ struct Operands {
   const RegisterOperand* table;
   int64_t column;
 
-  FUSEE_INLINE float* operator[](int i) const { return table[i].data + (column & table[i].mask); }
+  FUSEE_INLINE float* pack(RegisterSource source) const {
+    return table[source.place].data + (column & table[source.place].mask);
+  }
+
+  // Calls `body` with a function that gives each vector of a pack or a scalar.
+  template <class Body>
+  FUSEE_INLINE void with(RegisterSource source, Body body) const {
+    if (source.kind == RegisterSource::scalar) {
+      body([value = broadcast(*table[source.place].data)](int) { return value; });
+    } else {
+      body([from = pack(source)](int i) { return load(from + i * kLanes); });
+    }
+  }
+
+  template <class Body>
+  FUSEE_INLINE void with(RegisterSource source, const Accumulator& a, Body body) const {
+    if (source.kind != RegisterSource::accumulator) return with(source, body);
+    body([&a](int i) { return a[i]; });
+  }
 };
 
 template <class Body>
@@ -31,35 +48,24 @@ FUSEE_INLINE void unary(Accumulator& a) {
 
 template <Fn fn>
 FUSEE_INLINE void binary(Accumulator& a, const RegisterInstruction& at, Operands operands) {
-  const float* b = operands[at.operand];
-  if ((fn == Fn::sub || fn == Fn::div) && at.reversed) {
-    each_vector([&](int i) { a[i] = cheap<fn>(load(b + i * kLanes), a[i]); });
-  } else {
-    each_vector([&](int i) { a[i] = cheap<fn>(a[i], load(b + i * kLanes)); });
-  }
+  operands.with(at.operand, [&](auto b) {
+    if ((fn == Fn::sub || fn == Fn::div) && at.reversed) {
+      each_vector([&](int i) { a[i] = cheap<fn>(b(i), a[i]); });
+    } else {
+      each_vector([&](int i) { a[i] = cheap<fn>(a[i], b(i)); });
+    }
+  });
 }
 
-template <Fn fn>
-FUSEE_INLINE Mask holds(Vec a, Vec b) {
-  if constexpr (fn == Fn::equal) return a == b;
-  if constexpr (fn == Fn::not_equal) return a != b;
-  if constexpr (fn == Fn::less) return a < b;
-  if constexpr (fn == Fn::less_equal) return a <= b;
-}
-
-template <Fn fn>
-FUSEE_INLINE void compare(Accumulator& a, const RegisterInstruction& at, Operands operands) {
-  const float* b = operands[at.operand];
-  if (at.then == kNone) {
-    each_vector([&](int i) {
-      a[i] = select(holds<fn>(a[i], load(b + i * kLanes)), broadcast(1.0F), zero());
+template <class Test>
+FUSEE_INLINE void choose(Accumulator& a, const RegisterInstruction& at, Operands operands,
+                         Test test) {
+  operands.with(at.operand, [&](auto b) {
+    operands.with(at.then, a, [&](auto then) {
+      operands.with(at.otherwise, a, [&](auto otherwise) {
+        each_vector([&](int i) { a[i] = select(test(a[i], b(i)), then(i), otherwise(i)); });
+      });
     });
-    return;
-  }
-  const float *then = operands[at.then], *otherwise = operands[at.otherwise];
-  each_vector([&](int i) {
-    a[i] = select(holds<fn>(a[i], load(b + i * kLanes)), load(then + i * kLanes),
-                  load(otherwise + i * kLanes));
   });
 }
 
@@ -79,10 +85,13 @@ FUSEE_INLINE void execute(Accumulator& a, const RegisterInstruction& at, Operand
     case Fn::div: return binary<Fn::div>(a, at, operands);
     case Fn::max: return binary<Fn::max>(a, at, operands);
     case Fn::min: return binary<Fn::min>(a, at, operands);
-    case Fn::equal: return compare<Fn::equal>(a, at, operands);
-    case Fn::not_equal: return compare<Fn::not_equal>(a, at, operands);
-    case Fn::less: return compare<Fn::less>(a, at, operands);
-    default: return compare<Fn::less_equal>(a, at, operands);
+    case Fn::equal: return choose(a, at, operands, [](Vec x, Vec y) { return x == y; });
+    case Fn::less:
+      if (at.reversed) return choose(a, at, operands, [](Vec x, Vec y) { return y < x; });
+      return choose(a, at, operands, [](Vec x, Vec y) { return x < y; });
+    default:
+      if (at.reversed) return choose(a, at, operands, [](Vec x, Vec y) { return y <= x; });
+      return choose(a, at, operands, [](Vec x, Vec y) { return x <= y; });
   }
   // clang-format on
 }
@@ -94,22 +103,18 @@ FUSEE_INLINE void execute(Accumulator& a, const RegisterInstruction& at, Operand
   for (int64_t column = 0; column < r.columns; column += kWidth) {
     const Operands operands{r.operands, column + kWidth < r.columns ? column : r.columns - kWidth};
     for (const RegisterInstruction* at = r.instructions; at != r.instructions + r.count; ++at) {
-      if (at->load != kNone) {
-        each_vector([&, from = operands[at->load]](int i) { a[i] = load(from + i * kLanes); });
+      if (at->load.kind != RegisterSource::none) {
+        operands.with(at->load, [&](auto from) { each_vector([&](int i) { a[i] = from(i); }); });
       }
       execute(a, *at, operands);
-      if (at->store != kNone) {
-        each_vector([&, to = operands[at->store]](int i) { store(to + i * kLanes, a[i]); });
+      if (at->store.kind != RegisterSource::none) {
+        each_vector([&, to = operands.pack(at->store)](int i) { store(to + i * kLanes, a[i]); });
       }
     }
   }
 }
 
-void fill(float* pack, float value) {
-  each_vector([&](int i) { store(pack + i * kLanes, broadcast(value)); });
-}
-
-constexpr RegisterKernels kTable{kWidth, fill, run};
+constexpr RegisterKernels kTable{kWidth, run};
 
 }  // namespace
 }  // namespace fusee::detail::cpu::FUSEE_TARGET

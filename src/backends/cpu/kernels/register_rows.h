@@ -7,20 +7,26 @@
 
 namespace fusee::detail::cpu {
 
-// Operands are numbers in the table of `RegisterRun`. A truth value is the float 0 or 1.
-struct RegisterInstruction {
-  static constexpr int kNone = -1;
+// Loads are what limits the interpreter, so it makes none that it can avoid.
+struct RegisterSource {
+  enum Kind : uint8_t { none, pack, scalar, accumulator };
 
-  Fn fn;
-  bool reversed = false;  // For `sub` and `div`: the accumulator is the second operand.
-  int load = kNone;       // What the accumulator takes first.
-  int operand = kNone;
-  int then = kNone;  // With these two, a comparison chooses between them.
-  int otherwise = kNone;
-  int store = kNone;  // Where the accumulator goes afterwards.
+  Kind kind = none;
+  uint8_t place = 0;  // In the table of operands.
 };
 
-// Column i lies at `data + (i & mask)`: the mask is -1 for a row, and 0 for a pack that stays.
+// A truth value is the float 0 or 1.
+struct RegisterInstruction {
+  Fn fn;                  // Never `not_equal`.
+  bool reversed = false;  // The accumulator is the second operand. Not for `max` and `min`.
+  RegisterSource load;    // What the accumulator takes first.
+  RegisterSource operand;
+  RegisterSource then;  // A comparison chooses between these two.
+  RegisterSource otherwise;
+  RegisterSource store;  // Where the accumulator goes afterwards.
+};
+
+// Column i lies at `data + (i & mask)`: the mask is -1 for a row, and 0 for what stays in place.
 struct RegisterOperand {
   float* data;
   int64_t mask;
@@ -35,7 +41,6 @@ struct RegisterRun {
 
 struct RegisterKernels {
   int width;  // Floats in a pack.
-  void (*fill)(float* pack, float value);
   void (*run)(const RegisterRun& run);
 };
 

@@ -72,6 +72,44 @@ void any_window(const WindowRow& row) {
   }
 }
 
+// ---- One channel at unit stride: the lanes hold neighbouring positions.
+
+template <int n>
+void filter_positions(const WindowRow& r, int64_t x) {
+  Vecs<n> total = Vecs<n>{} + (r.finish.bias != nullptr ? *r.finish.bias : 0.0F);
+  for (int64_t l = 0; l < r.line_count; ++l) {
+    const float *in = r.lines[l].in + x - r.before, *weights = r.weights + r.lines[l].tap;
+    for (int64_t t = 0; t < r.extent; ++t, in += r.dilation) {
+      total = fma(load_pack<n>(in), weights[t], total);
+    }
+  }
+  if (r.finish.residual != nullptr) {
+    float residual[n * kLanes];
+    for (int i = 0; i < n * kLanes; ++i) {
+      residual[i] = r.finish.residual[(x + i) * r.finish.residual_stride];
+    }
+    total = total + load_pack<n>(residual);
+  }
+  if (r.finish.clamp) total = min(r.finish.high, max(r.finish.low, total));
+  store(r.out + x, total);
+}
+
+void one_channel(const WindowRow& row) {
+  // The positions whose windows lie wholly inside the row.
+  const int64_t inside_end = row.width + row.before - (row.extent - 1) * row.dilation;
+  const int64_t first = row.begin < row.before ? row.before : row.begin;
+  const int64_t end = row.end < inside_end ? row.end : inside_end;
+  if (end - first < kLanes) return any_window<Kind::convolution>(row);
+  int64_t x = first;
+  for (; x + 8 * kLanes <= end; x += 8 * kLanes) filter_positions<8>(row, x);
+  for (; x + 2 * kLanes <= end; x += 2 * kLanes) filter_positions<2>(row, x);
+  for (; x < end; x += kLanes) filter_positions<1>(row, x + kLanes <= end ? x : end - kLanes);
+  WindowRow left = row, right = row;
+  left.end = first, right.begin = end;
+  any_window<Kind::convolution>(left);
+  any_window<Kind::convolution>(right);
+}
+
 // ---- Common extents: neighbouring positions share each load of the input.
 
 constexpr int kPositions = kWindowPositions;
@@ -162,6 +200,7 @@ void fixed_window(const WindowRow& r) {
 }
 
 WindowKernel depthwise(const WindowRow& r) {
+  if (r.pixel_stride == 1 && r.stride == 1) return one_channel;
   if (r.dilation == 1 && r.channels >= kLanes && r.stride <= 2) {
     if (r.extent == 3) return r.stride == 1 ? fixed_window<3, 1> : fixed_window<3, 2>;
     if (r.extent == 5) return r.stride == 1 ? fixed_window<5, 1> : fixed_window<5, 2>;

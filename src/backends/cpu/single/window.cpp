@@ -146,6 +146,13 @@ bool is_depthwise(const Graph& graph, ValueId conv) {
   return weight.size() > 2 && weight[0] == op->groups && weight[1] == 1;
 }
 
+bool filters_one_channel(const Graph& graph, ValueId conv) {
+  const Node& node = graph[conv];
+  const Shape& weight = graph[node.inputs[1]].type.shape;
+  return weight.size() > 2 && weight[0] == 1 && weight[1] == 1 &&
+         node.as<op::Conv>()->sliding.stride.back() == 1;
+}
+
 std::shared_ptr<const Tensor> depthwise_filters(const Context& context, ValueId filters) {
   return context.constants.derive<Tensor>(filters, "depthwise", taps_first);
 }

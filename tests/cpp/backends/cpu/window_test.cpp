@@ -2,6 +2,7 @@
 
 #include "backends/cpu/steps.h"
 #include "backends/cpu/strided_graph.h"
+#include "support/random_graph.h"
 
 namespace fusee::detail::testing {
 namespace {
@@ -56,6 +57,17 @@ TEST(CpuDepthwise, MatchesOverAnyWindowAndEpilogue) {
     if (g.between(0, 1) == 0) y = apply(Fn::min, apply(Fn::max, y, 0), 6);
     if (g.between(0, 2) == 0) y = apply(Fn::silu, y) * g.broadcasting(f32, shape);
     ASSERT_TRUE(g.check(y)) << "seed " << seed;
+  }
+}
+
+TEST(CpuWindow, FiltersOneChannelAlongRowsOfAnyLength) {
+  for (const int64_t width : {7, 20, 150, 9000}) {
+    RandomGraph g(width);
+    const op::Conv conv{{{2, 1}, {1, 2}, {1, 3}, {0, 2}}};
+    const Value y = emit(conv, {g.input({2, 5, width, 1}), g.operand({1, 1, 3, 4}, width != 20)});
+    const Value residual = g.input(evaluate(y.shape(), {}));
+    EXPECT_TRUE(g.check(apply(Fn::max, y + g.weight({1}) + residual, 0))) << width;
+    EXPECT_TRUE(g.ignores_threads());
   }
 }
 
