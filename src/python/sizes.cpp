@@ -104,7 +104,7 @@ class InferredReader {
     if (result.views) {
       nb::list steps;
       for (const Node& node : *result.views) steps.append(view(node));
-      views = steps;
+      views = std::move(steps);
     }
     return nb::make_tuple(cat(result.type.dtype), shape(result.type.shape), views);
   }

@@ -45,8 +45,8 @@ struct Operand {
 
 class TileChoice {
  public:
-  TileChoice(const Region& region, std::span<const Operand> operands, Operand largest)
-      : region_(region), operands_(operands), largest_(std::move(largest)), least_(region.least) {
+  TileChoice(const Region& region, std::span<const Operand> operands, const Operand& largest)
+      : region_(region), operands_(operands), largest_(largest), least_(region.least) {
     keep_runs(largest_);
     for (const Operand& operand : operands) keep_runs(operand);
   }

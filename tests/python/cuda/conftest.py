@@ -5,9 +5,9 @@ import torch
 
 
 @pytest.fixture(autouse=True)
-def _exact_and_isolated(monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    yield
+def _exact_and_isolated():
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
     if "PYTEST_XDIST_WORKER" in os.environ and torch.cuda.is_available():
         try:
             torch.cuda.synchronize()

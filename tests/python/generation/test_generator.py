@@ -183,8 +183,8 @@ def test_threads_generate_at_once(generator):
 def test_a_token_neither_copies_the_cache_nor_attends_to_all_of_it():
     generator = fusee.generation.compile(build("llama"), max_length=2**30)
     table = generator.profile(IDS)
-    kernels = re.findall(r"scatter +(\w+) ", table)
-    assert kernels == ["scatter"] * 4, table
+    kernels = re.findall(r"scatter +(\w+(?: log)?) ", table)
+    assert kernels == ["undo log", "scatter"] * 4, table
     assert "bool[1, 1, 1, 64]" in table or "bool[1, 64]" in table, table
 
 

@@ -54,7 +54,7 @@ def _copy_of_view(view: Any, *args: Any, **kwargs: Any) -> Any:
 def candidates(operator: Any) -> Iterator[Decomposition]:
     """The decompositions to try, in order. The tables come last, as their imports are slow."""
     name = operator.overloadpacket.__name__
-    for own in (composites.OF_MEMORY, fused_layers.DECOMPOSITIONS):
+    for own in (composites.OF_MEMORY, composites.FOR_ANY_SIZES, fused_layers.DECOMPOSITIONS):
         if operator in own:
             yield own[operator]
     # What `transformers` calls for a mixture of experts when it knows that it is being compiled.
@@ -69,5 +69,3 @@ def candidates(operator: Any) -> Iterator[Decomposition]:
     if pure := out_of_place(operator):
         yield lambda self, *args, **kwargs: self.copy_(pure(self, *args, **kwargs))
     yield from dict.fromkeys(table[operator] for table in _tables() if operator in table)
-    if operator in composites.FOR_ANY_SIZES:
-        yield composites.FOR_ANY_SIZES[operator]

@@ -95,4 +95,6 @@ _OPERATORS: dict[str, Function] = {
 def record(recorder: Recorder, operator: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if operator.__name__ not in _OPERATORS:
         raise UncapturableError(f"it uses the control-flow operator {operator.__name__}")
-    return _OPERATORS[operator.__name__](recorder, *args, *kwargs.values())
+    # The recorder sees for itself which arguments a body writes to.
+    named = (value for name, value in kwargs.items() if name != "mutated_arg_indices")
+    return _OPERATORS[operator.__name__](recorder, *args, *named)
