@@ -15,7 +15,7 @@ DType spaced_dtype(const Call& call) {
 }
 
 // Each half counts from its own end, so that both ends are exact.
-Value spaced(const Call& call) {
+Value spaced(const Call& call, const std::function<Value(Value)>& shape) {
   call.ignore({"dtype"});
   Graph& graph = call.graph();
   const DType dtype = spaced_dtype(call);
@@ -25,9 +25,11 @@ Value spaced(const Call& call) {
   const Value end = convert(call["end"].as(dtype), wide);
   const Value last = convert(size_value(graph, max(steps - 1, 1)), wide);
   const Value step = (end - start) / last;
-  const Value at = convert(iota(graph, steps), wide);
-  return select(iota(graph, steps) < size_value(graph, max(floor_div(steps, 2), 1)),
-                start + step * at, end - step * (last - at));
+  const Size half = min(max(floor_div(steps, 2), 1), steps), rest = steps - half;
+  const Value from_end = size_value(graph, rest - 1) - iota(graph, rest);
+  const Value halves[] = {convert(shape(start + step * convert(iota(graph, half), wide)), dtype),
+                          convert(shape(end - step * convert(from_end, wide)), dtype)};
+  return concat(halves, 0);
 }
 
 // `shape` takes the position in the window, from -1 to 1.
@@ -56,11 +58,9 @@ Value kaiser(const Call& call, Value x) {
 }
 
 const Family family([](Table& table) {
-  table.add("linspace", [](const Call& call) { return convert(spaced(call), spaced_dtype(call)); });
+  table.add("linspace", [](const Call& call) { return spaced(call, std::identity()); });
   table.add("logspace", [](const Call& call) {
-    const Value exponents = spaced(call);
-    return convert(apply(Fn::pow, call["base"].as(exponents.dtype()), exponents),
-                   spaced_dtype(call));
+    return spaced(call, [&](Value x) { return apply(Fn::pow, call["base"].as(x.dtype()), x); });
   });
   table.add("hann_window", window([](const Call&, Value x) { return 0.5 + 0.5 * cosine(x, 1); }));
   table.add("hamming_window", window([](const Call& call, Value x) {
