@@ -2,6 +2,7 @@
 
 #include "backends/cpu/isa.h"
 #include "backends/cpu/simd/loops.h"
+#include "backends/cpu/simd/pack.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
@@ -47,8 +48,44 @@ template <Fold fold, int width, class T>
   for (int i = 0; i < width; ++i) out[i] = totals[i];
 }
 
+// Short rows of float32, of at least a vector. The general loop would spend most of its time on
+// passing its totals through memory.
+constexpr int64_t kShortRow = 32 * kLanes;
+
+FUSEE_INLINE float short_sum(const float* in, int64_t count) {
+  Vecs<4> sums{};
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) sums = sums + load_pack<4>(in + i);
+  Vec rest = load_first(in + count / kLanes * kLanes, static_cast<int>(count % kLanes));
+  for (; i + kLanes <= count; i += kLanes) rest = rest + load(in + i);
+  return reduce_sum(((sums.parts[0] + sums.parts[1]) + (sums.parts[2] + sums.parts[3])) + rest);
+}
+
+template <Fold fold>
+FUSEE_INLINE float short_extreme(const float* in, int64_t count) {
+  const auto at = [in](int64_t i) { return fold == Fold::max ? load(in + i) : -load(in + i); };
+  Vec largest = at(count - kLanes);
+  Mask nan = is_nan(largest);
+  for (int64_t i = 0; i + kLanes < count; i += kLanes) {
+    largest = max(largest, at(i));
+    nan = nan | is_nan(at(i));
+  }
+  if (any(nan)) return __builtin_nanf("");
+  return fold == Fold::max ? reduce_max(largest) : -reduce_max(largest);
+}
+
 template <Fold fold, class T>
 void each_row(void* result, const void* data, int64_t step, int64_t rows, int64_t columns) {
+  if constexpr (__is_same(T, float) && fold != Fold::product) {
+    if (columns >= kLanes && columns <= kShortRow) {
+      for (int64_t row = 0; row < rows; ++row) {
+        const float* in = static_cast<const float*>(data) + row * step;
+        static_cast<float*>(result)[row] =
+            fold == Fold::sum ? short_sum(in, columns) : short_extreme<fold>(in, columns);
+      }
+      return;
+    }
+  }
   constexpr int kWide = 32, kNarrow = 8;
   for (int64_t row = 0; row < rows; ++row) {
     const T* in = static_cast<const T*>(data) + row * step;

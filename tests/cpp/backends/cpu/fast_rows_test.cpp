@@ -97,6 +97,19 @@ TEST(CpuRows, DividesIntegersByOneDivisorExactly) {
   }
 }
 
+TEST(CpuRows, ReducesShortRowsWithNanAtAnyPlace) {
+  for (const int64_t n : {8, 16, 21, 75, 128}) {
+    RandomGraph g(n);
+    const Tensor values = g.values({n + 3, n});
+    for (int64_t i = 0; i < n; ++i) values.data<float>()[i * n + i] = NAN;
+    const Value x = g.input(values);
+    for (const Reduction kind : {Reduction::max, Reduction::min, Reduction::argmin}) {
+      g.graph.add_output(reduce(x, kind, {1}).id);
+    }
+    EXPECT_TRUE(g.check(reduce(x, Reduction::sum, {1}))) << n;
+  }
+}
+
 TEST(CpuCopy, TurnsAMatrixByAQuarter) {
   RandomGraph g;
   EXPECT_TRUE(g.check(swap_axes(slice(g.input({2, 37, 45}), 2, 44, 45, -1), 1, 2)));
