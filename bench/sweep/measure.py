@@ -142,7 +142,7 @@ def measure_sample(sample: Sample, settings: Settings) -> Case:
     rounds = 1 if time.thread_time() - start > _LONG_CALL_SECONDS else settings.rounds
     case.megabytes = memory.peak_memory() - before
 
-    calls = [eager, partial(model, *inputs)]
+    calls: list[Callable[[], Any]] = [eager, partial(model, *inputs)]
     for call in calls:
         _warm_up(call)
     race = partial(take_turns, calls, cpu_time=settings.cpu_time)

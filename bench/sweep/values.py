@@ -1,5 +1,7 @@
 """Larger tensors whose values are valid wherever a sample's own are."""
 
+import math
+
 import torch
 
 
@@ -39,7 +41,7 @@ def _ascends(tensor: torch.Tensor) -> bool:
 
 def well_conditioned(tensor: torch.Tensor, shape: list[int]) -> torch.Tensor:
     """Matrices near the identity, which are symmetric or triangular if the tensor's are."""
-    noise = (torch.rand(shape, dtype=tensor.dtype) - 0.5) / max(shape[-2:]) ** 0.5
+    noise = (torch.rand(shape, dtype=tensor.dtype) - 0.5) / math.sqrt(max(shape[-2:]))
     if tensor.shape[-1] == tensor.shape[-2] and shape[-1] == shape[-2]:
         if tensor.allclose(tensor.mT, atol=1e-4):
             noise = (noise + noise.mT) / 2
