@@ -272,3 +272,24 @@ fusee.compile(lambda x: time.sleep(0.5) or x, torch.ones(2))"""
     os.close(theirs)
     assert b"Compiling: comparing with eager" in shown
     assert shown.endswith(b"\r\x1b[K")
+
+
+class Repointing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.ones(4))
+
+    def forward(self, x):
+        self.total.data = self.total + x
+        # One of so many takes the place of any storage that has just been freed.
+        return [self.total * factor for factor in range(200)]
+
+
+@either_way
+def test_a_buffer_whose_data_is_assigned_keeps_its_memory():
+    module = Repointing().eval()
+    address = module.total.data_ptr()
+    model = fusee.compile(module, (X,))
+    assert module.total.data_ptr() == address
+    assert_agrees(module.total, torch.ones(4))
+    assert_same_call(model, module, X)

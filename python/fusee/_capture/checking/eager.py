@@ -119,7 +119,8 @@ class Eager:
         if self._is_in_child() and written is not None and not written:
             return nullcontext
         watch = Watch({**self.subject.roots(), "the program": function}, {})
-        saved: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
+        # Each tensor, with a view of its memory and a copy of its elements.
+        saved: dict[int, tuple[torch.Tensor, torch.Tensor, torch.Tensor]] = {}
 
         def at_risk() -> Iterator[torch.Tensor]:
             for tensor, _ in list(watch.heap.tensors.values()):
@@ -135,10 +136,12 @@ class Eager:
             return nullcontext
 
         def save() -> None:
-            saved.update({id(x): (x, x.detach().clone()) for x in at_risk()})
+            saved.update({id(x): (x, x.detach(), x.detach().clone()) for x in at_risk()})
 
         def put_back() -> None:
-            for tensor, elements in saved.values():
+            for tensor, memory, elements in saved.values():
+                if storage_id(tensor) != storage_id(memory):
+                    tensor.data = memory
                 if tensor.shape == elements.shape and not torch.equal(tensor, elements):
                     with torch.inference_mode(tensor.is_inference()):
                         tensor.data.copy_(elements)

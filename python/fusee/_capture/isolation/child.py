@@ -36,6 +36,8 @@ class _Relay(io.TextIOBase):
 class Child:
     def __init__(self, channel: Connection, weights: Weights) -> None:
         self._channel, self._weights = channel, weights
+        # Assigning `.data` would free a weight's storage, and a result might then get its key.
+        self._storages = [weight.untyped_storage() for _, weight in weights.values()]
         self._modules = set(sys.modules)
 
     def serve(self, server: Server, is_silent: bool) -> NoReturn:
