@@ -42,7 +42,9 @@ void verify_variant(const Program& program, const Method& method, const Variant&
   }
   if (variant.writes.size() > graph.outputs().size()) throw Error("a write has no value");
   size_t output = graph.outputs().size() - variant.writes.size();
+  std::set<int> seen;
   for (int written : variant.writes) {
+    if (!seen.insert(written).second) throw Error(cat("it writes to input ", written, " twice"));
     if (written < 0 || written >= std::ssize(graph.inputs()) ||
         graph[graph.outputs()[output++]].type != input_type(written)) {
       throw Error(cat("its write to input ", written, " does not fit"));

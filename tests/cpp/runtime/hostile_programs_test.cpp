@@ -59,6 +59,16 @@ TEST(HostileProgram, CannotReadASymbolFromTheState) {
               ThrowsMessage<Error>(HasSubstr("a symbol is read from the state")));
 }
 
+TEST(HostileProgram, CannotWriteToAnInputTwice) {
+  const Graph graph = parse_graph(R"(
+    %x = input() label="x" type=int64[9]
+    %y = neg(%x)
+    return %x, %y)");
+  const Program program{.methods = {{.variants = {{graph, {0, 0}}}}}};
+  EXPECT_THAT([&] { open_session(program, "cpu", 1); },
+              ThrowsMessage<Error>(HasSubstr("writes to input 0 twice")));
+}
+
 TEST(HostileProgram, ASymbolWithoutBoundsNeedsASource) {
   expect_refusal(R"(
     symbol n from 9223372036854775807
