@@ -61,11 +61,13 @@ def fixed_symbols(subject: Subject, variants: list[Variant]) -> dict[int, str]:
 
 
 def capture(subject: Subject, attempt: Attempt) -> Captured:
-    """Later code may need the value of a size that was left to each call, which is then fixed."""
+    """Later code may show that an earlier choice between a constant and a variable was wrong."""
     try:
         return _capture(subject, attempt)
     except _core.Error:
-        if attempt.has_left_size_open:
+        if attempt.mistaken_state - attempt.state:
+            attempt = replace(attempt, state=attempt.state | attempt.mistaken_state)
+        elif attempt.has_left_size_open:
             attempt = replace(attempt, may_leave_sizes_open=False, has_left_size_open=False)
         elif attempt.has_constant_sizes and not attempt.folds_constant_sizes:
             attempt = replace(attempt, folds_constant_sizes=True)

@@ -46,7 +46,8 @@ class CallIndex:
         """Empty if neither the value nor, when they were read, its operands were known to vary."""
         if value in self._varying:
             return self._varying[value]
-        return CHANGING if value.is_input or value.from_block or self.writes[value.root] else ""
+        is_given = value.is_input or value.is_state or value.from_block
+        return CHANGING if is_given or self.writes[value.root] else ""
 
     def keep(self, known: dict[Value, torch.Tensor]) -> None:
         """Holds on to small results, until something that they came from is written to."""

@@ -57,6 +57,10 @@ class Attempt:
     # now, and whether there was one. It is a last resort, as no call may then write those elements.
     folds_constant_sizes: bool = False
     has_constant_sizes: bool = False
+    # The keys of weights whose elements are left to each call, as a ring buffer's position must be,
+    # and of those that this try took for constants until it saw a write to them.
+    state: frozenset[object] = frozenset()
+    mistaken_state: frozenset[object] = frozenset()
     # Whether a script does something for which eager's meaning is taken, and not TorchScript's.
     departs_from_script: bool = False
 
@@ -121,8 +125,9 @@ class Recorder(private.HiddenFromDynamo, private.DispatchMode):  # type: ignore[
             raise UncapturableError(f"it uses a weight of the subclass {type(tensor).__name__}")
         key = memory_key(tensor)
         if key not in self._weights:
+            is_state = key in self.attempt.state
             self._weights[key] = Value(
-                Layout.of(tensor), weight=tensor, weight_key=key, device=device
+                Layout.of(tensor), weight=tensor, weight_key=key, is_state=is_state, device=device
             )
             self._tracks_devices |= device != CPU
         return self._weights[key]

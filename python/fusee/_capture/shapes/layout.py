@@ -71,6 +71,8 @@ class Value:
     name: str = ""
     is_input: bool = False
     weight: torch.Tensor | None = None
+    # Whether an earlier try found that the model writes to this weight.
+    is_state: bool = False
     # Whether a branch or a loop hands it on, so that it may be the memory of any other value.
     from_block: bool = False
     # Whether a TorchScript list of run-time length holds a copy that stands for this memory.

@@ -99,6 +99,8 @@ class Runner:
         if variant is None or strides.has_doubtful_views(variant.recording):
             variant = self._run(subject, setting, Sizes(True, setting.limit))
         recording = variant.recording
+        mistaken = recording.written() & recording.frozen.keys()
+        self.attempt.mistaken_state |= {each.weight_key for each in mistaken}
         if not setting.is_experiment and self._watch is not None:
             writes_weights = any(each.weight is not None for each in recording.written())
             if variant.has_python_state or (
