@@ -65,7 +65,11 @@ bool is_control_call(std::string_view op) { return op.starts_with("control."); }
 
 void lower_control(Scope& scope, const TraceCall& traced) {
   const Call call(scope, traced);
-  if (traced.op == "control.name") return scope.name(call["name"].text(), call["a"].size());
+  if (traced.op == "control.name") {
+    // The runtime cuts the graph here, and would copy a view whose write is still on its way.
+    Alias::finish_writes();
+    return scope.name(call["name"].text(), call["a"].size());
+  }
   if (traced.op == "control.check") {
     return scope.graph().require(call["condition"].size(), call["message"].text());
   }

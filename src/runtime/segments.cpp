@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "core/mapped_file.h"
@@ -17,11 +18,19 @@ using Instruction = Segments::Instruction;
 // Or else a chain that grows from one segment to the next would take quadratic time.
 constexpr int longest_free_chain = 64;
 
+// Such a reshape, which follows each integer index, suits any strides.
+bool only_changes_unit_axes(const Graph& graph, const Node& reshape) {
+  const auto others = std::views::filter([](const Size& size) { return size != 1; });
+  return std::ranges::equal(reshape.type.shape | others,
+                            graph[reshape.inputs[0]].type.shape | others);
+}
+
 // The values that every segment which reads them computes again. That keeps weights constant, and
 // views without memory.
 std::vector<bool> free_values(const Graph& graph) {
   std::vector<bool> free(graph.size());
   std::vector<bool> constant(graph.size());
+  std::vector<bool> strided(graph.size());  // The views that may not be dense.
   std::vector<int> chain(graph.size());
   for (ValueId value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
@@ -32,10 +41,11 @@ std::vector<bool> free_values(const Graph& graph) {
     }
     if (chain[value] > longest_free_chain) continue;
     constant[value] = of_constants && ignores_the_call(node);
-    // A reshape of another view may take a copy.
-    const bool may_copy = node.is<op::Reshape>() && graph[node.inputs[0]].is_view() &&
-                          !graph[node.inputs[0]].is<op::Reshape>();
+    const bool is_reshape = node.is<op::Reshape>();
+    const bool may_copy =
+        is_reshape && strided[node.inputs[0]] && !only_changes_unit_axes(graph, node);
     free[value] = constant[value] || node.is<op::SizeValue>() || (node.is_view() && !may_copy);
+    strided[value] = node.is_view() && !may_copy && (!is_reshape || strided[node.inputs[0]]);
   }
   return free;
 }

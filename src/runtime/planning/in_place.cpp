@@ -56,7 +56,10 @@ bool InPlaceUpdates::is_harmless(const Read& read, int entry, const View& change
   }
   if (read.entry == entry) return true;
   if (!reader.is<op::UpdateSlice>()) return false;
-  const View replaced = target_of(reader, builder_.read(read.value));
+  // A broadcast shows the same elements again outside the part that is replaced.
+  const View old = builder_.read(read.value);
+  if (repeats_elements(old)) return false;
+  const View replaced = target_of(reader, old);
   return replaced.numel() > 0 && contains(replaced, changed);
 }
 

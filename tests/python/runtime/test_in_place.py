@@ -1,6 +1,7 @@
 """A write to a part of a buffer or an argument costs that part, and a failed call undoes it."""
 
 import copy
+import math
 import mmap
 import os
 import pickle
@@ -50,6 +51,16 @@ def by_number(cache, x, at):
     return cache[2, :, :, :8].sum()
 
 
+def by_a_number_for_each_layer(cache, x, at):
+    total = 0
+    for layer in range(len(cache)):
+        keys = cache[layer]
+        start = (at + layer).item()
+        keys[:, :, start : start + 1] = x
+        total = total + keys[:, :, :8].sum()
+    return total
+
+
 def after_reading_the_old_row(cache, x, at):
     old = cache[0, :, :, 3:4].clone()
     cache[0, :, :, 3:4] = x
@@ -68,6 +79,7 @@ WRITERS = [
     by_slices,
     by_row_of_each_sequence,
     by_number,
+    by_a_number_for_each_layer,
     after_reading_the_old_row,
     from_itself,
 ]
@@ -85,6 +97,16 @@ class Holder(nn.Module):
 
 def row(at):
     return randn(4, 2, 1, 16), tensor([at])
+
+
+def pages_touched(model, shape, dtype, *args):
+    """In a call whose first argument is a fresh mapping, which a copy would make resident."""
+    memory = mmap.mmap(-1, math.prod(shape) * dtype.itemsize)
+    memory.madvise(mmap.MADV_NOHUGEPAGE)
+    first = torch.frombuffer(memory, dtype=dtype).view(shape)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    model(first, *args)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
 
 @pytest.mark.parametrize("write", WRITERS)
@@ -110,15 +132,60 @@ def test_an_argument_is_written_in_place(write):
 
 @pytest.mark.parametrize("write", WRITERS)
 def test_the_rest_of_the_tensor_is_never_touched(write):
-    """A copy would make the pages of this mapping resident."""
     dynamic = {"cache": {3: torch.export.Dim("positions", min=16)}}
     model = fusee.compile(write, (randn(SHAPE), *row(3)), dynamic=dynamic)
-    memory = mmap.mmap(-1, 3 * 4 * 2 * 2**18 * 16 * 4)
-    memory.madvise(mmap.MADV_NOHUGEPAGE)
-    cache = torch.frombuffer(memory, dtype=torch.float32).view(3, 4, 2, -1, 16)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    model(cache, *row(3))
-    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 5000
+    assert pages_touched(model, (3, 4, 2, 2**18, 16), torch.float32, *row(3)) < 5000
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.int32, torch.uint8])
+def test_adding_to_rows_costs_those_rows_in_any_dtype(dtype):
+    def add(table, x, at):
+        return table[:, 1:].index_add_(0, at, x)[:4] + 1
+
+    ours, x = torch.randint(9, (500, 17)).to(dtype), torch.randint(9, (3, 16)).to(dtype)
+    theirs, at = ours.clone(), tensor([2, 499, 2])
+    model = fusee.compile(add, (ours, x, at), dynamic=True)
+    assert_agrees(model(ours, x, at), add(theirs, x, at))
+    with pytest.raises(fusee.InputError, match="Index 500"):
+        model(ours, x, tensor([2, 3, 500]))
+    assert torch.equal(ours, theirs)
+    assert pages_touched(model, (2**22, 17), dtype, x, at) < 5000
+
+
+def test_a_write_does_not_reach_an_earlier_copy_that_repeats_it():
+    def function(a, v):
+        copies = a.repeat(3, 1)
+        a[2:4] = v[:2]
+        copies[0] = v * a[2]
+        return copies
+
+    a, v = randn(100), randn(100)
+    assert_agrees(fusee.compile(function, (a, v), check=False)(a.clone(), v), function(a, v))
+
+
+class Ring(nn.Module):
+    def __init__(self, advance):
+        super().__init__()
+        self.advance = advance
+        self.register_buffer("rows", torch.zeros(4, 8))
+        self.register_buffer("position", tensor(0))
+
+    def forward(self, x):
+        self.rows[self.position % 4] = x
+        total = self.rows[: self.position + 1].sum(0)
+        self.advance(self)
+        return total
+
+
+@pytest.mark.parametrize(
+    "advance",
+    [lambda ring: ring.position.add_(1), lambda ring: setattr(ring, "position", ring.position + 1)],
+)
+def test_a_buffer_may_be_an_index_before_it_is_written(advance):
+    eager = nn.Sequential(Ring(advance), Ring(advance)).eval()
+    model = fusee.compile(eager, (randn(8),))
+    for x in randn(6, 8):
+        assert_agrees(model(x), eager(x))
 
 
 def then_look_up(write):

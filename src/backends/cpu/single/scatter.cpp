@@ -1,9 +1,13 @@
 // Scatter. Threads divide an axis other than the indexed one, so no two meet at an element, and
 // each element's updates keep their order.
 
+#include <cstring>
+#include <unordered_map>
+
 #include "backends/cpu/single/families.h"
 #include "eval/arithmetic.h"
 #include "eval/eval.h"
+#include "runtime/planning/views.h"
 
 namespace fusee::detail::cpu {
 namespace {
@@ -69,11 +73,63 @@ RowKernel find_kernel(Combine combine, DType dtype) {
   return dtype == i64 ? combining<int64_t>(combine) : nullptr;
 }
 
+// Runs the reference's scatter on a list of the elements that the indices name.
+void scatter_named_elements(const Node& node, const Tensor& out, const Tensor& indices,
+                            const Tensor& updates) {
+  const auto& op = *node.as<op::Scatter>();
+  std::array strides = {out.strides(), indices.strides()};
+  strides[0][op.axis] = 0;
+  std::unordered_map<int64_t, int64_t> places;  // In the list, by the element's offset.
+  const Tensor listed_indices = Tensor::empty(i64, {indices.numel()});
+  auto* next = listed_indices.data<int64_t>();
+  for_each_row<2>(indices.shape(), strides, [&](auto offsets, int64_t length, auto steps) {
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t index = indices.data<int64_t>()[offsets[1] + i * steps[1]];
+      const int64_t extent = out.shape()[op.axis];
+      if (index < 0 || index >= extent) eval::refuse_index(index, extent, node.origin);
+      const int64_t offset = offsets[0] + i * steps[0] + index * out.strides()[op.axis];
+      *next++ = places.try_emplace(offset, std::ssize(places)).first->second;
+    }
+  });
+  const int64_t size = element_size(out.dtype());
+  const auto at = [size](const Tensor& x, int64_t i) { return x.data<std::byte>() + i * size; };
+  Tensor listed = Tensor::empty(out.dtype(), {std::ssize(places)});
+  for (const auto& [offset, place] : places) std::memcpy(at(listed, place), at(out, offset), size);
+  const Tensor dense = updates.dense();
+  const Tensor operands[] = {listed, listed_indices,
+                             Tensor(dense.dtype(), {dense.numel()}, {1}, dense.data())};
+  const Type type{out.dtype(), to_shape(listed.shape())};
+  listed = eval::evaluate({op::Scatter{0, op.combine}, {}, type}, operands, {});
+  for (const auto& [offset, place] : places) std::memcpy(at(out, offset), at(listed, place), size);
+}
+
+// The reference reads and writes all of its target, which a few updates in place should not cost.
+PlanFunction plan_without_kernel(const Node& node) {
+  return [&node](Planner& planner) {
+    constexpr int64_t kElementsPerSparseUpdate = 16;
+    const View out = planner.result();
+    const View indices = planner.read(node.inputs[1]), updates = planner.read(node.inputs[2]);
+    planner.copy(planner.read(node.inputs[0]), out);
+    if (indices.numel() == 0) return;
+    planner.emit({.kernel = "reference",
+                  .bytes = 3.0 * static_cast<double>(updates.bytes()),
+                  .run = [=, &node](const Frame& frame, int64_t, std::byte*) {
+                    const Tensor all[] = {as_tensor(frame, out), as_tensor(frame, indices),
+                                          as_tensor(frame, updates)};
+                    if (indices.numel() <= out.numel() / kElementsPerSparseUpdate) {
+                      return scatter_named_elements(node, all[0], all[1], all[2]);
+                    }
+                    const Node sized{node.op, {}, {out.dtype, to_shape(out.shape)}, node.origin};
+                    all[0].copy_from(eval::evaluate(sized, all, {}));
+                  }});
+  };
+}
+
 }  // namespace
 
 PlanFunction plan_scatter(const Node& node, const op::Scatter& op) {
   const RowKernel kernel = find_kernel(op.combine, node.type.dtype);
-  if (kernel == nullptr) return {};
+  if (kernel == nullptr) return plan_without_kernel(node);
   return [&node, kernel, axis = static_cast<size_t>(op.axis)](Planner& planner) {
     const View out = planner.result();
     const View indices = planner.read(node.inputs[1]);
