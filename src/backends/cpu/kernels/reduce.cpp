@@ -61,12 +61,19 @@ FUSEE_INLINE float short_sum(const float* in, int64_t count) {
   return reduce_sum(((sums.parts[0] + sums.parts[1]) + (sums.parts[2] + sums.parts[3])) + rest);
 }
 
+// Of at least a vector. NaN is looked for apart, off the chain of maxima.
 template <Fold fold>
-FUSEE_INLINE float short_extreme(const float* in, int64_t count) {
+FUSEE_INLINE float extreme(const float* in, int64_t count) {
   const auto at = [in](int64_t i) { return fold == Fold::max ? load(in + i) : -load(in + i); };
   Vec largest = at(count - kLanes);
   Mask nan = is_nan(largest);
-  for (int64_t i = 0; i + kLanes < count; i += kLanes) {
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+    const Vec a = at(i), b = at(i + kLanes), c = at(i + 2 * kLanes), d = at(i + 3 * kLanes);
+    largest = max(largest, max(max(a, b), max(c, d)));
+    nan = nan | ((is_nan(a) | is_nan(b)) | (is_nan(c) | is_nan(d)));
+  }
+  for (; i + kLanes < count; i += kLanes) {
     largest = max(largest, at(i));
     nan = nan | is_nan(at(i));
   }
@@ -77,11 +84,11 @@ FUSEE_INLINE float short_extreme(const float* in, int64_t count) {
 template <Fold fold, class T>
 void each_row(void* result, const void* data, int64_t step, int64_t rows, int64_t columns) {
   if constexpr (__is_same(T, float) && fold != Fold::product) {
-    if (columns >= kLanes && columns <= kShortRow) {
+    if (columns >= kLanes && (fold != Fold::sum || columns <= kShortRow)) {
       for (int64_t row = 0; row < rows; ++row) {
         const float* in = static_cast<const float*>(data) + row * step;
         static_cast<float*>(result)[row] =
-            fold == Fold::sum ? short_sum(in, columns) : short_extreme<fold>(in, columns);
+            fold == Fold::sum ? short_sum(in, columns) : extreme<fold>(in, columns);
       }
       return;
     }

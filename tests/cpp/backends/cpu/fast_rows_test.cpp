@@ -97,8 +97,8 @@ TEST(CpuRows, DividesIntegersByOneDivisorExactly) {
   }
 }
 
-TEST(CpuRows, ReducesShortRowsWithNanAtAnyPlace) {
-  for (const int64_t n : {8, 16, 21, 75, 128}) {
+TEST(CpuRows, ReducesRowsWithNanAtAnyPlace) {
+  for (const int64_t n : {8, 16, 21, 75, 128, 300}) {
     RandomGraph g(n);
     const Tensor values = g.values({n + 3, n});
     for (int64_t i = 0; i < n; ++i) values.data<float>()[i * n + i] = NAN;
