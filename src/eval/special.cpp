@@ -22,8 +22,9 @@ double in_double(Fn fn, double a, T b) {
     case Fn::ndtri: return ndtri(a);
     case Fn::bessel_j0: return ::j0(a);
     case Fn::bessel_j1: return ::j1(a);
-    case Fn::bessel_y0: return ::y0(a);
-    case Fn::bessel_y1: return ::y1(a);
+    // The C library is slow to report an argument outside the domain.
+    case Fn::bessel_y0: return a < 0 ? NAN : ::y0(a);
+    case Fn::bessel_y1: return a < 0 ? NAN : ::y1(a);
     case Fn::bessel_i0e: return scaled_bessel_i(0, a);
     case Fn::bessel_i1e: return scaled_bessel_i(1, a);
     case Fn::bessel_k0e: return scaled_bessel_k(0, a);
