@@ -151,8 +151,24 @@ class PhaseConvolution {
   int64_t groups_;
 };
 
-// Ordinary convolutions, or one product with every tap and then an overlap-add. Unlike spreading
-// the input out, neither multiplies zeros between its elements.
+// With zeros between the elements of `x`, a transposed convolution has a stride of 1.
+std::optional<Value> by_spreading(Value x, Value weight, std::vector<WindowAxis> windows,
+                                  int64_t groups) {
+  for (int axis = 1; WindowAxis& window : windows) {
+    Shape gaps(x.rank() + 1, 0);
+    gaps[axis + 1] = window.stride - 1;
+    x = emit(op::Pad{Shape(gaps.size(), 0), gaps}, {unsqueeze(x, axis + 1), scalar_like(x, 0)});
+    window.count = (window.count - 1) * window.stride + 1;
+    window.stride = 1;
+    x = slice(flatten(x, axis, axis + 1), axis, 0, window.count);
+    ++axis;
+  }
+  const PhaseConvolution convolution(windows, groups);
+  return convolution.suits() ? std::optional(convolution(x, weight)) : std::nullopt;
+}
+
+// Ordinary convolutions, or one product with every tap and then an overlap-add. Spreading the input
+// out multiplies zeros, so it is kept for when those products would fill the memory.
 Value transposed(const Call& call, const op::Conv& conv, Value x, Value weight) {
   const int axes = weight.rank() - 2;
   const op::Sliding& sliding = conv.sliding;
@@ -174,6 +190,9 @@ Value transposed(const Call& call, const op::Conv& conv, Value x, Value weight) 
   const PhaseConvolution by_phases(windows, conv.groups);
   const bool products_are_few = always(less_equal(products, (results + x.size(-1)) * 2));
   if ((keeps_size || !products_are_few) && by_phases.suits()) return by_phases(x, weight);
+  if (always(less(results * 16, products))) {
+    if (const auto result = by_spreading(x, weight, windows, conv.groups)) return *result;
+  }
   const Value each = products_with_taps(flatten(x, 1, axes), weight, conv.groups);
   return split_axis(overlap_add(flatten(each, 1, 2), 1, windows, false), 1, sizes);
 }

@@ -32,6 +32,11 @@ class Rules {
   void apply(const op::Norm& /*op*/) { align_but(rank() - 1); }
   void apply(const op::Fft& /*op*/) { align_but(rank() - 1); }
 
+  void apply(const op::Bitcast& /*op*/) {
+    if (shapes_[0] != shape_) pin(rank() - 1);
+    align_all();
+  }
+
   void apply(const op::Linalg& /*op*/) {
     pin(rank() - 2);
     align_but(rank() - 1);

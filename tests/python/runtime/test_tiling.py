@@ -40,6 +40,15 @@ CASES = {
     "pdist": lambda: (F.pdist, randn(401, 200)),
     "bilinear": lambda: (nn.Bilinear(128, 16, 250).eval(), randn(601, 128), randn(601, 16)),
     "conv_transpose": lambda: (nn.ConvTranspose1d(1, 1, 1024).eval(), randn(1, 1, 16000)),
+    "conv_transpose_dilated": lambda: (
+        nn.ConvTranspose1d(2, 2, 511, 3, 5, 2, dilation=2).eval(),
+        randn(1, 2, 16000),
+    ),
+    "conv_transpose_2d": lambda: (
+        nn.ConvTranspose2d(4, 2, (15, 21), (2, 3), (1, 0), (1, 0), 2, dilation=(3, 2)).eval(),
+        randn(1, 4, 150, 160),
+    ),
+    "bits": lambda: (lambda a, b: torch.nextafter(a[:, None], b).amax(1), randn(4001), randn(4003)),
     "pool_indices": lambda: (
         lambda x: F.max_pool2d(x, 15, 1, 7, return_indices=True),
         randn(1, 3, 150, 150),

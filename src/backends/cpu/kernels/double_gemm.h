@@ -17,7 +17,8 @@ struct DoubleBlock {
 };
 
 struct DoubleGemmKernels {
-  // Each sum is in the order of the depth, with no FMA, so every instruction set gives the same bits.
+  // Each sum is in the order of the depth, with no FMA, so every instruction set gives the same
+  // bits.
   void (*multiply)(const DoubleBlock&);
 };
 

@@ -37,7 +37,8 @@ PlanFunction plan_double_matmul(Isa isa, const Node& node) {
             const int64_t matrix = unit / across / down, row = unit / across % down * kBlockRows;
             const int64_t column = unit % across * kBlockColumns;
             const auto start = [&](const View& view, const Dims& steps) {
-              return frame.at<double>(view.ref) + element_offset(matrix, batch, steps, steps.size());
+              return frame.at<double>(view.ref) +
+                     element_offset(matrix, batch, steps, steps.size());
             };
             multiply({.rows = std::min(kBlockRows, rows - row),
                       .columns = std::min(kBlockColumns, columns - column),

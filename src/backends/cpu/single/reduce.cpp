@@ -162,11 +162,15 @@ struct WideTerms {
 bool reads_stored_value(const Graph& graph, ValueId conversion) {
   const ValueId operand = graph[conversion].inputs[0];
   if (!graph[operand].is_elementwise()) return true;
-  const auto readers = graph.readers();
-  const auto ends_group = [&](ValueId reader) {
-    return reader < 0 || !graph[reader].is_elementwise();
+  // Readers are seldom far away, so this is much less than listing those of every value.
+  const auto is_read = [&](ValueId value, const auto& accepts) {
+    for (ValueId reader = value + 1; reader < graph.size(); ++reader) {
+      if (std::ranges::count(graph[reader].inputs, value) > 0 && accepts(reader)) return true;
+    }
+    return std::ranges::count(graph.outputs(), value) > 0;
   };
-  return readers[operand].size() > 1 && std::ranges::any_of(readers[conversion], ends_group);
+  return is_read(operand, [&](ValueId reader) { return reader != conversion; }) &&
+         is_read(conversion, [&](ValueId reader) { return !graph[reader].is_elementwise(); });
 }
 
 std::optional<WideTerms> wide_terms(const Graph& graph, const Node& sum) {
