@@ -1,9 +1,10 @@
 """One operator's time, peak memory and results, beside eager's."""
 
+import re
 import resource
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -156,12 +157,18 @@ def measure_sample(sample: Sample, settings: Settings) -> Case:
     return case
 
 
+# After `set_num_threads` with more than one, eager's LU of a batch is wrong or hangs.
+_FACTORISES = re.compile(r"^(linalg\.)?(lu|(s?log)?det|inv|solve(_ex)?$|matrix_power|cond)")
+
+
 def measure(name: str, settings: Settings) -> list[Case]:
     """In the first dtype that the operator takes. No cases if no sample can be scaled."""
     dtype = next((each for each in (*DTYPES, "complex64") if takes(name, each)), None)
     if dtype is None:
         return []
     memory.keep_freed_memory()
+    if _FACTORISES.search(name):
+        settings = replace(settings, threads=1)
     torch.set_num_threads(settings.threads)
     with torch.no_grad():
         cases: list[Case] = []
