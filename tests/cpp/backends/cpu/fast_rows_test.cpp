@@ -57,7 +57,11 @@ void expect_near_the_reference(const Graph& graph, const Tensor& x, double toler
 
 Tensor spread_over(DType dtype, double least, double most) {
   std::vector<double> values = {0, -0.0, 1, -1, 2, -3, INFINITY, -INFINITY, NAN};
-  for (double size = least; size < most; size *= 1.003) values.insert(values.end(), {size, -size});
+  double size = least;
+  while (size < most) {
+    values.insert(values.end(), {size, -size});
+    size *= 1.003;
+  }
   return tensor_of(dtype, {std::ssize(values)}, values);
 }
 
