@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "runtime/planning/in_place.h"
+
 namespace fusee::detail {
 namespace {
 
@@ -12,7 +14,7 @@ int updated_input(const Graph& graph, ValueId value) {
   bool is_updated = false;
   for (;; value = graph[value].inputs[0]) {
     const Node& node = graph[value];
-    if (node.is<op::UpdateSlice>() || node.is<op::Scatter>()) {
+    if (is_update(node)) {
       is_updated = true;
     } else if (!node.is<op::Reshape>() && !node.is<op::Transpose>()) {
       break;
