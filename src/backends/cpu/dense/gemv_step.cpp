@@ -4,6 +4,7 @@
 #include "backends/cpu/elementwise_program.h"
 #include "backends/cpu/kernels/gemv.h"
 #include "backends/cpu/single/families.h"
+#include "runtime/planning/views.h"
 
 namespace fusee::detail::cpu {
 namespace {
@@ -11,12 +12,6 @@ namespace {
 // Long rows are summed in chunks, which keeps the sums accurate and gives threads work.
 constexpr int64_t kChunk = 8192;
 constexpr int64_t kRows = 16;
-
-Dims batch_strides(const View& operand, const Dims& batch) {
-  const size_t rank = operand.shape.size() - 2;
-  return broadcast_strides(Dims(std::span(operand.shape.data(), rank)),
-                           Dims(std::span(operand.strides.data(), rank)), batch);
-}
 
 void add_chunks(Planner& planner, const View& partial, const View& result) {
   const int64_t chunks = partial.shape[0], count = result.numel();

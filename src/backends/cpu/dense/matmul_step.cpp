@@ -5,6 +5,7 @@
 #include "backends/cpu/dense/product.h"
 #include "backends/cpu/kernels/row_product.h"
 #include "backends/cpu/steps.h"
+#include "runtime/planning/views.h"
 
 namespace fusee::detail::cpu {
 namespace {
@@ -109,7 +110,7 @@ void Matmul::operator()(Planner& planner) const {
   }
 
   Batch batch{.shape = leading(result.shape)};
-  batch.a = broadcast_strides(leading(left.shape), leading(left.strides), batch.shape);
+  batch.a = batch_strides(left, batch.shape);
   batch.b = broadcast_strides(leading(b_shape), weights ? weights->strides : leading(right.strides),
                               batch.shape);
   ProductShape shape{.rows = left.shape[left.shape.size() - 2],

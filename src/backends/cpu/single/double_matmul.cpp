@@ -2,6 +2,7 @@
 
 #include "backends/cpu/dense/packed_weights.h"
 #include "backends/cpu/kernels/double_gemm.h"
+#include "runtime/planning/views.h"
 
 namespace fusee::detail::cpu {
 namespace {
@@ -9,8 +10,6 @@ namespace {
 // A block's rows of `a` stay in the L2 cache while the panels of `b` go past.
 constexpr int64_t kBlockRows = 128;
 constexpr int64_t kBlockColumns = 128;
-
-Dims leading(const Dims& dims) { return Dims(std::span(dims.data(), dims.size() - 2)); }
 
 int64_t row_step(const View& view) { return view.strides[view.strides.size() - 2]; }
 
@@ -20,9 +19,8 @@ PlanFunction plan_double_matmul(Isa isa, const Node& node) {
   return [&node, multiply = kernels<DoubleGemmKernels>(isa).multiply](Planner& planner) {
     const View a = planner.read(node.inputs[0]), b = planner.read(node.inputs[1]);
     const View c = planner.result();
-    const Dims batch = leading(c.shape);
-    const Dims a_steps = broadcast_strides(leading(a.shape), leading(a.strides), batch);
-    const Dims b_steps = broadcast_strides(leading(b.shape), leading(b.strides), batch);
+    const Dims batch(std::span(c.shape.data(), c.shape.size() - 2));
+    const Dims a_steps = batch_strides(a, batch), b_steps = batch_strides(b, batch);
     const int64_t rows = c.shape[batch.size()], columns = c.shape.back(), depth = a.shape.back();
     const int64_t down = pieces(rows, kBlockRows), across = pieces(columns, kBlockColumns);
     const double flops = 2 * static_cast<double>(c.numel()) * static_cast<double>(depth);
