@@ -25,7 +25,15 @@ constexpr auto spellings(Routine) {
       {"cholesky", "lu", "unswap", "solve_lower", "qr", "reflect", "eigh", "svd", "exp"});
 }
 
+constexpr auto spellings(Accuracy) {
+  return std::to_array<std::string_view>({"exact", "int16", "bfloat16", "int8"});
+}
+
 template <class T>
 concept Spelled = requires(T value) { spellings(value); };
+
+// An attribute of such a type is left out of the text where it has its first value.
+template <class T>
+concept Optional = std::same_as<T, Accuracy>;
 
 }  // namespace fusee::detail

@@ -77,6 +77,32 @@ Value round_blocks(const op::RoundBlocks& op, Value x) {
   return slice(reshape(rounded, padded.shape()), last, 0, length);
 }
 
+Value quantise(const op::Quantise& op, Value x, Value inverse_scale, Value zero) {
+  const Value shifted = apply(Fn::round, x * inverse_scale) + zero;
+  const Value raised = apply(Fn::max, shifted, static_cast<double>(op.low));
+  return convert(apply(Fn::min, raised, static_cast<double>(op.high)), op.dtype);
+}
+
+// The numbers that each byte holds, one after another.
+Value unpack(Value bytes, int per_byte) {
+  const int bits = 8 / per_byte;
+  const Value shifts = convert(iota(*bytes.graph, per_byte) * bits, u8);
+  const Value shifted = apply(Fn::shift_right, unsqueeze(bytes, bytes.rank()), shifts);
+  return flatten(apply(Fn::bit_and, shifted, (1 << bits) - 1), bytes.rank() - 1, bytes.rank());
+}
+
+Value dequantise(const op::Dequantise& op, Value values, Value scale, Value zero) {
+  values = convert(op.per_byte > 1 ? unpack(values, op.per_byte) : values, f32);
+  scale = convert(scale, f32), zero = convert(zero, f32);
+  if (op.group == 0) return (values - zero) * scale;
+  Shape groups = values.shape();
+  groups.back() = floor_div(groups.back(), op.group);
+  groups.emplace_back(op.group);
+  const auto for_each_group = [](Value x) { return unsqueeze(x, x.rank()); };
+  return reshape((reshape(values, groups) - for_each_group(zero)) * for_each_group(scale),
+                 values.shape());
+}
+
 Value expand(const Op& op, std::span<const Value> operands) {
   if (const auto* which = std::get_if<op::RoundBlocks>(&op)) {
     return round_blocks(*which, operands[0]);
@@ -112,10 +138,17 @@ Value centred(Value x, const Axes& axes) {
 bool is_composite(const Op& op) {
   return std::holds_alternative<op::Softmax>(op) || std::holds_alternative<op::Norm>(op) ||
          std::holds_alternative<op::Attention>(op) || std::holds_alternative<op::Blend>(op) ||
-         std::holds_alternative<op::RoundBlocks>(op);
+         std::holds_alternative<op::RoundBlocks>(op) || std::holds_alternative<op::Quantise>(op) ||
+         std::holds_alternative<op::Dequantise>(op);
 }
 
 Value expand_composite(const Op& op, std::span<const Value> operands) {
+  if (const auto* which = std::get_if<op::Quantise>(&op)) {
+    return quantise(*which, operands[0], operands[1], operands[2]);
+  }
+  if (const auto* which = std::get_if<op::Dequantise>(&op)) {
+    return dequantise(*which, operands[0], operands[1], operands[2]);
+  }
   return convert(expand(op, operands), operands[0].dtype());
 }
 

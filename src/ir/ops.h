@@ -37,6 +37,15 @@ enum class Combine : uint8_t { replace, add, multiply, max, min };
 // only the first n // 2 + 1 bins; what in it no real signal could give is ignored.
 enum class Fourier : uint8_t { forward, backward, from_real, to_real };
 
+// How coarsely a backend may round the float32 operands of a product, where that is faster. It need
+// not round them at all, and the result keeps its dtype.
+enum class Accuracy : uint8_t {
+  exact,
+  int16,     // Both, to an error of about 1e-4 of the magnitudes near each element.
+  bfloat16,  // The first, to that type.
+  int8,      // The first, to 8-bit integers with scales that follow from its own row.
+};
+
 // A routine of linear algebra, on each matrix of a batch. Several results share one matrix. None
 // fails: a matrix that is unfit shows in the result.
 enum class Routine : uint8_t {
@@ -260,7 +269,8 @@ struct Argsort {
 // (a [..., M, K], b [..., K, N]), whose leading axes broadcast.
 struct Matmul {
   static constexpr std::string_view name = "matmul";
-  void fields(auto&&) {}
+  Accuracy accuracy = Accuracy::exact;
+  void fields(auto&& f) { f("accuracy", accuracy); }
 };
 
 // How a window slides over the spatial axes; one entry for each. It takes
@@ -281,7 +291,8 @@ struct Conv {
   static constexpr std::string_view name = "conv";
   Sliding sliding;
   int64_t groups = 1;
-  void fields(auto&& f) { sliding.fields(f), f("groups", groups); }
+  Accuracy accuracy = Accuracy::exact;
+  void fields(auto&& f) { sliding.fields(f), f("groups", groups), f("accuracy", accuracy); }
 };
 
 // (x [N, spatial..., C]): the sum or max of each window. Padding counts for nothing, so a window
@@ -309,7 +320,7 @@ struct Linalg {
   void fields(auto&& f) { f("routine", routine); }
 };
 
-// ---- Composites, on floats. composites.cpp defines each by its expansion into the above.
+// ---- Composites. composites.cpp defines each by its expansion into the above.
 
 // (x)
 struct Softmax {
@@ -343,6 +354,27 @@ struct Blend {
   static constexpr std::string_view name = "blend";
   int axis = 0;
   void fields(auto&& f) { f("axis", axis); }
+};
+
+// (x, inverse scale, zero), all float32, of which the last two broadcast to x. It gives
+// min(max(round(x * inverse scale) + zero, low), high) as `dtype`. A float dtype keeps a NaN.
+struct Quantise {
+  static constexpr std::string_view name = "quantise";
+  DType dtype = u8;
+  int64_t low = 0;
+  int64_t high = 255;
+  void fields(auto&& f) { f("dtype", dtype), f("low", low), f("high", high); }
+};
+
+// (values, scale, zero), of any real dtypes, gives (values - zero) * scale, computed in float32.
+// With a `per_byte` of 2 or 4, values is uint8, and each byte holds so many unsigned numbers of the
+// last axis, the first in its lowest bits. The scale and the zero broadcast to the result, or with
+// a `group`, to its shape with one element for every so many of the last axis.
+struct Dequantise {
+  static constexpr std::string_view name = "dequantise";
+  int per_byte = 1;
+  int64_t group = 0;
+  void fields(auto&& f) { f("per_byte", per_byte), f("group", group); }
 };
 
 // (x), of float32: each block of 32 along the last axis, which is padded with zeros, rounded to
@@ -427,7 +459,7 @@ using AnyOp =
                  op::Scan, op::LogScan, op::Search, op::Argsort, op::Matmul, op::Conv, op::Pool,
                  op::Fft, op::Linalg, op::Softmax, op::Norm, op::Attention, op::Blend, op::Count,
                  op::Repeat, op::Random, op::Seed, op::Assert, op::Bind, op::If, op::Else, op::Loop,
-                 op::While, op::End, op::Receive, op::RoundBlocks>;
+                 op::While, op::End, op::Receive, op::RoundBlocks, op::Quantise, op::Dequantise>;
 
 // Copying so large a variant takes seconds to compile, so it is compiled once, in ops.cpp.
 struct Op : AnyOp {

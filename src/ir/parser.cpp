@@ -51,7 +51,11 @@ class Parser {
   // Reads the attribute that an operator's `fields` shows it.
   template <class T>
   void operator()(std::string_view name, T& value) {
-    in_.expect(name);
+    if constexpr (Optional<T>) {
+      if (!in_.accept(name)) return;
+    } else {
+      in_.expect(name);
+    }
     in_.expect("=");
     read(value);
   }

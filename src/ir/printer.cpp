@@ -34,6 +34,9 @@ class AttributeWriter {
 
   template <class T>
   void operator()(std::string_view name, const T& value) {
+    if constexpr (Optional<T>) {
+      if (value == T{}) return;
+    }
     out_ += cat(' ', name, '=', text(value));
   }
 

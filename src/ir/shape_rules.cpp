@@ -317,6 +317,34 @@ class Rules {
     return only();
   }
 
+  Type operator()(const op::Quantise& op) {
+    count(3);
+    one_dtype(0, 3);
+    demand(operand(0).dtype == f32, "it takes float32");
+    demand(includes(Takes::reals, op.dtype), "it gives a real dtype");
+    demand(op.low <= op.high, "its range is empty");
+    for (size_t i : {1, 2}) broadcasts_to(operand(i).shape, operand(0).shape);
+    return {op.dtype, operand(0).shape};
+  }
+
+  Type operator()(const op::Dequantise& op) {
+    count(3);
+    for (size_t i : {0, 1, 2}) takes(Takes::reals, operand(i));
+    demand(op.per_byte == 1 || op.per_byte == 2 || op.per_byte == 4, "a byte holds 1, 2 or 4");
+    demand(op.per_byte == 1 || operand(0).dtype == u8, "packed values must be uint8");
+    demand(op.group >= 0, "the group must not be negative");
+    Shape shape = operand(0).shape;
+    demand(!shape.empty() || (op.per_byte == 1 && op.group == 0), "it needs an axis");
+    if (op.per_byte > 1) shape.back() = shape.back() * op.per_byte;
+    Shape groups = shape;
+    if (op.group > 0) {
+      same(floor_mod(shape.back(), op.group), 0, "the group divides the last axis");
+      groups.back() = floor_div(shape.back(), op.group);
+    }
+    for (size_t i : {1, 2}) broadcasts_to(operand(i).shape, groups);
+    return {f32, shape};
+  }
+
   Type operator()(const op::Norm&) {
     count(3);
     one_dtype(0, 3);

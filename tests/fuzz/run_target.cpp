@@ -7,7 +7,7 @@
 #include "api/handles.h"
 #include "api/session.h"
 #include "backends/cpu/backend.h"
-#include "backends/cpu/machine.h"
+#include "backends/cpu/machine/machine.h"
 #include "format/checksum.h"
 #include "format/file.h"
 #include "fusee/generator.h"

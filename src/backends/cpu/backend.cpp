@@ -1,8 +1,8 @@
 #include "backends/cpu/backend.h"
 
-#include "backends/cpu/narrow/narrow_step.h"
-#include "backends/cpu/single/thin_conv.h"
-#include "backends/cpu/steps.h"
+#include "backends/cpu/conv/thin_conv.h"
+#include "backends/cpu/gemm/quantised_step.h"
+#include "backends/cpu/steps/steps.h"
 #include "runtime/host_executable.h"
 
 namespace fusee::detail::cpu {

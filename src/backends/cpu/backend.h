@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/isa.h"
+#include "backends/cpu/machine/isa.h"
 #include "runtime/backend.h"
 
 namespace fusee::detail::cpu {

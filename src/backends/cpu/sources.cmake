@@ -1,10 +1,10 @@
 file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
-file(GLOB cpu_kernels CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/kernels/*.cpp)
-file(GLOB avx512_kernels CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/kernels/avx512/*.cpp)
+file(GLOB cpu_kernels CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*/kernels/*.cpp)
+file(GLOB avx512_kernels CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*/kernels/avx512/*.cpp)
 list(REMOVE_ITEM cpu_sources ${cpu_kernels} ${avx512_kernels})
 target_sources(fusee PRIVATE ${cpu_sources})
 
-# Compiles every file in kernels/ for one instruction set, with the flags that follow its name.
+# Compiles the files of every kernels/ folder for one instruction set, with the flags that follow its name.
 function(fusee_add_kernels isa header)
   add_library(fusee_${isa} OBJECT ${cpu_kernels})
   target_include_directories(fusee_${isa} PRIVATE src include)

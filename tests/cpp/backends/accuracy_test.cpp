@@ -221,7 +221,7 @@ Graph graph_of(const Formula& formula, const Dims& shape, const Tensor& w, DType
   return ::testing::AssertionSuccess();
 }
 
-class Accuracy : public ::testing::TestWithParam<size_t> {
+class AccuracyRule : public ::testing::TestWithParam<size_t> {
  protected:
   const Path& path() const { return paths[GetParam()]; }
 
@@ -265,7 +265,7 @@ class Accuracy : public ::testing::TestWithParam<size_t> {
   }
 };
 
-TEST_P(Accuracy, DependsOnAnOutputsOwnInputsAlone) {
+TEST_P(AccuracyRule, DependsOnAnOutputsOwnInputsAlone) {
   const Graph graph = graph_of(path().formula, path().x, weights(weight_patterns[0]), f32);
   const auto kernels = cpu_kernels(graph, std::vector{data(data_patterns[0])}, cpu::best_isa());
   EXPECT_TRUE(std::ranges::any_of(kernels, [&](const std::string& kernel) {
@@ -279,7 +279,7 @@ TEST_P(Accuracy, DependsOnAnOutputsOwnInputsAlone) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(FastPaths, Accuracy, ::testing::Range<size_t>(0, std::size(paths)),
+INSTANTIATE_TEST_SUITE_P(FastPaths, AccuracyRule, ::testing::Range<size_t>(0, std::size(paths)),
                          [](const auto& info) { return paths[info.param].name; });
 
 }  // namespace

@@ -81,7 +81,7 @@ std::set<std::string> vocabulary(std::index_sequence<Index...> /*indices*/) {
   const auto add = [&](auto which) {
     std::string line(which.name);
     which.fields([&]<class T>(std::string_view name, const T& value) {
-      line += cat(' ', name);
+      if (!Optional<T>) line += cat(' ', name);
       if constexpr (Spelled<T>) {
         for (auto word : spellings(value)) lines.insert(cat(which.name, ' ', name, '=', word));
       }

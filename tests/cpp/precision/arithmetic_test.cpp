@@ -2,7 +2,7 @@
 #include <cmath>
 #include <csignal>
 
-#include "backends/cpu/extensions.h"
+#include "backends/cpu/machine/extensions.h"
 #include "eval/conversion.h"
 #include "passes/rewriter.h"
 #include "precision/precision.h"

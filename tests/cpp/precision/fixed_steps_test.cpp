@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "backends/cpu/extensions.h"
+#include "backends/cpu/machine/extensions.h"
 #include "support/random_graph.h"
 #include "support/setting.h"
 

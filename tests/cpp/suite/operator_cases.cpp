@@ -165,12 +165,35 @@ void loops(Case& c) {
   c.expect(last[0], f32, {2}, {8, 24});
 }
 
-// Only `precision` makes this operator, so the public builder has no function for it.
-void rounding_in_blocks(Case& c) {
+// For the operators that the public builder has no function for.
+Value internal(const detail::Op& op, const std::vector<Value>& operands) {
   using detail::Handles;
+  std::vector<detail::Value> inner;
+  for (const Value& operand : operands) inner.push_back(Handles::inner(operand));
+  return Handles::outer(Handles::builder(operands[0]), detail::emit(op, inner));
+}
+
+void rounding_in_blocks(Case& c) {
   const Value x = c.input(f32, {2, 3}, {254, -3.2, 0.9, 100, 154, 3.2});
-  const detail::Value rounded = detail::emit(detail::op::RoundBlocks{247}, {Handles::inner(x)});
-  c.expect(Handles::outer(Handles::builder(x), rounded), f32, {2, 3}, {254, -4, 0, 100, 154, 4});
+  c.expect(internal(detail::op::RoundBlocks{247}, {x}), f32, {2, 3}, {254, -4, 0, 100, 154, 4});
+}
+
+void quantising(Case& c) {
+  const Value x = c.input(f32, {2, 3}, {0.25, 0.75, 500, -1.3, -90, 2.5});
+  const Value inverse = c.input(f32, {2, 1}, {2, 1}), zero = c.input(f32, {}, {10});
+  c.expect(internal(detail::op::Quantise{}, {x, inverse, zero}), u8, {2, 3},
+           {10, 12, 255, 9, 0, 12});
+  c.expect(internal(detail::op::Quantise{i8, -20, 11}, {x, inverse, zero}), i8, {2, 3},
+           {10, 11, 11, 9, -20, 11});
+}
+
+void dequantising(Case& c) {
+  const Value bytes = c.input(u8, {2, 2}, {0x21, 0xF0, 0x88, 0x7A});
+  const Value scales = c.input(bf16, {2, 2}, {1, 2, 0.5, -1}), zero = c.input(u8, {}, {8});
+  c.expect(internal(detail::op::Dequantise{}, {bytes, scales, zero}), f32, {2, 2},
+           {25, 464, 64, -114});
+  c.expect(internal(detail::op::Dequantise{.per_byte = 2, .group = 2}, {bytes, scales, zero}), f32,
+           {2, 4}, {-7, -6, -16, 14, 0, 0, -2, 1});
 }
 
 void failed_requirement(Case& c) {
@@ -193,6 +216,8 @@ std::vector<NamedCase> operator_cases() {
       {"sorting", sorting},
       {"products", products},
       {"rounding_in_blocks", rounding_in_blocks},
+      {"quantising", quantising},
+      {"dequantising", dequantising},
       {"windows", windows},
       {"norms", norms},
       {"attending", attending},

@@ -6,7 +6,7 @@
 
 #include <random>
 
-#include "backends/cpu/machine.h"
+#include "backends/cpu/machine/machine.h"
 #include "ir/builder.h"
 
 namespace fusee::detail::testing {

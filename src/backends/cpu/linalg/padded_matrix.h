@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cpu/kernels/reflections.h"
+#include "backends/cpu/linalg/kernels/reflections.h"
 #include "core/checked.h"
 #include "core/memory.h"
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "backends/cpu/isa.h"
 #include "backends/cpu/linalg/padded_matrix.h"
+#include "backends/cpu/machine/isa.h"
 
 namespace fusee::detail::cpu {
 

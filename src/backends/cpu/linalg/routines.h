@@ -1,8 +1,8 @@
 // Routines on one dense float32 matrix, whose results are laid out as `Routine` says.
 #pragma once
 
-#include "backends/cpu/isa.h"
-#include "backends/cpu/kernels/linalg.h"
+#include "backends/cpu/linalg/kernels/linalg.h"
+#include "backends/cpu/machine/isa.h"
 
 namespace fusee::detail::cpu {
 

@@ -18,7 +18,7 @@
 
 #include <cstdint>
 
-#include "backends/cpu/isa.h"
+#include "backends/cpu/machine/isa.h"
 
 #define FUSEE_INLINE [[gnu::always_inline]] inline
 #ifdef FUSEE_TARGET_EMULATED

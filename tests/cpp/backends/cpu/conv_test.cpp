@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "backends/cpu/dense/winograd.h"
+#include "backends/cpu/conv/winograd.h"
 #include "support/random_graph.h"
 
 namespace fusee::detail::testing {

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <functional>
 
-#include "backends/cpu/dense/product.h"
+#include "backends/cpu/gemm/gemm.h"
 #include "support/random_graph.h"
 
 namespace fusee::detail::testing {

@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "backends/cpu/steps.h"
+#include "backends/cpu/steps/steps.h"
 #include "backends/cpu/strided_graph.h"
 #include "support/random_graph.h"
 

@@ -1,0 +1,82 @@
+// A 3 x 3 convolution of stride 1 with fewer multiplications, by Winograd's method.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+
+#include "backends/cpu/conv/kernels/winograd.h"
+#include "backends/cpu/gemm/gemm.h"
+#include "fusee/tensor.h"
+
+namespace fusee::detail::cpu {
+
+struct WinogradShape {
+  int side;  // of a square of outputs: 2 or 4
+  int64_t images;
+  Patches patches;
+  int64_t filters;
+};
+
+// The side that is estimated to be fastest, or 0 if the direct convolution is, or if the method
+// does not apply. It decides how the weights are packed, and so ignores the number of threads.
+int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_t filters);
+
+// Whether every filter of [filters, channels, 3, 3] is one whose rounding the method may change.
+bool suits_winograd(const Tensor& filters);
+
+// Transformed weights are [point][panel][channel][panel width], with this many floats to a point.
+int64_t winograd_point_stride(Isa isa, int64_t channels, int64_t filters);
+const WinogradTransforms& winograd_transforms(Isa isa, int side);
+
+// The rows of its grid are squares. A tile transforms its squares' inputs, multiplies and
+// transforms back, all within one thread's scratch memory. Lines of a square that come out less
+// accurate than their own inputs allow are computed again directly.
+class TiledWinograd {
+ public:
+  TiledWinograd(Isa isa, const WinogradShape& shape, int threads);
+
+  const TileGrid& grid() const { return grid_; }
+  int64_t scratch_floats() const;
+  // `operands.b` is the filters as the direct method takes them.
+  void run(const ProductOperands& operands, const float* transformed, int64_t tile,
+           float* scratch) const;
+  // Visits the runs of output pixels that a region of squares covers.
+  void for_each_run(const Region& region, const std::function<void(const Region&)>& visit) const;
+
+ private:
+  struct Corner {
+    int64_t image;
+    int64_t y;
+    int64_t x;
+  };
+
+  const WindowAxis& height() const { return shape_.patches.axes[1]; }
+  const WindowAxis& width() const { return shape_.patches.axes[2]; }
+  int64_t points() const { return (shape_.side + 2) * (shape_.side + 2); }
+  int64_t square_count() const { return shape_.images * squares_down_ * squares_across_; }
+  int64_t spare_floats() const;
+  Corner corner(int64_t square) const;
+  double tile_cycles(int64_t squares, int64_t filters) const;
+  void transform_inputs(const float* input, const Region& region, float* zeros, float* out) const;
+  void multiply(const float* inputs, const float* weights, int64_t tile, float* sums) const;
+  // How many filters are checked together. No tile starts within such a group.
+  int64_t check_width() const { return std::min(gemm_.panel_width, 16); }
+  void transform_output(const ProductOperands& operands, const Region& square, const float* sums,
+                        uint8_t* inaccurate) const;
+  void recompute(const ProductOperands& operands, const Region& square, const uint8_t* inaccurate,
+                 float* scratch) const;
+
+  const GemmKernels& gemm_;
+  const WinogradTransforms& transforms_;
+  WinogradShape shape_;
+  int64_t squares_down_;
+  int64_t squares_across_;
+  int64_t weight_stride_;
+  TileGrid grid_;
+  int64_t input_stride_;  // from one point to the next, in scratch memory
+  int64_t sum_stride_;
+  TiledProduct direct_;
+};
+
+}  // namespace fusee::detail::cpu

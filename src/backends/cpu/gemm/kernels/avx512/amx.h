@@ -1,0 +1,68 @@
+// Products of many rows with AVX512-BF16 and AMX, on the panels that the other kernels read.
+// The files of this folder are compiled for AVX-512 alone.
+#pragma once
+
+#include "backends/cpu/gemm/kernels/narrow_gemm.h"
+#include "backends/cpu/gemm/kernels/static_int8.h"
+
+namespace fusee::detail::cpu {
+
+inline constexpr int kAmxRows = 16;
+inline constexpr int kAmxBytes = 4 * kAmxWords;  // Of a row of a tile: a chunk.
+
+// Rows of floats, to be written in a form that is filled up to whole chunks.
+struct RowRounding {
+  const float* x;
+  int64_t x_stride;
+  int64_t rows;
+  int64_t depth;
+  float* rounded;
+  int64_t stride;  // In words.
+  float step = 0;  // For bytes. If not zero, each row spans at most 255 whole multiples of it.
+};
+
+// Sums can stay in the tiles only if a whole row has one step. That is as fine as lets a byte span
+// the row, or else 16/247 of its mean magnitude, which the mean step of `round_blocks` is never
+// below. An element is `step * (base + low + 256 * high)`, and few chunks need their high bytes.
+//
+// A row is a chunk of these words, then the unsigned low bytes, then the signed high ones.
+inline constexpr int kRowStep = 0;
+inline constexpr int kRowBase = 1;
+inline constexpr int kRowLowStart = 2;  // These two make up for the weights' offset.
+inline constexpr int kRowHighStart = 3;
+inline constexpr int kRowHighChunks = 4;  // 64 bits. Chunk i sets bit i % 64 if it needs them.
+// 1 if the step is too coarse for some stretch of the row, as beside a far outlier, or else 0.
+// Such a row has to be multiplied again, by the kernels that round each block.
+inline constexpr int kRowIsUneven = 6;
+
+// Beyond this, sums in 32 bits could overflow.
+inline constexpr int64_t kDeepestByteRow = 65536;
+
+struct WindowSpacing {
+  int64_t bytes;       // From one window to the next in its line.
+  bool paired_blocks;  // Whether each odd block lies directly after the one before it.
+};
+
+// For the same reason, int4 weights become int8 ones with a scale for each column, panel by panel.
+// This many of a column's steps make its largest block's scale, so that -8 of those fit in a byte.
+inline constexpr float kLargestBlockScale = 127.0F / 8;
+
+struct MatrixBlock : NarrowBlock {
+  const float* totals;   // For integers, like `scales`: the sum of each column's int8 weights.
+  const float* factors;  // For int4, likewise: 256 over each column's step.
+  float* panel;          // For int4: room for one in int8.
+};
+
+struct MatrixKernels {
+  void (*round_bfloat16)(const RowRounding&);
+  void (*round_bytes)(const RowRounding&);
+  void (*widen_nibbles)(const float* panel, int64_t depth, const float* factors, float* bytes);
+  // For these three, `a` holds rounded rows and `depth` counts their elements.
+  void (*multiply_bfloat16)(const MatrixBlock&);
+  void (*multiply_bfloat16_amx)(const MatrixBlock&);
+  void (*multiply_bytes_amx)(const MatrixBlock&);
+  // It gives the other kernels' bits, and reads up to `kAmxRows` spacings past the last window.
+  void (*multiply_fixed_amx)(const FixedBlock&, const WindowSpacing&);
+};
+
+}  // namespace fusee::detail::cpu

@@ -1,0 +1,149 @@
+#include "backends/cpu/gemm/weights/narrow_panels.h"
+
+#include <cstring>
+
+#include "core/checked.h"
+#include "runtime/thread_pool.h"
+
+namespace fusee::detail::cpu {
+namespace {
+
+using enum WeightFormat;
+
+// A part's elements as [columns, channels, taps], or for int4, as dense bytes and scales.
+struct Source {
+  int64_t first;  // Its first column.
+  Tensor codes;
+  Tensor block_scales;
+};
+
+Source evaluate_part(const Constants& constants, const WeightPart& part, int64_t first) {
+  Tensor codes = constants.evaluate(part.codes);
+  if (part.block_scales) {
+    return {first, codes.dense(), constants.evaluate(*part.block_scales).dense()};
+  }
+  if (codes.rank() > 2) return {first, codes.dense()};
+  const int other = 1 - part.axis;
+  return {first, Tensor(codes.dtype(), {codes.shape()[part.axis], codes.shape()[other]},
+                        {codes.strides()[part.axis], codes.strides()[other]}, codes.data(),
+                        codes.owner())};
+}
+
+struct Layout {
+  WeightFormat format;
+  int64_t width;
+  bool is_avx512;
+  int64_t channels;
+  int64_t taps;
+  uint32_t offsets;  // Of four int8 weights.
+
+  int64_t blocks() const { return ceil_div(channels, kBlockDepth); }
+
+  bool pairs_depths() const { return format == bfloat16 && is_avx512; }
+
+  int64_t words() const {
+    const int64_t unit = is_avx512 ? kAmxWords : 1;
+    if (format == int8) return round_up(taps * blocks() * kBlockDepth / 4, unit) * width;
+    if (pairs_depths()) return round_up(ceil_div(channels, 2), unit) * width;
+    return format == int4 ? blocks() * width * (kBlockDepth + 4) / 8 : channels * width / 2;
+  }
+
+  // Where a column's bfloat16 lies within a vector.
+  int64_t half_at(int64_t lane) const { return lane % (width / 2) * 2 + lane / (width / 2); }
+
+  void pack_halves(const Tensor& codes, int64_t column, int64_t lane, std::byte* panel) const {
+    const uint16_t* in = codes.data<uint16_t>() + column * codes.strides()[0];
+    auto* out = reinterpret_cast<uint16_t*>(panel);
+    const int64_t step = codes.strides()[1];
+    if (pairs_depths()) {
+      for (int64_t k = 0; k < channels; ++k)
+        out[(k & ~1) * width + 2 * lane + (k & 1)] = in[k * step];
+      return;
+    }
+    out += format == float16 ? lane : half_at(lane);
+    for (int64_t k = 0; k < channels; ++k) out[k * width] = in[k * step];
+  }
+
+  void pack_bytes(const Tensor& codes, int64_t column, int64_t lane, std::byte* panel) const {
+    const int64_t step = codes.strides()[1], count = channels, stride = 4 * width;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const uint8_t* in = codes.data<uint8_t>() + column * codes.strides()[0] + tap;
+      auto* out =
+          reinterpret_cast<uint8_t*>(panel) + tap * blocks() * kBlockDepth * width + 4 * lane;
+      int64_t k = 0;
+      for (; k + 4 <= count; k += 4, out += stride) {
+        const uint32_t word = (in[k * step] | in[(k + 1) * step] << 8 | in[(k + 2) * step] << 16 |
+                               uint32_t{in[(k + 3) * step]} << 24) ^
+                              offsets;
+        std::memcpy(out, &word, sizeof word);
+      }
+      for (; k < count; ++k) out[k % 4] = in[k * step] ^ offsets;
+    }
+  }
+
+  // A stored byte holds depths j and j + 16 of its block.
+  void pack_nibbles(const Source& source, int64_t column, int64_t lane, std::byte* panel) const {
+    constexpr uint32_t kLow = 0x0F0F0F0F;
+    for (int64_t block = column * blocks(); block < (column + 1) * blocks(); ++block) {
+      const auto* scale =
+          reinterpret_cast<const std::byte*>(source.block_scales.data<float>() + block);
+      std::memcpy(panel + 2 * half_at(lane), scale + 2, 2);
+      panel += 2 * width;
+      uint32_t in[4];
+      std::memcpy(in, source.codes.data<std::byte>() + block * sizeof in, sizeof in);
+      for (int eighth = 0; eighth < 4; ++eighth, panel += 4 * width) {
+        const int shift = eighth / 2 * 4, word = eighth % 2 * 2;
+        const uint32_t both = (in[word] >> shift & kLow) | (in[word + 1] >> shift & kLow) << 4;
+        std::memcpy(panel + 4 * lane, &both, sizeof both);
+      }
+    }
+  }
+
+  void pack(const Source& source, int64_t column, int64_t lane, std::byte* panel) const {
+    if (format == int4) return pack_nibbles(source, column, lane, panel);
+    if (format == int8) return pack_bytes(source.codes, column, lane, panel);
+    pack_halves(source.codes, column, lane, panel);
+  }
+};
+
+std::vector<float> column_scales(const Constants& constants, const SmallWeight& weight,
+                                 int64_t padded) {
+  std::vector<float> scales(padded, 1);
+  for (const auto& [value, first, columns] : weight.scales) {
+    const Tensor factors = constants.evaluate(value).dense();
+    const int64_t step = factors.numel() == 1 ? 0 : 1;
+    for (int64_t i = 0; i < columns; ++i) scales[first + i] *= factors.data<float>()[i * step];
+  }
+  return scales;
+}
+
+}  // namespace
+
+NarrowPanels pack_narrow(const Context& context, const SmallWeight& weight, int64_t channels,
+                         int64_t taps, Bytes bytes) {
+  const auto& family = kernels<NarrowGemmKernels>(context.isa);
+  const int64_t width = family.panel_width;
+  const Layout layout{weight.format, width, family.is_avx512,
+                      channels,      taps,  bytes == Bytes::offset ? 0x80808080U : 0};
+  std::vector<Source> sources;
+  int64_t first = 0;
+  for (const WeightPart& part : weight.parts) {
+    if (part.columns > 0) sources.push_back(evaluate_part(context.constants, part, first));
+    first += part.columns;
+  }
+  const int64_t count = ceil_div(weight.columns, width);
+  const PackedWeights panels(count, layout.words());
+  const int zero = weight.format == int8 && bytes == Bytes::offset ? 0x80 : 0;
+  ParallelRegion(context.threads).for_each(count, 0, [&](int64_t index, std::byte*) {
+    auto* panel = reinterpret_cast<std::byte*>(panels.matrix(index));
+    std::memset(panel, zero, panels.stride() * sizeof(float));
+    for (int64_t lane = 0; lane < std::min(width, weight.columns - index * width); ++lane) {
+      const int64_t column = index * width + lane;
+      const Source& source = *(std::ranges::upper_bound(sources, column, {}, &Source::first) - 1);
+      layout.pack(source, column - source.first, lane, panel);
+    }
+  });
+  return {weight.format, panels, column_scales(context.constants, weight, count * width)};
+}
+
+}  // namespace fusee::detail::cpu

@@ -1,0 +1,24 @@
+// Small weights in the order in which the kernels read them.
+#pragma once
+
+#include "backends/cpu/gemm/weights/packed_weights.h"
+#include "backends/cpu/gemm/weights/small_weight.h"
+#include "backends/cpu/steps/steps.h"
+
+namespace fusee::detail::cpu {
+
+struct NarrowPanels {
+  WeightFormat format;
+  PackedWeights panels;       // Each of its matrices is a panel.
+  std::vector<float> scales;  // One for each column of whole panels.
+};
+
+// How int8 weights are stored: plus 128 to meet signed activations, or signed to meet unsigned
+// ones.
+enum class Bytes : uint8_t { offset, as_they_are };
+
+// The depth runs over taps, then channels. For integers each tap's are padded to whole blocks.
+NarrowPanels pack_narrow(const Context& context, const SmallWeight& weight, int64_t channels,
+                         int64_t taps, Bytes bytes = Bytes::offset);
+
+}  // namespace fusee::detail::cpu
