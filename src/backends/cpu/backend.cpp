@@ -1,7 +1,8 @@
 #include "backends/cpu/backend.h"
 
+#include "backends/cpu/conv/static_int8_step.h"
 #include "backends/cpu/conv/thin_conv.h"
-#include "backends/cpu/gemm/quantised_step.h"
+#include "backends/cpu/gemm/weights/weights.h"
 #include "backends/cpu/steps/steps.h"
 #include "runtime/host_executable.h"
 
@@ -16,9 +17,10 @@ std::optional<Step> select_step(const Context& context, const Group& group) {
     return elementwise_step(context, group);
   }
   if (!anchors(graph, first)) return single_step(context, first);
-  if (std::optional<Step> step = narrow_step(context, group)) return step;
+  if (std::optional<Step> step = fixed_step(context, group)) return step;
   if (std::optional<Step> step = gemv_step(context, group)) return step;
   if (graph[first].is<op::Matmul>()) return matmul_step(context, group);
+  if (quantised_weights(context, graph[first])) return conv_step(context, group);
   if (is_depthwise(graph, first) || filters_one_channel(graph, first))
     return depthwise_step(context, group);
   return is_thin(context, first) ? thin_conv_step(context, group) : conv_step(context, group);

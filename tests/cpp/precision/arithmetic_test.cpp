@@ -75,8 +75,8 @@ TEST(Arithmetic, Bfloat16UnitsTakeAnySizesAndEpilogue) {
 
 TEST(Arithmetic, TilesThatShareRowsHaveThemRoundedOnce) {
   RandomGraph g;
-  const Value x = g.input({16, 200});
-  const Value parts[] = {matmul(x, g.weight({200, 700})), matmul(x, g.weight({200, 650}))};
+  const Value x = g.input({16, 2000});
+  const Value parts[] = {matmul(x, g.weight({2000, 150})), matmul(x, g.weight({2000, 130}))};
   finish(g, concat(parts, 1), Precision::bfloat16);
   expect_bfloat16_product(g);
   if (cpu::is_usable(kEmulated)) {

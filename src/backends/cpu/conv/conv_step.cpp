@@ -1,22 +1,10 @@
 #include "backends/cpu/conv/conv_step.h"
 
 #include "backends/cpu/conv/winograd.h"
-#include "backends/cpu/steps/grain.h"
+#include "backends/cpu/gemm/plan_gemm.h"
 
 namespace fusee::detail::cpu {
 namespace {
-
-// What the direct and the Winograd plan have in common.
-struct Convolution {
-  Patches patches;
-  int64_t images;
-  int64_t pixels;
-  int64_t filters;
-  int64_t depth;
-  Ref input;
-  Ref result;
-  PlannedEpilogue finish;
-};
 
 // Filters that are not constant, as dense [filter, taps..., channel].
 View channels_last_filters(Planner& planner, View filters) {
@@ -25,76 +13,60 @@ View channels_last_filters(Planner& planner, View filters) {
   return planner.dense(filters);
 }
 
-Task direct_task(Planner& planner, const Conv& step, const Convolution& conv) {
-  const int64_t groups = step.node->as<op::Conv>()->groups;
-  const int64_t columns = conv.filters / groups;
-  ProductShape shape{.matrices = groups,
-                     .rows = conv.pixels,
-                     .columns = columns,
-                     .depth = conv.depth,
-                     .a = {.row = conv.patches.pixel_stride, .column = 1},
-                     .c_stride = conv.filters};
-  if (!is_pointwise(conv.patches)) shape.patches = conv.patches;
-  Ref unpacked;
-  if (!step.weights) {
-    unpacked = channels_last_filters(planner, planner.read(step.node->inputs[1])).ref;
-    shape.b = {.row = 1, .column = conv.depth};
+void plan_direct(Planner& planner, const Conv& conv, const View& input, const View& result) {
+  const Patches patches = describe_patches(planner, *conv.node);
+  const int64_t groups = conv.node->as<op::Conv>()->groups, filters = result.shape.back();
+  const GemmShape shape{.rows = result.numel() / filters,
+                        .columns = filters / groups,
+                        .depth = planner.shape(conv.node->inputs[1]).product() / filters,
+                        .c_stride = filters};
+  GemmJob job{.isa = conv.isa,
+              .shape = shape,
+              .input = input,
+              .rows = patches,
+              .batch = {.shape = {groups}, .a = {patches.channels}, .is_side_by_side = true},
+              .result = result,
+              .epilogue = conv.epilogue.plan(planner, result)};
+  if (is_pointwise(patches)) job.rows = MatrixStrides{.row = patches.pixel_stride, .column = 1};
+  if (conv.weights) {
+    job.packed = conv.weights->packed->matrix(0);
+    job.batch.b = {conv.weights->packed->stride()};
+    job.kernel = conv.weights->microkernel(shape.rows);
+  } else {
+    job.unpacked = channels_last_filters(planner, planner.read(conv.node->inputs[1])).ref;
+    job.shape.b = {.row = 1, .column = shape.depth};
+    job.batch.b = {shape.columns * shape.depth};
+    job.kernel = float32_kernel(conv.isa, shape.rows, shape.depth);
   }
-  const TiledProduct product(step.isa, shape, planner.threads());
-  Task task{.kernel = shape.patches ? "conv gemm" : "gemm",
-            .tiles = groups * product.grid().size(),
-            .scratch_bytes = product.scratch_floats() * int64_t{sizeof(float)},
-            .run = [product, conv, columns, unpacked, packed = step.weights.get()](
-                       const Frame& frame, int64_t tile, std::byte* scratch) {
-              const int64_t group = tile / product.grid().size();
-              tile %= product.grid().size();
-              const int64_t first = group * columns;
-              product.run({.a = frame.at<float>(conv.input) + group * conv.patches.channels,
-                           .b = packed != nullptr ? packed->matrix(group)
-                                                  : frame.at<float>(unpacked) + first * conv.depth,
-                           .c = frame.at<float>(conv.result) + first,
-                           .finish = offset(conv.finish.in_registers(frame), 0, first)},
-                          tile, reinterpret_cast<float*>(scratch));
-              Region region = product.grid()[tile];
-              region.column += first;
-              conv.finish.run_rest(frame, region);
-            }};
-  return in_grains(std::move(task), product.grid().grain_size());
+  plan_gemm(planner, std::move(job));
 }
 
-Task winograd_task(const Planner& planner, const Conv& step, const Convolution& conv) {
-  const int side = step.side;
-  const TiledWinograd winograd(
-      step.isa,
-      {.side = side, .images = conv.images, .patches = conv.patches, .filters = conv.filters},
-      planner.threads());
-  return {
-      .kernel = cat("winograd ", side, 'x', side),
-      .tiles = winograd.grid().size(),
-      .scratch_bytes = winograd.scratch_floats() * int64_t{sizeof(float)},
-      .run = [winograd, conv, packed = step.weights.get(), transformed = step.transformed.get()](
-                 const Frame& frame, int64_t tile, std::byte* scratch) {
-        winograd.run({.a = frame.at<float>(conv.input),
-                      .b = packed->matrix(0),
-                      .c = frame.at<float>(conv.result),
-                      .finish = conv.finish.in_registers(frame)},
-                     transformed->matrix(0), tile, reinterpret_cast<float*>(scratch));
-        if (!conv.finish.has_rest()) return;
-        const auto run_rest = [&](const Region& run) { conv.finish.run_rest(frame, run); };
-        winograd.for_each_run(winograd.grid()[tile], std::cref(run_rest));
-      }};
-}
-
-Filters evaluate_filters(const Context& context, ValueId filters) {
-  const Node& node = context.graph[filters];
-  const auto shape_of = [&](int operand) { return context.graph[node.inputs[operand]].type.shape; };
-  Shape one_each(node.type.rank(), 1);
-  one_each[0] = node.type.shape[0];
-  if (!node.is(Fn::mul) || shape_of(0) != node.type.shape || shape_of(1) != one_each) {
-    return {context.constants.evaluate(filters)};
-  }
-  return {context.constants.evaluate(node.inputs[0]),
-          context.constants.evaluate(node.inputs[1]).dense()};
+void plan_winograd(Planner& planner, const Conv& conv, const View& input, const View& result) {
+  const TiledWinograd winograd(conv.isa,
+                               {.side = conv.side,
+                                .images = result.shape[0],
+                                .patches = describe_patches(planner, *conv.node),
+                                .filters = result.shape.back()},
+                               planner.threads());
+  const PlannedEpilogue epilogue = conv.epilogue.plan(planner, result);
+  planner.emit(
+      {.kernel = cat("winograd ", conv.side, 'x', conv.side),
+       .tiles = winograd.grid().size(),
+       .scratch_bytes = winograd.scratch_floats() * int64_t{sizeof(float)},
+       .flops = 18 * static_cast<double>(result.numel()) * static_cast<double>(input.shape.back()),
+       .bytes =
+           static_cast<double>(input.bytes() + conv.weights->packed->bytes() + result.bytes()) +
+           epilogue.operand_bytes(),
+       .run = [winograd, epilogue, a = input.ref, c = result.ref,
+               packed = conv.weights->packed->matrix(0), transformed = conv.transformed->matrix(0)](
+                  const Frame& frame, int64_t tile, std::byte* scratch) {
+         winograd.run(
+             {frame.at<float>(a), packed, frame.at<float>(c), epilogue.in_registers(frame)},
+             transformed, tile, reinterpret_cast<float*>(scratch));
+         if (!epilogue.has_rest()) return;
+         const auto run_rest = [&](const Region& run) { epilogue.run_rest(frame, run); };
+         winograd.for_each_run(winograd.grid()[tile], std::cref(run_rest));
+       }});
 }
 
 }  // namespace
@@ -120,56 +92,40 @@ int winograd_side(const Context& context, const Node& conv) {
 
 Conv::Conv(const Context& context, const Group& group)
     : isa(context.isa), node(&context.graph[group.first()]), epilogue(context, group) {
-  const ValueId filters = node->inputs[1];
-  if (!context.constants.known(filters)) return;
-  const int64_t groups = node->as<op::Conv>()->groups;
-  std::optional<Filters> evaluated;
-  const auto values = [&]() -> const Filters& {
-    if (!evaluated) evaluated = evaluate_filters(context, filters);
-    return *evaluated;
-  };
-  Constants& constants = context.constants;
-  weights = constants.derive<PackedWeights>(filters, cat("filters ", name(isa), ' ', groups), [&] {
-    return pack_filters(isa, context.threads, values(), groups);
-  });
+  if (!context.constants.known(node->inputs[1])) return;
+  weights = quantised_weights(context, *node);
+  if (weights) return;
+  const FloatWeights floats(context, *node);
   const int fastest = winograd_side(context, *node);
-  const auto suits = [&] { return suits_winograd(values().values); };
-  if (fastest == 0 || !*constants.derive<bool>(filters, "suits winograd", suits)) return;
+  const auto suits = [&] { return suits_winograd(floats.values()); };
+  if (fastest == 0 || !*floats.derive<bool>("suits winograd", suits)) {
+    weights = choose_float_weights(context, *node, floats);
+    return;
+  }
   side = fastest;
-  transformed = constants.derive<PackedWeights>(
-      filters, cat("winograd ", name(isa), ' ', side),
-      [&] { return pack_winograd_filters(isa, context.threads, values(), side); });
+  weights = float32_weights(context, floats);
+  transformed = floats.derive<PackedWeights>(
+      cat("winograd ", side), [&] { return pack_winograd(isa, context.threads, floats, side); });
 }
 
 void Conv::plan(Planner& planner, const View& input, const View& result) const {
-  const int64_t filters = result.shape.back();
-  const Convolution conv{.patches = describe_patches(planner, *node),
-                         .images = result.shape[0],
-                         .pixels = result.numel() / filters,
-                         .filters = filters,
-                         .depth = planner.shape(node->inputs[1]).product() / filters,
-                         .input = input.ref,
-                         .result = result.ref,
-                         .finish = epilogue.plan(planner, result)};
-  Task task = side > 0 ? winograd_task(planner, *this, conv) : direct_task(planner, *this, conv);
-  task.flops = 2 * static_cast<double>(result.numel()) * static_cast<double>(conv.depth);
-  task.bytes =
-      static_cast<double>(input.bytes() + filters * conv.depth * sizeof(float) + result.bytes()) +
-      conv.finish.operand_bytes();
-  planner.emit(std::move(task));
+  (side > 0 ? plan_winograd : plan_direct)(planner, *this, input, result);
 }
 
 Step conv_step(const Context& context, const Group& group) {
   Conv conv(context, group);
   Step step{.reads = conv.epilogue.reads()};
-  step.reads.push_back(conv.node->inputs[0]);
+  ValueId input = conv.node->inputs[0];
   if (conv.weights) {
-    step.packed_bytes = conv.weights->bytes() + (conv.transformed ? conv.transformed->bytes() : 0);
+    input = conv.weights->input.value_or(input);
+    step.packed_bytes =
+        conv.weights->packed->bytes() + (conv.transformed ? conv.transformed->bytes() : 0);
   } else {
     step.reads.push_back(conv.node->inputs[1]);
   }
-  step.plan = [conv = std::move(conv)](Planner& planner) {
-    conv.plan(planner, planner.dense(planner.read(conv.node->inputs[0])), planner.result());
+  step.reads.push_back(input);
+  step.plan = [conv = std::move(conv), input](Planner& planner) {
+    conv.plan(planner, planner.dense(planner.read(input)), planner.result());
   };
   return step;
 }

@@ -3,7 +3,7 @@
 
 #include "backends/cpu/conv/conv_patches.h"
 #include "backends/cpu/gemm/epilogue.h"
-#include "backends/cpu/gemm/weights/packed_weights.h"
+#include "backends/cpu/gemm/weights/weights.h"
 
 namespace fusee::detail::cpu {
 
@@ -22,7 +22,7 @@ struct Conv {
 
   Isa isa;
   const Node* node;
-  std::shared_ptr<const PackedWeights> weights;      // if they are constant
+  std::optional<Weights> weights;                    // if they are constant
   std::shared_ptr<const PackedWeights> transformed;  // if Winograd's method is used
   int side = 0;                                      // of its squares
   Epilogue epilogue;

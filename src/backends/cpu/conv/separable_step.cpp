@@ -16,9 +16,9 @@ constexpr int64_t kMostTaps = 16;  // down the image
 // Rough cycles.
 constexpr double kPassCycles = 1000;
 constexpr double kWeightCycles = 0.2;  // for a float that comes from beyond L2
-constexpr double kGatherCycles = 0.5;  // for a float of a patch
+constexpr double kPatchCycles = 0.5;   // for a float of a patch
 constexpr double kHandOverCycles = 3;  // for a float that one task leaves in memory for the next
-constexpr double kFinishSteps = 8;     // of the depth, that take as long as storing a tile
+constexpr double kEpilogueSteps = 8;   // of the depth, that take as long as storing a tile
 
 // Lines are counted through all the images.
 struct Lines {
@@ -62,11 +62,11 @@ struct Geometry {
     const auto outputs = static_cast<double>(lines * width.output);
     const auto passes = static_cast<double>(ceil_div(lines, pass_lines(lines, columns)));
     const double fetches = weights(columns) > l2_floats() / 2 ? passes : 1;
-    const double steps = inputs * (static_cast<double>(depth) + kFinishSteps) +
+    const double steps = inputs * (static_cast<double>(depth) + kEpilogueSteps) +
                          outputs * static_cast<double>(2 * height.taps * width.taps + filters);
     return passes * kPassCycles + steps * static_cast<double>(columns) / (2 * lanes) +
            fetches * static_cast<double>(weights(columns)) * kWeightCycles +
-           inputs * static_cast<double>(depth) * (gathers ? kGatherCycles : kWeightCycles / 4);
+           inputs * static_cast<double>(depth) * (gathers ? kPatchCycles : kWeightCycles / 4);
   }
 
   // The rows of the grid are lines. The last product sums over all the channels.
@@ -83,9 +83,9 @@ struct Geometry {
 };
 
 struct Stage {
-  TiledProduct product;
+  Gemm product;
   const float* weights;
-  PlannedEpilogue finish;
+  PlannedEpilogue epilogue;
 };
 
 struct SeparableTask {
@@ -129,7 +129,7 @@ struct SeparableTask {
       for (int64_t line = lines.begin; line < lines.end; ++line, out += line_floats) {
         slide(frame, {line, 1, region.column, region.columns}, ring, origin, out);
       }
-      if (last) project(frame, lines, between);
+      if (last) project(frame, lines, between, between + pass_floats());
     }
   }
 
@@ -137,9 +137,9 @@ struct SeparableTask {
     first.product.run_region({.a = frame.at<float>(input),
                               .b = first.weights,
                               .c = out,
-                              .finish = first.finish.in_registers(frame)},
+                              .epilogue = first.epilogue.in_registers(frame)},
                              pixels, last ? last->weights : nullptr, scratch);
-    first.finish.run_rest(frame, pixels, out);
+    first.epilogue.run_rest(frame, pixels, out);
   }
 
   // `origin` is the input line that went into the ring's first slot.
@@ -170,22 +170,23 @@ struct SeparableTask {
         .dilation = g.width.dilation,
         .before = g.width.padding,
         .weights = taps + line.column,
-        .finish = offset(window_epilogue.in_registers(frame), pixels.row, line.column),
+        .epilogue = offset(window_epilogue.in_registers(frame), pixels.row, line.column),
         .cached = true};
     windows->depthwise(row)(row);
     window_epilogue.run_rest(frame, pixels, out);
   }
 
-  void project(const Frame& frame, const Lines& lines, const float* in) const {
+  void project(const Frame& frame, const Lines& lines, const float* in, float* scratch) const {
     const Stage& stage = *last;
     const Region pixels{lines.begin * g.width.output, (lines.end - lines.begin) * g.width.output, 0,
                         g.filters};
-    stage.product.run_region({.a = in,
-                              .b = stage.weights,
-                              .c = frame.at<float>(result) + pixels.row * g.filters,
-                              .finish = offset(stage.finish.in_registers(frame), pixels.row, 0)},
-                             {0, pixels.rows, 0, g.filters}, first.weights, nullptr);
-    stage.finish.run_rest(frame, pixels);
+    stage.product.run_region(
+        {.a = in,
+         .b = stage.weights,
+         .c = frame.at<float>(result) + pixels.row * g.filters,
+         .epilogue = offset(stage.epilogue.in_registers(frame), pixels.row, 0)},
+        {0, pixels.rows, 0, g.filters}, first.weights, scratch);
+    stage.epilogue.run_rest(frame, pixels);
   }
 };
 
@@ -202,18 +203,17 @@ struct Separable {
     const auto& gemm = kernels<GemmKernels>(first.isa);
     const double joined = g.grid(gemm, threads).cycles();
     const int64_t pixels = g.images * g.height.output * g.width.output;
-    const TiledProduct product(first.isa, last_shape(g, pixels), threads);
+    const Gemm product = last_gemm(g, pixels, threads);
     g.filters = 0;
     const double handed_over = static_cast<double>(pixels * g.channels) * kHandOverCycles / threads;
     return joined <= g.grid(gemm, threads).cycles() + handed_over + product.grid().cycles();
   }
 
-  static ProductShape last_shape(const Geometry& g, int64_t pixels) {
-    return {.rows = pixels,
-            .columns = g.filters,
-            .depth = g.channels,
-            .a = {.row = g.channels, .column = 1},
-            .c_stride = g.filters};
+  Gemm last_gemm(const Geometry& g, int64_t pixels, int threads) const {
+    return {{.rows = pixels, .columns = g.filters, .depth = g.channels, .c_stride = g.filters},
+            strided_rows({g.channels, 1}),
+            last->weights->microkernel(pixels),
+            threads};
   }
 
   void operator()(Planner& planner) const {
@@ -247,12 +247,12 @@ struct Separable {
     // A wide dilation or stride reaches mostly padding.
     const int64_t ring_lines = std::min(reach, g.images * g.height.input);
     const Patches patches = describe_patches(planner, *first.node);
-    ProductShape shape{.rows = std::max<int64_t>(ring_lines * g.width.input, 1),
-                       .columns = g.channels,
-                       .depth = g.depth,
-                       .a = {.row = patches.pixel_stride, .column = 1},
-                       .c_stride = g.channels};
-    if (g.gathers) shape.patches = patches;
+    const GemmShape shape{.rows = std::max<int64_t>(ring_lines * g.width.input, 1),
+                          .columns = g.channels,
+                          .depth = g.depth,
+                          .c_stride = g.channels};
+    const RowsPtr rows =
+        g.gathers ? patch_rows(first.isa, patches) : strided_rows({patches.pixel_stride, 1});
     // Epilogues want a view for its shape, and are told each time where its rows lie.
     const auto shaped = [&](const Node& node) {
       return View{result.ref, f32, evaluate(node.type.shape, planner.symbols()), {}};
@@ -263,21 +263,24 @@ struct Separable {
                        .ring_lines = ring_lines,
                        .input = input.ref,
                        .result = result.ref,
-                       .first = {TiledProduct(first.isa, shape, 1), first.weights->matrix(0),
+                       .first = {Gemm(shape, rows, first.weights->microkernel(shape.rows), 1),
+                                 first.weights->packed->matrix(0),
                                  first.epilogue.plan(planner, shaped(*first.node))},
                        .windows = &kernels<WindowKernels>(first.isa),
                        .taps = taps->data<float>(),
                        .window_epilogue = epilogue.plan(planner, shaped(*depthwise))};
     std::string name = cat("gemm, depthwise ", g.height.taps, 'x', g.width.taps);
     if (last && g.filters > 0) {
-      task.last.emplace(TiledProduct(first.isa, last_shape(g, pass_lines * g.width.output), 1),
-                        last->weights->matrix(0), last->epilogue.plan(planner, result));
+      task.last.emplace(last_gemm(g, pass_lines * g.width.output, 1),
+                        last->weights->packed->matrix(0), last->epilogue.plan(planner, result));
       name += ", gemm";
     }
     const auto expanded = static_cast<double>(shaped(*first.node).numel());
     const auto filtered = static_cast<double>(shaped(*depthwise).numel());
     const int64_t floats =
-        task.ring_floats() + task.pass_floats() + task.first.product.scratch_floats(shape.rows);
+        task.ring_floats() + task.pass_floats() +
+        std::max(task.first.product.scratch_words(shape.rows),
+                 task.last ? task.last->product.scratch_words(pass_lines * g.width.output) : 0);
     planner.emit(
         {.kernel = std::move(name),
          .tiles = grid.size(),
@@ -347,7 +350,7 @@ std::optional<Step> separable_step(const Context& context, std::span<const Group
                       .taps = depthwise_filters(context, depthwise.inputs[1]),
                       .epilogue = Epilogue(context, chain[1])};
   Step step{.reads = {separable.first.node->inputs[0]},
-            .packed_bytes = separable.first.weights->bytes() + separable.taps->bytes()};
+            .packed_bytes = separable.first.weights->packed->bytes() + separable.taps->bytes()};
   const auto add_reads = [&](const Epilogue& epilogue) {
     std::ranges::copy(epilogue.reads(), std::back_inserter(step.reads));
   };
@@ -356,7 +359,7 @@ std::optional<Step> separable_step(const Context& context, std::span<const Group
   if (chain.size() > 2) {
     const Conv& last = separable.last.emplace(context, chain[2]);
     add_reads(last.epilogue);
-    step.packed_bytes += last.weights->bytes();
+    step.packed_bytes += last.weights->packed->bytes();
   }
   step.plan = std::move(separable);
   return step;

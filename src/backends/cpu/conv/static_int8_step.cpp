@@ -103,7 +103,7 @@ std::optional<FixedFilters> pack(const Context& context, const SmallWeight& weig
                                  int64_t channels, int64_t taps, float low) {
   const int64_t blocks = taps * round_up(channels, kBlockDepth) / kFixedDepth;
   if (blocks > kMostBlocks) return std::nullopt;
-  FixedFilters filters{pack_narrow(context, weight, channels, taps, Bytes::as_they_are)};
+  FixedFilters filters{pack_quantised(context, weight, channels, taps, Bytes::as_they_are)};
   const int64_t width = kernels<FixedConvKernels>(context.isa).panel_width;
   std::vector<int32_t> sums(filters.packed.scales.size());
   std::vector<PanelSurvey> panels(sums.size() / width);
@@ -125,10 +125,15 @@ std::optional<FixedFilters> pack(const Context& context, const SmallWeight& weig
 
 }  // namespace
 
-std::optional<Step> fixed_step(const Context& context, const Group& group,
-                               const SmallWeight& weight) {
+std::optional<Step> fixed_step(const Context& context, const Group& group) {
   const Node& node = context.graph[group.first()];
-  if (!node.is<op::Conv>() || weight.format != WeightFormat::int8) return std::nullopt;
+  const auto* conv = node.as<op::Conv>();
+  if (conv == nullptr || conv->groups != 1 || !context.constants.known(node.inputs[1])) {
+    return std::nullopt;
+  }
+  const std::optional<SmallWeight> found = find_small_weight(context.graph, node.inputs[1], 0);
+  if (!found || found->format != WeightFormat::int8) return std::nullopt;
+  const SmallWeight& weight = *found;
   const Dims shape = evaluate(context.graph[node.inputs[1]].type.shape, {});
   const int64_t channels = shape[1], taps = shape.product() / shape[0] / channels;
   std::optional<Source> source = find_source(context, node.inputs[0], channels);
@@ -152,7 +157,7 @@ std::optional<Step> fixed_step(const Context& context, const Group& group,
                          .input = planner.dense(planner.read(source.value)),
                          .patches = describe_patches(planner, node),
                          .result = planner.result()};
-    product.finish = epilogue.plan(planner, product.result);
+    product.epilogue = epilogue.plan(planner, product.result);
     emit_product(planner, product);
   };
   return step;

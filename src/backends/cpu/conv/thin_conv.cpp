@@ -60,7 +60,7 @@ struct Thin {
           std::fill_n(zeros, conv.patches.pixel_stride, 0.0F);
           conv.input = frame.at<float>(in);
           conv.out = frame.at<float>(out);
-          conv.finish = after.in_registers(frame);
+          conv.epilogue = after.in_registers(frame);
           conv.zeros = zeros;
           conv.sources = reinterpret_cast<const float**>(scratch);
           const int64_t last = std::min(end * kThinPixels, pixels);

@@ -188,9 +188,9 @@ Step depthwise_step(const Context& context, const Group& group) {
                  after = epilogue.plan(planner, result)](const Frame& frame, WindowRow& row,
                                                          int64_t first) {
                   row.weights = fixed != nullptr ? fixed : frame.at<float>(filters);
-                  row.finish = after.in_registers(frame);
-                  if (row.finish.residual != nullptr)
-                    row.finish.residual += first * row.finish.residual_stride;
+                  row.epilogue = after.in_registers(frame);
+                  if (row.epilogue.residual != nullptr)
+                    row.epilogue.residual += first * row.epilogue.residual_stride;
                   kernel(row);
                   after.run_rest(frame, {.row = first + row.begin,
                                          .rows = row.end - row.begin,

@@ -54,6 +54,27 @@ bool filter_suits_winograd(float* weights, int64_t channels) {
          !is_fixed_point(Tensor(f32, {9 * channels}, {1}, weights), largest);
 }
 
+// Transformed weights are [point][panel][channel][panel width], with this many floats to a point.
+int64_t winograd_point_stride(Isa isa, int64_t channels, int64_t filters) {
+  return staggered(channels * round_up(filters, kernels<GemmKernels>(isa).panel_width));
+}
+
+const WinogradTransforms& winograd_transforms(Isa isa, int side) {
+  const auto& all = kernels<WinogradKernels>(isa);
+  return side == 2 ? all.two : all.four;
+}
+
+// A point has few weights and nothing hides the fetch of the first, so its blocks are small.
+Gemm point_gemm(Isa isa, const TileGrid& grid, int64_t channels) {
+  const GemmShape shape{.rows = grid.max_rows(),
+                        .columns = grid.max_columns(),
+                        .depth = channels,
+                        .c_stride = grid.max_columns()};
+  const Microkernel kernel = float32_kernel(isa, shape.rows, channels);
+  const int64_t block_columns = round_up(ceil_div(l2_floats() / 32, channels), kernel.panel_width);
+  return {shape, strided_rows({channels, 1}), kernel, Tiling{channels, block_columns, grid}};
+}
+
 }  // namespace
 
 bool suits_winograd(const Tensor& filters) {
@@ -91,13 +112,18 @@ int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_
   return best_side;
 }
 
-int64_t winograd_point_stride(Isa isa, int64_t channels, int64_t filters) {
-  return staggered(channels * round_up(filters, kernels<GemmKernels>(isa).panel_width));
-}
-
-const WinogradTransforms& winograd_transforms(Isa isa, int side) {
-  const auto& all = kernels<WinogradKernels>(isa);
-  return side == 2 ? all.two : all.four;
+PackedWeights pack_winograd(Isa isa, int threads, const FloatWeights& filters, int side) {
+  const int64_t channels = filters.depth() / 9;
+  const PackedWeights packed((side + 2) * (side + 2),
+                             winograd_point_stride(isa, channels, filters.columns()), threads);
+  filters.for_each_panel(
+      filters.panel_words(), [&](int64_t, int64_t column, int64_t, float* panel) {
+        filters.read_filters(0, column, panel);
+        winograd_transforms(isa, side).weights(
+            {.channels = channels, .width = filters.panel_width(), .point_stride = packed.stride()},
+            panel, packed.matrix(0) + column * channels);
+      });
+  return packed;
 }
 
 TiledWinograd::TiledWinograd(Isa isa, const WinogradShape& shape, int threads)
@@ -119,13 +145,13 @@ TiledWinograd::TiledWinograd(Isa isa, const WinogradShape& shape, int threads)
            .cycles = [this](int64_t rows, int64_t columns) { return tile_cycles(rows, columns); }}),
       input_stride_(staggered(grid_.max_rows() * shape.patches.channels)),
       sum_stride_(staggered(grid_.max_rows() * grid_.max_columns())),
-      direct_(isa,
-              {.rows = shape.side,
+      point_(point_gemm(isa, grid_, shape.patches.channels)),
+      direct_({.rows = shape.side,
                .columns = shape.filters,
                .depth = 9 * shape.patches.channels,
-               .patches = shape.patches,
                .c_stride = shape.filters},
-              1) {}
+              patch_rows(isa, shape.patches),
+              float32_kernel(isa, shape.side, 9 * shape.patches.channels), 1) {}
 
 double TiledWinograd::tile_cycles(int64_t squares, int64_t filters) const {
   const int64_t channels = shape_.patches.channels;
@@ -143,7 +169,7 @@ double TiledWinograd::tile_cycles(int64_t squares, int64_t filters) const {
 
 // For a pixel of padding, and later for the direct method's patches.
 int64_t TiledWinograd::spare_floats() const {
-  return std::max(shape_.patches.channels, direct_.scratch_floats(shape_.side));
+  return std::max(shape_.patches.channels, direct_.scratch_words(shape_.side));
 }
 
 int64_t TiledWinograd::scratch_floats() const {
@@ -158,7 +184,7 @@ TiledWinograd::Corner TiledWinograd::corner(int64_t square) const {
           .x = square % squares_across_ * shape_.side};
 }
 
-void TiledWinograd::run(const ProductOperands& operands, const float* transformed, int64_t tile,
+void TiledWinograd::run(const GemmOperands& operands, const float* transformed, int64_t tile,
                         float* scratch) const {
   const Region region = grid_[tile];
   float* sums = scratch + points() * input_stride_;
@@ -168,7 +194,7 @@ void TiledWinograd::run(const ProductOperands& operands, const float* transforme
   multiply(scratch, transformed, tile, sums);
   for (int64_t i = 0; i < region.rows; ++i) {
     const Region square{region.row + i, 1, region.column, region.columns};
-    transform_output(operands, square, sums + i * region.columns, inaccurate);
+    transform_output(operands, square, sums + i * grid_.max_columns(), inaccurate);
     recompute(operands, square, inaccurate, spare);
   }
 }
@@ -195,29 +221,18 @@ void TiledWinograd::multiply(const float* inputs, const float* weights, int64_t 
                              float* sums) const {
   const Region region = grid_[tile];
   const int64_t channels = shape_.patches.channels;
-  const int64_t step = round_up(ceil_div(l2_floats() / 32, channels), gemm_.panel_width);
   for (int64_t point = 0; point < points(); ++point) {
     const float* panels = weights + point * weight_stride_ + region.column * channels;
     const float* following = point + 1 < points()
                                  ? panels + weight_stride_
                                  : weights + grid_[(tile + 1) % grid_.size()].column * channels;
-    for (int64_t column = 0; column < region.columns; column += step) {
-      const bool last = column + step >= region.columns;
-      gemm_.multiply({.rows = region.rows,
-                      .columns = std::min(step, region.columns - column),
-                      .depth = channels,
-                      .a = inputs + point * input_stride_,
-                      .a_stride = channels,
-                      .b = panels + column * channels,
-                      .panel_stride = channels * gemm_.panel_width,
-                      .c = sums + point * sum_stride_ + column,
-                      .c_stride = region.columns,
-                      .next_b = last ? following : panels + (column + step) * channels});
-    }
+    point_.run_region(
+        {.a = inputs + point * input_stride_, .b = panels, .c = sums + point * sum_stride_},
+        {0, region.rows, 0, region.columns}, following, nullptr);
   }
 }
 
-void TiledWinograd::transform_output(const ProductOperands& operands, const Region& square,
+void TiledWinograd::transform_output(const GemmOperands& operands, const Region& square,
                                      const float* sums, uint8_t* inaccurate) const {
   const auto [image, y, x] = corner(square.row);
   const int64_t first_pixel = image * height().output * width().output;
@@ -228,12 +243,12 @@ void TiledWinograd::transform_output(const ProductOperands& operands, const Regi
                       .pixel_stride = shape_.filters,
                       .channels = square.columns,
                       .point_stride = sum_stride_},
-                     sums, offset(operands.finish, first_pixel, square.column),
+                     sums, offset(operands.epilogue, first_pixel, square.column),
                      operands.c + first_pixel * shape_.filters + square.column, check_width(),
                      inaccurate);
 }
 
-void TiledWinograd::recompute(const ProductOperands& operands, const Region& square,
+void TiledWinograd::recompute(const GemmOperands& operands, const Region& square,
                               const uint8_t* inaccurate, float* scratch) const {
   const int64_t groups = ceil_div(square.columns, check_width());
   for (int64_t first = 0, end = 0; first < groups; first = end) {
@@ -245,7 +260,7 @@ void TiledWinograd::recompute(const ProductOperands& operands, const Region& squ
     int line = 0;
     const auto convolve = [&](const Region& run) {
       if ((inaccurate[first] >> line++ & 1) == 0) return;
-      ProductOperands from_row = operands;
+      GemmOperands from_row = operands;
       from_row.c += run.row * shape_.filters;
       direct_.run_region(from_row, run, nullptr, scratch);
     };

@@ -7,7 +7,7 @@
 
 #include "backends/cpu/conv/kernels/winograd.h"
 #include "backends/cpu/gemm/gemm.h"
-#include "fusee/tensor.h"
+#include "backends/cpu/gemm/weights/weights.h"
 
 namespace fusee::detail::cpu {
 
@@ -25,9 +25,8 @@ int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_
 // Whether every filter of [filters, channels, 3, 3] is one whose rounding the method may change.
 bool suits_winograd(const Tensor& filters);
 
-// Transformed weights are [point][panel][channel][panel width], with this many floats to a point.
-int64_t winograd_point_stride(Isa isa, int64_t channels, int64_t filters);
-const WinogradTransforms& winograd_transforms(Isa isa, int side);
+// A matrix for each of Winograd's points.
+PackedWeights pack_winograd(Isa isa, int threads, const FloatWeights& filters, int side);
 
 // The rows of its grid are squares. A tile transforms its squares' inputs, multiplies and
 // transforms back, all within one thread's scratch memory. Lines of a square that come out less
@@ -39,7 +38,7 @@ class TiledWinograd {
   const TileGrid& grid() const { return grid_; }
   int64_t scratch_floats() const;
   // `operands.b` is the filters as the direct method takes them.
-  void run(const ProductOperands& operands, const float* transformed, int64_t tile,
+  void run(const GemmOperands& operands, const float* transformed, int64_t tile,
            float* scratch) const;
   // Visits the runs of output pixels that a region of squares covers.
   void for_each_run(const Region& region, const std::function<void(const Region&)>& visit) const;
@@ -62,9 +61,9 @@ class TiledWinograd {
   void multiply(const float* inputs, const float* weights, int64_t tile, float* sums) const;
   // How many filters are checked together. No tile starts within such a group.
   int64_t check_width() const { return std::min(gemm_.panel_width, 16); }
-  void transform_output(const ProductOperands& operands, const Region& square, const float* sums,
+  void transform_output(const GemmOperands& operands, const Region& square, const float* sums,
                         uint8_t* inaccurate) const;
-  void recompute(const ProductOperands& operands, const Region& square, const uint8_t* inaccurate,
+  void recompute(const GemmOperands& operands, const Region& square, const uint8_t* inaccurate,
                  float* scratch) const;
 
   const GemmKernels& gemm_;
@@ -76,7 +75,8 @@ class TiledWinograd {
   TileGrid grid_;
   int64_t input_stride_;  // from one point to the next, in scratch memory
   int64_t sum_stride_;
-  TiledProduct direct_;
+  Gemm point_;  // The product at one point.
+  Gemm direct_;
 };
 
 }  // namespace fusee::detail::cpu

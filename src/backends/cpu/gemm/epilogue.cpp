@@ -34,6 +34,7 @@ Epilogue::Prefix Epilogue::match_prefix(const Context& context, const Group& gro
   const Graph& graph = context.graph;
   const Shape& shape = graph[group.first()].type.shape;
   Prefix prefix;
+  if (graph[group.first()].type.dtype != f32) return prefix;
   const auto next = [&](Fn fn) { return chained_operand(graph, group, prefix.nodes, fn); };
   if (const auto added = next(Fn::add)) {
     const Shape& own = graph[*added].type.shape;
@@ -88,10 +89,10 @@ PlannedEpilogue Epilogue::plan(Planner& planner, const View& result) const {
 }
 
 RegisterEpilogue PlannedEpilogue::in_registers(const Frame& frame) const {
-  RegisterEpilogue finish = in_registers_;
-  if (bias_) finish.bias = frame.at<float>(*bias_);
-  if (residual_) finish.residual = frame.at<float>(*residual_);
-  return finish;
+  RegisterEpilogue epilogue = in_registers_;
+  if (bias_) epilogue.bias = frame.at<float>(*bias_);
+  if (residual_) epilogue.residual = frame.at<float>(*residual_);
+  return epilogue;
 }
 
 }  // namespace fusee::detail::cpu

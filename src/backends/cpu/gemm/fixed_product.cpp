@@ -97,7 +97,7 @@ class Tiles {
          .scratch_bytes = grid.max_rows() * int64_t{sizeof(uint8_t*) + sizeof(float) + 1},
          .flops = 2.0 * p_.result.numel() * static_cast<double>(depth),
          .bytes = static_cast<double>(p_.filters->packed.panels.bytes() + p_.result.bytes()) +
-                  image_bytes() + p_.finish.operand_bytes(),
+                  image_bytes() + p_.epilogue.operand_bytes(),
          .run = [*this, grid](const Frame& frame, int64_t tile, std::byte* scratch) {
            multiply(frame, grid[tile], scratch);
          }});
@@ -123,7 +123,7 @@ class Tiles {
     return kTileCycles + row_cycles * n * depth / width +
            (n * depth / 4 + static_cast<double>(words)) * kReadCycles +
            m * (kRowCycles + static_cast<double>(taps_.size())) + spill_cycles(words) * n / width +
-           (p_.finish.has_rest() ? spill_cycles(words + rows * columns) : 0);
+           (p_.epilogue.has_rest() ? spill_cycles(words + rows * columns) : 0);
   }
 
   // Writes pixels of one line that are all padding or all input, and gives the next.
@@ -195,7 +195,7 @@ class Tiles {
                  .panel_stride = panels.stride(),
                  .c = frame.at<float>(p_.result.ref) + region.row * columns_ + region.column,
                  .c_stride = columns_,
-                 .finish = offset(p_.finish.in_registers(frame), region.row, region.column)},
+                 .epilogue = offset(p_.epilogue.in_registers(frame), region.row, region.column)},
         .windows = windows,
         .offsets = offsets_.data(),
         .scales = p_.filters->packed.scales.data() + region.column,
@@ -203,12 +203,12 @@ class Tiles {
         .poison = poison,
         .marks = marks};
     if (uses_amx()) {
-      matrix_kernels(p_.isa).multiply_fixed_amx(
+      amx_kernels(p_.isa).multiply_fixed_amx(
           block, {window_spacing() * pixel_bytes_, has_paired_blocks()});
     } else {
       (arithmetic_.unit == Unit::vnni ? family_.multiply_vnni : family_.multiply)(block);
     }
-    p_.finish.run_rest(frame, region);
+    p_.epilogue.run_rest(frame, region);
   }
 
   FixedProduct p_;

@@ -1,10 +1,10 @@
 // A convolution of activations that have fixed steps, cut into tiles for threads.
 #pragma once
 
-#include "backends/cpu/gemm/arithmetic.h"
 #include "backends/cpu/gemm/epilogue.h"
 #include "backends/cpu/gemm/kernels/patches.h"
-#include "backends/cpu/gemm/weights/narrow_panels.h"
+#include "backends/cpu/gemm/weights/quantised_panels.h"
+#include "backends/cpu/gemm/weights/units.h"
 
 namespace fusee::detail::cpu {
 
@@ -16,7 +16,7 @@ struct FixedSteps {
 };
 
 struct FixedFilters {
-  NarrowPanels packed;
+  QuantisedPanels packed;
   std::vector<float> starts;  // As in `FixedBlock`.
   int32_t quiet = 0;          // As in `FixedRounding`.
 };
@@ -29,7 +29,7 @@ struct FixedProduct {
   View input;  // Dense.
   Patches patches;
   View result;
-  PlannedEpilogue finish;
+  PlannedEpilogue epilogue;
 };
 
 void emit_product(Planner& planner, const FixedProduct& product);

@@ -1,75 +1,50 @@
-// A matrix product cut into tiles for threads and blocks for caches.
+// The driver of every product. It joins a source of rows, packed weights, a microkernel and an
+// epilogue, and cuts the work into tiles for threads and blocks for caches.
 #pragma once
 
-#include <cstdint>
-#include <optional>
-
-#include "backends/cpu/gemm/kernels/gemm.h"
-#include "backends/cpu/gemm/kernels/patches.h"
-#include "backends/cpu/gemm/tile_grid.h"
-#include "backends/cpu/machine/isa.h"
+#include "backends/cpu/gemm/cost_model.h"
 
 namespace fusee::detail::cpu {
 
-struct MatrixStrides {
-  int64_t row;
-  int64_t column;
-};
-
-// c[rows, columns] = a[rows, depth] * b[depth, columns], for each of `matrices` sets of operands.
-struct ProductShape {
-  int64_t matrices = 1;
-  int64_t rows;
-  int64_t columns;
-  int64_t depth;
-  MatrixStrides a{};
-  std::optional<Patches> patches;  // if set, a is a convolution's input and has no strides
-  std::optional<MatrixStrides> b;  // if not set, b is panels that span the whole depth
-  int64_t c_stride;
-};
-
-struct ProductOperands {
+struct GemmOperands {
   const float* a;
   const float* b;
   float* c;
-  RegisterEpilogue finish;
+  RegisterEpilogue epilogue;
 };
 
-// The same finish, for a block that starts at `row` and `column`.
-RegisterEpilogue offset(RegisterEpilogue finish, int64_t row, int64_t column);
+// The same epilogue, for a block that starts at `row` and `column`.
+RegisterEpilogue offset(RegisterEpilogue epilogue, int64_t row, int64_t column);
 
-class TiledProduct {
+class Gemm {
  public:
-  TiledProduct(Isa isa, const ProductShape& shape, int threads);
+  // `rows` gives the microkernel's own numbers.
+  Gemm(const GemmShape& shape, RowsPtr rows, Microkernel kernel, const Tiling& tiling);
+  // `floats` are encoded as each block needs them.
+  Gemm(const GemmShape& shape, const RowsPtr& floats, const Microkernel& kernel, int threads);
 
+  const Microkernel& kernel() const { return kernel_; }
   // The tiles of one matrix.
-  const TileGrid& grid() const { return grid_; }
-  int64_t scratch_floats() const { return scratch_floats(grid_.max_rows()); }
-  void run(const ProductOperands& operands, int64_t tile, float* scratch) const;
+  const TileGrid& grid() const { return tiling_.grid; }
+  int64_t scratch_words() const { return scratch_words(grid().max_rows()); }
+  // It gives the last block that it multiplied.
+  GemmBlock run(const GemmOperands& operands, int64_t tile, float* scratch) const;
 
   // For callers that cut their own tiles. Here `operands.c` leads to the region's first row.
   // `next_b`, if set, is the packed weights that the thread will need after these.
-  int64_t scratch_floats(int64_t rows) const { return a_scratch_floats(rows) + b_scratch_floats(); }
-  void run_region(const ProductOperands& operands, const Region& region, const float* next_b,
-                  float* scratch) const;
+  int64_t scratch_words(int64_t rows) const;
+  GemmBlock run_region(const GemmOperands& operands, const Region& region, const float* next_b,
+                       float* scratch) const;
 
  private:
-  bool copies_a() const { return shape_.patches || (shape_.a.column != 1 && shape_.depth > 1); }
-  int64_t a_scratch_stride() const;
-  int64_t a_scratch_floats(int64_t rows) const;
-  int64_t b_scratch_floats() const;
-  TileGrid choose_grid(int threads) const;
-  double tile_cycles(int64_t rows, int64_t columns) const;
-  void copy_a(const PatchBlock& block) const;
-  void pack_b(const float* source, float* panels, GemmBlock& block) const;
+  void pack_block(const float* b, const Region& region, int64_t k, int64_t column, float* panels,
+                  GemmBlock& block) const;
   const float* panels_at(const float* b, int64_t k, int64_t column) const;
 
-  const GemmKernels& gemm_;
-  const PatchKernels& patch_kernels_;
-  ProductShape shape_;
-  int64_t block_depth_;
-  int64_t block_columns_;
-  TileGrid grid_;
+  GemmShape shape_;
+  RowsPtr rows_;
+  Microkernel kernel_;
+  Tiling tiling_;
 };
 
 }  // namespace fusee::detail::cpu

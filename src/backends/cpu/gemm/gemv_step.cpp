@@ -63,7 +63,8 @@ void plan_gemv(Planner& planner, const GemvKernels& family, const View& a, View 
 
 std::optional<Step> gemv_step(const Context& context, const Group& group) {
   const Node& node = context.graph[group.first()];
-  if (!node.is<op::Matmul>() || node.type.shape.back() != 1) return std::nullopt;
+  if (!node.is<op::Matmul>() || node.type.dtype != f32 || node.type.shape.back() != 1)
+    return std::nullopt;
   if (context.constants.known(node.inputs[1])) return std::nullopt;
   ElementwiseProgram epilogue(context, std::span(group.nodes).subspan(1), group.first());
   Step step{.reads = epilogue.reads()};

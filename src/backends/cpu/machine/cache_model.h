@@ -10,6 +10,9 @@ namespace fusee::detail::cpu {
 
 inline constexpr int64_t kLineFloats = 16;
 
+// To copy a float, as one of a run.
+inline constexpr double kGatherCycles = 0.25;
+
 inline int64_t l2_floats() { return cache_sizes().l2 / int64_t{sizeof(float)}; }
 
 // Rounds up to an odd number of lines, so that rows this far apart fall in different cache sets.

@@ -1,4 +1,3 @@
-#include "backends/cpu/gemm/double_matmul.h"
 #include "backends/cpu/steps/families.h"
 #include "backends/cpu/steps/numerics.h"
 
@@ -22,7 +21,6 @@ PlanFunction plan_node(const Context& context, ValueId value) {
   if (const auto* op = node.as<op::Reduce>()) return plan_reduce(context, node, *op);
   if (const auto* op = node.as<op::Scan>()) return plan_scan(node, *op);
   if (const auto* op = node.as<op::Fft>()) return plan_fft(context.isa, node, *op);
-  if (node.is<op::Matmul>() && node.type.dtype == f64) return plan_double_matmul(context.isa, node);
   if (node.is<op::Count>()) return plan_count(node);
   if (node.is<op::Repeat>()) return plan_repeat(node);
   if (node.is<op::Random>()) return plan_random(node);

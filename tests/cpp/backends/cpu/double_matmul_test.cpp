@@ -21,6 +21,9 @@ TEST(DoubleMatmul, MatchesTheReferenceAtEveryEdgeAndStride) {
     };
     const Value a = operand(rows, depth), b = operand(depth, columns);
     graph.add_output(matmul(a, b).id);
+    const Value weights = constant(graph, testing::random_tensor(f64, {columns, depth}, random));
+    const Value bias = constant(graph, testing::random_tensor(f64, {columns}, random));
+    graph.add_output(apply(Fn::max, matmul(a, swap_axes(weights, 0, 1)) + bias, 0).id);
     ASSERT_TRUE(testing::matches_reference(graph, inputs, 1e-14));
   }
 }

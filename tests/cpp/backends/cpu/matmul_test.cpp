@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "backends/cpu/gemm/gemm.h"
+#include "backends/cpu/gemm/weights/weights.h"
 #include "support/random_graph.h"
 
 namespace fusee::detail::testing {
@@ -161,10 +162,11 @@ TEST(Matmul, SharesAnOddNumberOfPanelsBetweenThreads) {
 }
 
 TEST(Matmul, NeedsLittleScratchMemoryHoweverLargeItIs) {
-  const cpu::ProductShape transposed{
-      .rows = 1 << 20, .columns = 4096, .depth = 4096, .a = {1, 1 << 20}};
+  const cpu::GemmShape shape{.rows = 1 << 20, .columns = 4096, .depth = 4096};
   for (const cpu::Isa isa : usable_isas()) {
-    EXPECT_LT(cpu::TiledProduct(isa, transposed, 1).scratch_floats(), 4 << 20);
+    const cpu::Gemm transposed(shape, cpu::strided_rows({1, 1 << 20}),
+                               cpu::float32_kernel(isa, shape.rows, shape.depth), 1);
+    EXPECT_LT(transposed.scratch_words(), 4 << 20);
   }
 }
 

@@ -48,7 +48,7 @@ FUSEE_INLINE void add_taps(Vec (&sums)[kPixels][1], const float* const* sources,
 [[gnu::noinline]] void compute(const ThinConv& conv, int64_t pixel, int count, int64_t shift) {
   const auto& [d, h, w] = conv.patches.axes;
   const int64_t taps = d.taps * h.taps * w.taps, channels = conv.patches.channels;
-  GemmBlock out{.c = conv.out, .c_stride = conv.groups * conv.filters, .finish = conv.finish};
+  GemmBlock out{.c = conv.out, .c_stride = conv.groups * conv.filters, .epilogue = conv.epilogue};
   const float* weights = conv.weights;
   for (int64_t group = 0; group < conv.groups; ++group, shift += channels) {
     const int64_t end = (group + 1) * conv.filters;
@@ -60,11 +60,11 @@ FUSEE_INLINE void add_taps(Vec (&sums)[kPixels][1], const float* const* sources,
       weights += taps * channels * kLanes;
       out.columns = column + kLanes < end ? column + kLanes : end;
       if (count == kPixels) {
-        finish_tile(out, sums, pixel, column);
+        apply_epilogue(out, sums, pixel, column);
       } else {
         float spilled[kPixels * kLanes];
         store_tile(sums, spilled, kLanes);
-        finish_ragged(out, spilled, pixel, count, column);
+        apply_ragged_epilogue(out, spilled, pixel, count, column);
       }
     }
   }

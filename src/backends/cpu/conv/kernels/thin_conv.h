@@ -17,7 +17,7 @@ struct ThinConv {
   const float* input;
   const float* weights;  // [group][vector of filters][tap][channel][lane]
   float* out;
-  RegisterEpilogue finish;
+  RegisterEpilogue epilogue;
   const float* zeros;     // one pixel of padding
   const float** sources;  // room for kThinPixels for each tap
 };

@@ -21,7 +21,8 @@ template <Kind kind, int n, class Get, class Put>
 FUSEE_INLINE void one_position(const WindowRow& r, const Taps& taps, int64_t channel, Get get,
                                Put put) {
   Vecs<n> total = Vecs<n>{} + (kind == Kind::max ? -kInfinity : 0.0F);
-  if (kind == Kind::convolution && r.finish.bias != nullptr) total = get(r.finish.bias + channel);
+  if (kind == Kind::convolution && r.epilogue.bias != nullptr)
+    total = get(r.epilogue.bias + channel);
   // `max` drops NaN, so it is looked for apart, off the critical path.
   Vecs<n> nan{};
   for (int64_t l = 0; l < r.line_count; ++l) {
@@ -40,10 +41,10 @@ FUSEE_INLINE void one_position(const WindowRow& r, const Taps& taps, int64_t cha
   }
   if constexpr (kind == Kind::max) total = select(is_nan(nan), nan, total);
   if constexpr (kind == Kind::convolution) {
-    if (r.finish.residual != nullptr) {
-      total = total + get(r.finish.residual + taps.x * r.finish.residual_stride + channel);
+    if (r.epilogue.residual != nullptr) {
+      total = total + get(r.epilogue.residual + taps.x * r.epilogue.residual_stride + channel);
     }
-    if (r.finish.clamp) total = min(r.finish.high, max(r.finish.low, total));
+    if (r.epilogue.clamp) total = min(r.epilogue.high, max(r.epilogue.low, total));
   }
   put(r.out + taps.x * r.pixel_stride + channel, total);
 }
@@ -76,21 +77,21 @@ void any_window(const WindowRow& row) {
 
 template <int n>
 void filter_positions(const WindowRow& r, int64_t x) {
-  Vecs<n> total = Vecs<n>{} + (r.finish.bias != nullptr ? *r.finish.bias : 0.0F);
+  Vecs<n> total = Vecs<n>{} + (r.epilogue.bias != nullptr ? *r.epilogue.bias : 0.0F);
   for (int64_t l = 0; l < r.line_count; ++l) {
     const float *in = r.lines[l].in + x - r.before, *weights = r.weights + r.lines[l].tap;
     for (int64_t t = 0; t < r.extent; ++t, in += r.dilation) {
       total = fma(load_pack<n>(in), weights[t], total);
     }
   }
-  if (r.finish.residual != nullptr) {
+  if (r.epilogue.residual != nullptr) {
     float residual[n * kLanes];
     for (int i = 0; i < n * kLanes; ++i) {
-      residual[i] = r.finish.residual[(x + i) * r.finish.residual_stride];
+      residual[i] = r.epilogue.residual[(x + i) * r.epilogue.residual_stride];
     }
     total = total + load_pack<n>(residual);
   }
-  if (r.finish.clamp) total = min(r.finish.high, max(r.finish.low, total));
+  if (r.epilogue.clamp) total = min(r.epilogue.high, max(r.epilogue.low, total));
   store(r.out + x, total);
 }
 
@@ -141,7 +142,7 @@ template <int extent, int stride, bool edge>
       }
     }
     Vec totals[kPositions];
-    const Vec bias = r.finish.bias != nullptr ? load(r.finish.bias + c) : zero();
+    const Vec bias = r.epilogue.bias != nullptr ? load(r.epilogue.bias + c) : zero();
     FUSEE_UNROLL
     for (int p = 0; p < kPositions; ++p) totals[p] = bias;
     for (int64_t l = 0; l < r.line_count; ++l) {
@@ -165,15 +166,15 @@ template <int extent, int stride, bool edge>
         }
       }
     }
-    if (r.finish.residual != nullptr) [[unlikely]] {
-      const float* residual = r.finish.residual + x * r.finish.residual_stride + c;
+    if (r.epilogue.residual != nullptr) [[unlikely]] {
+      const float* residual = r.epilogue.residual + x * r.epilogue.residual_stride + c;
       FUSEE_UNROLL
-      for (int p = 0; p < kPositions; ++p, residual += r.finish.residual_stride) {
+      for (int p = 0; p < kPositions; ++p, residual += r.epilogue.residual_stride) {
         if (!edge || p < count) totals[p] = totals[p] + load(residual);
       }
     }
-    if (r.finish.clamp) {
-      const Vec low = broadcast(r.finish.low), high = broadcast(r.finish.high);
+    if (r.epilogue.clamp) {
+      const Vec low = broadcast(r.epilogue.low), high = broadcast(r.epilogue.high);
       FUSEE_UNROLL
       for (int p = 0; p < kPositions; ++p) totals[p] = min(high, max(low, totals[p]));
     }

@@ -15,7 +15,7 @@ struct WindowLine {
 
 // Positions `begin` to `end` of one row of the output. Channels are last.
 struct WindowRow {
-  float* out;  // The row's start, as is the residual in `finish`.
+  float* out;  // The row's start, as is the residual in `epilogue`.
   const WindowLine* lines;
   int64_t line_count;
   int64_t begin;
@@ -28,7 +28,7 @@ struct WindowRow {
   int64_t dilation;
   int64_t before;
   const float* weights;  // [tap][channel]
-  RegisterEpilogue finish;
+  RegisterEpilogue epilogue;
   bool cached = false;  // Whether the lines were just written, and need no prefetching.
 };
 

@@ -204,11 +204,11 @@ class AccuracyCheck {
 
 template <class F>
 void transform_output(const WinogradSquare& square, const float* points,
-                      const RegisterEpilogue& finish, float* image, int64_t group,
+                      const RegisterEpilogue& epilogue, float* image, int64_t group,
                       uint8_t* inaccurate) {
   constexpr int kM = F::kOutputs;
   const WinogradSquare s = square;
-  const RegisterEpilogue f = finish;
+  const RegisterEpilogue f = epilogue;
   const int64_t rows = s.height - s.y < kM ? s.height - s.y : kM;
   const int64_t columns = s.width - s.x < kM ? s.width - s.x : kM;
   const Vec low = broadcast(f.clamp ? f.low : -__builtin_inff());

@@ -9,9 +9,9 @@ namespace fusee::detail::cpu::FUSEE_TARGET {
 inline constexpr int kLine = 16;  // floats in a cache line
 
 // The slow way out of the registers, for a tile that ends within a vector.
-[[gnu::noinline]] inline void finish_ragged(const GemmBlock& g, const float* sums, int64_t row,
-                                            int rows, int64_t column) {
-  const RegisterEpilogue& f = g.finish;
+[[gnu::noinline]] inline void apply_ragged_epilogue(const GemmBlock& g, const float* sums,
+                                                    int64_t row, int rows, int64_t column) {
+  const RegisterEpilogue& f = g.epilogue;
   const int columns = static_cast<int>(g.columns - column);
   for (int64_t r = row; r < row + rows; ++r) {
     for (int j = 0; j < columns; j += kLanes, sums += kLanes) {
@@ -57,14 +57,15 @@ FUSEE_INLINE void prefetch_tile(const float* p, int64_t stride) {
 }
 
 template <int R, int V>
-FUSEE_INLINE void finish_tile(const GemmBlock& g, Vec (&sums)[R][V], int64_t row, int64_t column) {
+FUSEE_INLINE void apply_epilogue(const GemmBlock& g, Vec (&sums)[R][V], int64_t row,
+                                 int64_t column) {
   if (column + V * kLanes > g.columns) {
     float spilled[R * V * kLanes];
     store_tile(sums, spilled, V * kLanes);
-    finish_ragged(g, spilled, row, R, column);
+    apply_ragged_epilogue(g, spilled, row, R, column);
     return;
   }
-  const RegisterEpilogue& f = g.finish;
+  const RegisterEpilogue& f = g.epilogue;
   float* c = g.c + row * g.c_stride + column;
   if (g.accumulate) add_tile(sums, c, g.c_stride);
   if (f.bias != nullptr) add_tile(sums, f.bias + column, 0);

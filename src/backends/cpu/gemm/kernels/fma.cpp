@@ -1,6 +1,6 @@
 #include "backends/cpu/gemm/kernels/gemm.h"
 
-#include "backends/cpu/gemm/kernels/epilogue.h"
+#include "backends/cpu/gemm/kernels/strips.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
@@ -10,20 +10,6 @@ constexpr int kHeight = 6;
 constexpr int kVectors = kRegisters / 8;
 constexpr int kWidth = kVectors * kLanes;
 constexpr int kUnroll = 4;
-
-// The rows that one pass over the panels computes, and what it fetches meanwhile.
-struct Strip {
-  int64_t row;
-  const float* ahead;  // this strip's share of the next block's first panel
-  int64_t ahead_step;  // floats from one prefetch to the next
-  int64_t a_step;      // likewise, through the next strip's rows of a
-};
-
-FUSEE_INLINE void prefetch_and_step(const float*& p, int64_t step) {
-  __builtin_prefetch(p, 0, 2);
-  p += step;
-  asm("" : "+r"(p));  // Or GCC spends registers on multiples of the step.
-}
 
 // One step along the depth. A tile wider than a panel takes its further vectors from the next ones.
 template <int R, int V>
@@ -53,11 +39,13 @@ void multiply_tiles(const GemmBlock& g, const Strip& strip, int64_t begin, int64
   const int64_t panel_stride = g.panel_stride;
   const int64_t unrolled = g.depth - g.depth % kUnroll;
   const int64_t ahead_step = strip.ahead_step;
-  const int64_t a_step = strip.a_step;
+  // From one prefetch of the next strip's rows to the next.
+  const int64_t panels = g.columns < kWidth ? 1 : g.columns / kWidth;
+  const int64_t a_step = kTall ? (2 * kHeight + panels - 1) / panels : 0;
   const float* next_a = a[R - 1] + g.a_stride;
   for (int64_t column = begin; column < end; column += V * kLanes) {
     prefetch_tile<R, V>(g.c + strip.row * g.c_stride + column, g.c_stride);
-    if (const RegisterEpilogue& f = g.finish; f.residual != nullptr) {
+    if (const RegisterEpilogue& f = g.epilogue; f.residual != nullptr) {
       prefetch_tile<R, V>(f.residual + strip.row * f.residual_stride + column, f.residual_stride);
     }
     Vec sums[R][V];
@@ -80,7 +68,7 @@ void multiply_tiles(const GemmBlock& g, const Strip& strip, int64_t begin, int64
       }
     }
     for (; done < g.depth; ++done, b += kWidth) add_products(sums, a, done, b, panel_stride);
-    finish_tile(g, sums, strip.row, column);
+    apply_epilogue(g, sums, strip.row, column);
   }
 }
 
@@ -114,38 +102,16 @@ void multiply(const GemmBlock& g) {
   static constexpr void (*kStrips[kHeight])(const GemmBlock&, const Strip&) = {
       multiply_strip<1>, multiply_strip<2>, multiply_strip<3>,
       multiply_strip<4>, multiply_strip<5>, multiply_strip<6>};
-  if (g.rows == 0) return;
-  // Strips of nearly equal height: 5 + 5 + 4 rows keep the FMA units busy, 6 + 6 + 2 do not.
-  const int64_t strips = (g.rows + kHeight - 1) / kHeight;
-  const int64_t height = g.rows / strips;
-  const int64_t taller = g.rows % strips;
-  Strip strip{.row = 0, .ahead = g.b, .ahead_step = 0};
-  int64_t share = 0;
-  if (g.next_b != nullptr) {
-    // A tile issues kVectors prefetches while it reads kUnroll * kWidth floats.
-    const int64_t step = (kUnroll * kLanes + strips - 1) / strips;
-    strip.ahead = g.next_b;
-    strip.ahead_step = step < kLine ? step : kLine;
-    share = g.depth * kWidth / strips;
-  }
   // Several short rows share a page, which hides from the processor that they are read in order.
   // A panel's pass issues a prefetch for every two steps, which only slows a few long rows down.
   const bool tall = g.a_stride == g.depth && 4 * g.rows > g.depth;
-  if (tall) {
-    const int64_t panels = g.columns < kWidth ? 1 : g.columns / kWidth;
-    strip.a_step = (2 * kHeight + panels - 1) / panels;
-  }
-  for (int64_t s = 0; s < strips; ++s) {
-    const int64_t rows = s < taller ? height + 1 : height;
-    if (tall && rows >= kHeight - 1) {
-      (rows == kHeight ? multiply_strip<kHeight, true> : multiply_strip<kHeight - 1, true>)(g,
-                                                                                            strip);
-    } else {
-      kStrips[rows - 1](g, strip);
-    }
-    strip.row += rows;
-    strip.ahead += share;
-  }
+  // A tile issues kVectors prefetches while it reads kUnroll * kWidth floats.
+  for_each_strip<kHeight>(g, g.rows, g.depth * kWidth, kUnroll * kLanes,
+                          [&](const Strip& strip, int64_t rows) {
+                            if (!tall || rows < kHeight - 1) return kStrips[rows - 1](g, strip);
+                            if (rows == kHeight) return multiply_strip<kHeight, true>(g, strip);
+                            multiply_strip<kHeight - 1, true>(g, strip);
+                          });
 }
 
 // Packs kLanes columns, of which the first `count` exist.
@@ -209,11 +175,8 @@ namespace fusee::detail::cpu {
 template <>
 const GemmKernels& kernel_table<GemmKernels, FUSEE_TARGET::kIsa>() {
   using namespace FUSEE_TARGET;
-  static constexpr GemmKernels kTable{.lanes = kLanes,
-                                      .strip_height = kHeight,
-                                      .panel_width = kWidth,
-                                      .multiply = multiply,
-                                      .pack = pack};
+  static constexpr GemmKernels kTable{
+      .lanes = kLanes, .panel_width = kWidth, .multiply = multiply, .pack = pack};
   return kTable;
 }
 

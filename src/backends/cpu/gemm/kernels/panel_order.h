@@ -46,18 +46,19 @@ template <int R>
 FUSEE_INLINE void prefetch_results(const GemmBlock& g, const Tile& tile) {
   const int64_t column = tile.panel * kWidth;
   prefetch_tile<R, 2>(g.c + tile.row * g.c_stride + column, g.c_stride);
-  if (const RegisterEpilogue& f = g.finish; f.residual != nullptr) {
+  if (const RegisterEpilogue& f = g.epilogue; f.residual != nullptr) {
     prefetch_tile<R, 2>(f.residual + tile.row * f.residual_stride + column, f.residual_stride);
   }
 }
 
 template <int R>
-FUSEE_INLINE void finish_panel(const GemmBlock& g, Vec (&sums)[R][2], int64_t row, int64_t column) {
-  if (g.columns - column > kLanes) return finish_tile(g, sums, row, column);
+FUSEE_INLINE void apply_panel_epilogue(const GemmBlock& g, Vec (&sums)[R][2], int64_t row,
+                                       int64_t column) {
+  if (g.columns - column > kLanes) return apply_epilogue(g, sums, row, column);
   float first[R * kLanes];
   FUSEE_UNROLL
   for (int r = 0; r < R; ++r) store(first + r * kLanes, sums[r][0]);
-  finish_ragged(g, first, row, R, column);
+  apply_ragged_epilogue(g, first, row, R, column);
 }
 
 // Calls `multiply(rows, tile)` for the panels from `first` on. A tile reads each word of its panel

@@ -2,7 +2,7 @@
 // own, so no sum runs across lanes and every instruction set rounds alike.
 #pragma once
 
-#include "backends/cpu/gemm/kernels/narrow_gemm.h"
+#include "backends/cpu/gemm/kernels/quantised.h"
 #include "backends/cpu/simd/vec.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
@@ -10,7 +10,7 @@ namespace fusee::detail::cpu::FUSEE_TARGET {
 using Blocks = Vec[kBlockDepth];
 
 // The first `count` lanes take the blocks from `row` and `column` on, which move past them.
-FUSEE_INLINE void load_blocks(const BlockRounding& job, int64_t& row, int64_t& column, int count,
+FUSEE_INLINE void load_blocks(const EncodingBlock& job, int64_t& row, int64_t& column, int count,
                               Blocks& x) {
   float padded[kLanes][kBlockDepth];
   const float* sources[kLanes] = {};
@@ -77,18 +77,19 @@ FUSEE_INLINE void store_records(WeightFormat format, Vec step, Code code, int co
 }
 
 template <bool kVnni>
-void round_blocks(const BlockRounding& rounding) {
-  const BlockRounding job = rounding;  // A copy cannot alias the stores.
+void round_blocks(const EncodingBlock& rows, const BlockRounding& rounding) {
+  const EncodingBlock job = rows;  // A copy cannot alias the stores.
+  const BlockRounding how = rounding;
   const int64_t blocks = job.rows * ((job.depth + kBlockDepth - 1) / kBlockDepth);
   for (int64_t first = 0, row = 0, column = 0; first < blocks; first += kLanes) {
     const int count = blocks - first < kLanes ? static_cast<int>(blocks - first) : kLanes;
     Blocks x;
     load_blocks(job, row, column, count, x);
-    const Vec step = job.step == 0 ? choose_step(x, job.total) : broadcast(job.step);
+    const Vec step = how.step == 0 ? choose_step(x, how.total) : broadcast(how.step);
     const Vec inverse = broadcast(1) / step;
     const auto whole = [&](int k) { return to_int(x[k] * inverse); };
-    if (job.step == 0) {
-      store_records<kVnni>(job.format, step, whole, count, job.records + first * kRecordWords,
+    if (how.step == 0) {
+      store_records<kVnni>(how.format, step, whole, count, job.out + first * kRecordWords,
                            kRecordWords);
       continue;
     }
@@ -98,9 +99,9 @@ void round_blocks(const BlockRounding& rounding) {
       return shift_right<4>(code + (shift_right<31>(code) & broadcast_int(15)));
     };
     const auto low = [&](int k) { return whole(k) - shift_left<4>(high(k)); };
-    float* records = job.records + first * 2 * kRecordWords;
-    store_records<kVnni>(job.format, step * broadcast(16), high, count, records, 2 * kRecordWords);
-    store_records<kVnni>(job.format, step, low, count, records + kRecordWords, 2 * kRecordWords);
+    float* records = job.out + first * 2 * kRecordWords;
+    store_records<kVnni>(how.format, step * broadcast(16), high, count, records, 2 * kRecordWords);
+    store_records<kVnni>(how.format, step, low, count, records + kRecordWords, 2 * kRecordWords);
   }
 }
 

@@ -8,7 +8,7 @@
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
 
-constexpr int kVectors = kRegisters / 8;  // In a panel's row, as gemm.cpp packs it.
+constexpr int kVectors = kRegisters / 8;  // In a panel's row, as fma.cpp packs it.
 constexpr int kWidth = kVectors * kLanes;
 constexpr int kParts = 8 / kVectors;
 constexpr int kAhead = 16 * kLine;
@@ -47,7 +47,7 @@ void multiply(const GemmBlock& g) {
       FUSEE_UNROLL
       for (int part = 1; part < kParts; ++part) total[0][v] = total[0][v] + sums[part][v];
     }
-    finish_tile(g, total, 0, column);
+    apply_epilogue(g, total, 0, column);
   }
 }
 

@@ -121,7 +121,7 @@ void multiply_tile(const FixedBlock& block, const Tile& tile) {
       scaled[r][v] = fma(to_float(sums[r][v]), load(block.scales + column + v * kLanes), poison);
     }
   }
-  finish_panel(g, scaled, tile.row, column);
+  apply_panel_epilogue(g, scaled, tile.row, column);
 }
 
 template <Sum kSum>

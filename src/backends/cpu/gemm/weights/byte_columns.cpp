@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "backends/cpu/gemm/arithmetic.h"
+#include "backends/cpu/gemm/weights/units.h"
 #include "core/checked.h"
 #include "runtime/thread_pool.h"
 
@@ -45,24 +45,27 @@ void choose_steps(const float* panel, int64_t words, float* scales, float* facto
 
 }  // namespace
 
-ByteColumns survey_columns(const Context& context, const NarrowPanels& weights, int64_t depth) {
+std::vector<float> survey_columns(const Context& context, const QuantisedPanels& weights,
+                                  int64_t depth) {
   const bool is_int4 = weights.format == WeightFormat::int4;
   const int64_t count = std::ssize(weights.scales), words = round_up(depth, kAmxBytes) / 4 * kWidth;
-  ByteColumns found{weights.scales, std::vector<float>(count),
-                    std::vector<float>(is_int4 ? count : 0)};
+  std::vector<float> table = weights.scales;
+  table.resize((is_int4 ? kTableFactors + 1 : kTableTotals + 1) * count);
   ParallelRegion(context.threads)
       .for_each(count / kWidth, is_int4 ? 4 * words : 0, [&](int64_t index, std::byte* scratch) {
         const float* panel = weights.panels.matrix(index);
         const int64_t first = index * kWidth;
         if (is_int4) {
           auto* bytes = reinterpret_cast<float*>(scratch);
-          choose_steps(panel, weights.panels.stride(), &found.scales[first], &found.factors[first]);
-          matrix_kernels(context.isa).widen_nibbles(panel, depth, &found.factors[first], bytes);
+          choose_steps(panel, weights.panels.stride(), &table[kTableScales * count + first],
+                       &table[kTableFactors * count + first]);
+          amx_kernels(context.isa)
+              .widen_nibbles(panel, depth, &table[kTableFactors * count + first], bytes);
           panel = bytes;
         }
-        add_up_columns(panel, words, &found.totals[first]);
+        add_up_columns(panel, words, &table[kTableTotals * count + first]);
       });
-  return found;
+  return table;
 }
 
 }  // namespace fusee::detail::cpu

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "backends/cpu/gemm/kernels/narrow_gemm.h"
+#include "backends/cpu/gemm/kernels/quantised.h"
 #include "ir/graph.h"
 
 namespace fusee::detail::cpu {

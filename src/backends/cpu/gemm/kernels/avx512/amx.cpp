@@ -1,14 +1,13 @@
 #include "backends/cpu/gemm/kernels/avx512/amx.h"
 
-#include "backends/cpu/gemm/kernels/avx512/amx_product.h"
+#include "backends/cpu/gemm/kernels/avx512/amx_gemm.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
 
 template <int R>
-void multiply_pairs(const NarrowBlock& block, const Tile& tile) {
+void multiply_pairs(const GemmBlock& g, const Tile& tile) {
   constexpr int kUnroll = 4;  // Past the depth, both operands hold zeros.
-  const GemmBlock& g = block.gemm;
   const float* a[R];
   Vec sums[R][2];
   FUSEE_UNROLL
@@ -36,25 +35,28 @@ void multiply_pairs(const NarrowBlock& block, const Tile& tile) {
   FUSEE_UNROLL
   for (int r = 0; r < R; ++r) {
     FUSEE_UNROLL
-    for (int v = 0; v < 2; ++v) sums[r][v] = sums[r][v] * load(block.scales + column + v * kLanes);
+    for (int v = 0; v < 2; ++v) sums[r][v] = sums[r][v] * load(g.table + column + v * kLanes);
   }
-  finish_panel(g, sums, tile.row, column);
+  apply_panel_epilogue(g, sums, tile.row, column);
 }
 
-void multiply_bfloat16(const MatrixBlock& block) {
-  static constexpr void (*kTiles[kHeight])(const NarrowBlock&, const Tile&) = {
+void multiply_bfloat16(const GemmBlock& block) {
+  static constexpr void (*kTiles[kHeight])(const GemmBlock&, const Tile&) = {
       multiply_pairs<1>, multiply_pairs<2>, multiply_pairs<3>,
       multiply_pairs<4>, multiply_pairs<5>, multiply_pairs<6>};
-  for_each_tile(block.gemm, 0, 256,
+  for_each_tile(block, 0, 256,
                 [&](int64_t rows, const Tile& tile) { kTiles[rows - 1](block, tile); });
 }
 
-void multiply_bfloat16_amx(const MatrixBlock& block) { AmxProduct(Bfloat16Rows(block)).run(); }
+void multiply_bfloat16_amx(const GemmBlock& block) { AmxGemm(Bfloat16Rows(block)).run(); }
 
-void multiply_bytes_amx(const MatrixBlock& block) { AmxProduct(ByteRows(block)).run(); }
+template <bool kInt4>
+void multiply_bytes_amx(const GemmBlock& block) {
+  AmxGemm(ByteRows(block, kInt4)).run();
+}
 
 void multiply_fixed_amx(const FixedBlock& block, const WindowSpacing& spacing) {
-  AmxProduct(FixedRows(block, spacing)).run();
+  AmxGemm(FixedRows(block, spacing)).run();
 }
 
 }  // namespace
@@ -63,15 +65,16 @@ void multiply_fixed_amx(const FixedBlock& block, const WindowSpacing& spacing) {
 namespace fusee::detail::cpu {
 
 template <>
-const MatrixKernels& kernel_table<MatrixKernels, FUSEE_TARGET::kIsa>() {
+const AmxKernels& kernel_table<AmxKernels, FUSEE_TARGET::kIsa>() {
   using namespace FUSEE_TARGET;
-  static constexpr MatrixKernels kTable{.round_bfloat16 = round_bfloat16,
-                                        .round_bytes = round_bytes,
-                                        .widen_nibbles = widen_nibbles,
-                                        .multiply_bfloat16 = multiply_bfloat16,
-                                        .multiply_bfloat16_amx = multiply_bfloat16_amx,
-                                        .multiply_bytes_amx = multiply_bytes_amx,
-                                        .multiply_fixed_amx = multiply_fixed_amx};
+  static constexpr AmxKernels kTable{.round_bfloat16 = round_bfloat16,
+                                     .round_bytes = round_bytes,
+                                     .widen_nibbles = widen_nibbles,
+                                     .multiply_bfloat16 = multiply_bfloat16,
+                                     .multiply_bfloat16_amx = multiply_bfloat16_amx,
+                                     .multiply_int8_amx = multiply_bytes_amx<false>,
+                                     .multiply_int4_amx = multiply_bytes_amx<true>,
+                                     .multiply_fixed_amx = multiply_fixed_amx};
   return kTable;
 }
 

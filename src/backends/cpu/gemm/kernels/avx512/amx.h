@@ -2,24 +2,13 @@
 // The files of this folder are compiled for AVX-512 alone.
 #pragma once
 
-#include "backends/cpu/gemm/kernels/narrow_gemm.h"
+#include "backends/cpu/gemm/kernels/quantised.h"
 #include "backends/cpu/gemm/kernels/static_int8.h"
 
 namespace fusee::detail::cpu {
 
 inline constexpr int kAmxRows = 16;
 inline constexpr int kAmxBytes = 4 * kAmxWords;  // Of a row of a tile: a chunk.
-
-// Rows of floats, to be written in a form that is filled up to whole chunks.
-struct RowRounding {
-  const float* x;
-  int64_t x_stride;
-  int64_t rows;
-  int64_t depth;
-  float* rounded;
-  int64_t stride;  // In words.
-  float step = 0;  // For bytes. If not zero, each row spans at most 255 whole multiples of it.
-};
 
 // Sums can stay in the tiles only if a whole row has one step. That is as fine as lets a byte span
 // the row, or else 16/247 of its mean magnitude, which the mean step of `round_blocks` is never
@@ -47,20 +36,21 @@ struct WindowSpacing {
 // This many of a column's steps make its largest block's scale, so that -8 of those fit in a byte.
 inline constexpr float kLargestBlockScale = 127.0F / 8;
 
-struct MatrixBlock : NarrowBlock {
-  const float* totals;   // For integers, like `scales`: the sum of each column's int8 weights.
-  const float* factors;  // For int4, likewise: 256 over each column's step.
-  float* panel;          // For int4: room for one in int8.
-};
+// The rows of a block's table. Its scratch memory has room for a panel of int4 as int8.
+inline constexpr int kTableScales = 0;
+inline constexpr int kTableTotals = 1;   // For integers: the sum of each column's int8 weights.
+inline constexpr int kTableFactors = 2;  // For int4: 256 over each column's step.
 
-struct MatrixKernels {
-  void (*round_bfloat16)(const RowRounding&);
-  void (*round_bytes)(const RowRounding&);
+struct AmxKernels {
+  // Rows are filled up to whole chunks. If `step` is not zero, each spans at most 255 whole
+  // multiples of it.
+  void (*round_bfloat16)(const EncodingBlock&);
+  void (*round_bytes)(const EncodingBlock&, float step);
   void (*widen_nibbles)(const float* panel, int64_t depth, const float* factors, float* bytes);
-  // For these three, `a` holds rounded rows and `depth` counts their elements.
-  void (*multiply_bfloat16)(const MatrixBlock&);
-  void (*multiply_bfloat16_amx)(const MatrixBlock&);
-  void (*multiply_bytes_amx)(const MatrixBlock&);
+  void (*multiply_bfloat16)(const GemmBlock&);
+  void (*multiply_bfloat16_amx)(const GemmBlock&);
+  void (*multiply_int8_amx)(const GemmBlock&);
+  void (*multiply_int4_amx)(const GemmBlock&);
   // It gives the other kernels' bits, and reads up to `kAmxRows` spacings past the last window.
   void (*multiply_fixed_amx)(const FixedBlock&, const WindowSpacing&);
 };

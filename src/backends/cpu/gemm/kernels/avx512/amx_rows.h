@@ -8,7 +8,7 @@
 namespace fusee::detail::cpu::FUSEE_TARGET {
 
 // The rows of the product that a tile holds. The tile's own rows are evenly spaced from `a` on.
-struct Strip {
+struct AmxStrip {
   const float* a = nullptr;
   int64_t row = 0;
   int64_t end = 0;
@@ -19,23 +19,23 @@ struct Strip {
 // The last strip overlaps the one before it, for a shorter one would need other shapes.
 class EvenRows {
  public:
-  EvenRows(const MatrixBlock& job, int64_t chunks)
-      : block(job),
+  EvenRows(const GemmBlock& job, int64_t chunks)
+      : gemm(job),
         steps(chunks),
-        stride(job.gemm.a_stride),
-        height(parts(job.gemm.rows, parts(job.gemm.rows, kAmxRows))) {}
+        stride(job.a_stride),
+        height(parts(job.rows, parts(job.rows, kAmxRows))) {}
 
   static int64_t offset(int64_t step) { return step * kAmxWords; }
 
-  Strip even_strip_at(int64_t row) const {
-    const int64_t first = smaller(row, block.gemm.rows - height);
-    Strip strip{block.gemm.a + first * stride, row, first + height};
+  AmxStrip even_strip_at(int64_t row) const {
+    const int64_t first = smaller(row, gemm.rows - height);
+    AmxStrip strip{gemm.a + first * stride, row, first + height};
     for (int i = 0; i < kAmxRows; ++i) strip.places[i] = row - first + i;
     return strip;
   }
 
   static constexpr int64_t words = kAmxWords;  // Of a row, in each step.
-  MatrixBlock block;
+  GemmBlock gemm;
   int64_t steps;
   int64_t stride;
   int64_t height;
@@ -44,13 +44,12 @@ class EvenRows {
 struct Bfloat16Rows : EvenRows {
   static constexpr Dot kDot = Dot::bfloat16;
 
-  explicit Bfloat16Rows(const MatrixBlock& job)
-      : EvenRows(job, parts(job.gemm.depth, kAmxBytes / 2)) {}
+  explicit Bfloat16Rows(const GemmBlock& job) : EvenRows(job, parts(job.depth, kAmxBytes / 2)) {}
 
-  Strip strip_at(int64_t row) const { return even_strip_at(row); }
+  AmxStrip strip_at(int64_t row) const { return even_strip_at(row); }
 
   FUSEE_INLINE Vec result(Vec sum, int64_t /*row*/, int64_t column) const {
-    return sum * load(block.scales + column);
+    return sum * load(gemm.table + column);
   }
 };
 
@@ -58,10 +57,11 @@ struct ByteRows : EvenRows {
   static constexpr Dot kDot = Dot::unsigned_by_unsigned;
   static constexpr Dot kHighDot = Dot::signed_by_unsigned;
 
-  explicit ByteRows(const MatrixBlock& job) : EvenRows(job, parts(job.gemm.depth, kAmxBytes)) {}
+  ByteRows(const GemmBlock& job, bool int4)
+      : EvenRows(job, parts(job.depth, kAmxBytes)), is_int4(int4) {}
 
-  Strip strip_at(int64_t row) const {
-    Strip strip = even_strip_at(row);
+  AmxStrip strip_at(int64_t row) const {
+    AmxStrip strip = even_strip_at(row);
     strip.a += kAmxWords;
     for (; row < strip.end; ++row) {
       uint64_t chunks = 0;
@@ -81,17 +81,19 @@ struct ByteRows : EvenRows {
         column);
   }
 
+  bool is_int4;
+
  private:
-  const float* words_of(int64_t row) const { return block.gemm.a + row * stride; }
+  const float* words_of(int64_t row) const { return gemm.a + row * stride; }
 
   FUSEE_INLINE Vec total(Vec sum, int64_t row, int start) const {
     return to_float(bits(sum) + bits(broadcast(words_of(row)[start])));
   }
 
   FUSEE_INLINE Vec scaled(Vec sum, int64_t row, int64_t column) const {
-    const Vec steps_taken =
-        fma(broadcast(words_of(row)[kRowBase]), load(block.totals + column), sum);
-    return steps_taken * broadcast(words_of(row)[kRowStep]) * load(block.scales + column);
+    const Vec steps_taken = fma(broadcast(words_of(row)[kRowBase]),
+                                load(gemm.table + kTableTotals * gemm.table_stride + column), sum);
+    return steps_taken * broadcast(words_of(row)[kRowStep]) * load(gemm.table + column);
   }
 };
 
@@ -102,7 +104,8 @@ class FixedRows {
   static constexpr Dot kDot = Dot::unsigned_by_signed;
 
   FixedRows(const FixedBlock& job, const WindowSpacing& spacing)
-      : block(job),
+      : gemm(job.gemm),
+        block(job),
         blocks(spacing.paired_blocks ? 2 : 1),
         words(blocks * kFixedDepth / 4),
         steps(job.gemm.depth / blocks),
@@ -110,9 +113,9 @@ class FixedRows {
 
   int64_t offset(int64_t step) const { return block.offsets[step * blocks] >> 2; }
 
-  Strip strip_at(int64_t row) const {
+  AmxStrip strip_at(int64_t row) const {
     const uint8_t* first = block.windows[row];
-    Strip strip{reinterpret_cast<const float*>(first), row, row};
+    AmxStrip strip{reinterpret_cast<const float*>(first), row, row};
     for (int place = 0; place < kAmxRows && strip.end < block.gemm.rows; ++place) {
       if (block.windows[strip.end] - first == 4 * place * stride) {
         strip.places[strip.end++ - row] = place;
@@ -127,6 +130,7 @@ class FixedRows {
   }
 
   static constexpr int64_t height = kAmxRows;
+  const GemmBlock& gemm;
   FixedBlock block;
   int64_t blocks;  // In each step.
   int64_t words;

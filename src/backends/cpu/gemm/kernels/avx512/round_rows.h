@@ -32,10 +32,10 @@ FUSEE_INLINE void for_each_run(const float* x, int64_t depth, const Use& use) {
   use(i, run);
 }
 
-inline void round_bfloat16(const RowRounding& rounding) {
-  const RowRounding job = rounding;  // A copy cannot alias the stores.
+inline void round_bfloat16(const EncodingBlock& rounding) {
+  const EncodingBlock job = rounding;  // A copy cannot alias the stores.
   for (int64_t row = 0; row < job.rows; ++row) {
-    float* pairs = job.rounded + row * job.stride;
+    float* pairs = job.out + row * job.out_stride;
     for_each_run<2>(job.x + row * job.x_stride, job.depth,
                     [&](int64_t i, const Vec(&x)[2]) FUSEE_INLINE_LAMBDA {
                       store(pairs + i * kLanes, round_pairs(x[0], x[1]));
@@ -60,7 +60,8 @@ struct RowSteps {
 };
 
 // For up to `kLanes` rows.
-inline RowSteps choose_steps(const RowRounding& job, int64_t first, int64_t count) {
+inline RowSteps choose_steps(const EncodingBlock& job, float given_step, int64_t first,
+                             int64_t count) {
   // Scaling each magnitude keeps the sum of finite ones finite.
   const auto blocks = static_cast<float>(parts(job.depth, kBlockDepth));
   const Vec share = broadcast(0.5F / kLargestInt8Total / blocks);
@@ -84,7 +85,7 @@ inline RowSteps choose_steps(const RowRounding& job, int64_t first, int64_t coun
   const Vec of_two_bytes = max(max(high, -low) / broadcast(32000), broadcast(0x1p-100F));
   // NaN unless the row is finite.
   const Vec chosen = max(min(of_one_byte, mean), of_two_bytes) + mean * zero();
-  const Vec step = job.step == 0 ? chosen : broadcast(job.step), inverse = broadcast(1) / step;
+  const Vec step = given_step == 0 ? chosen : broadcast(given_step), inverse = broadcast(1) / step;
   const Vec least = round(low * inverse), most = round(high * inverse);
   RowSteps steps;
   store(steps.step, step);
@@ -153,18 +154,18 @@ inline bool is_uneven(const float* x, int64_t depth, float step) {
   return faint >= kSeveral;
 }
 
-inline void round_bytes(const RowRounding& rounding) {
-  const RowRounding job = rounding;  // A copy cannot alias the stores.
+inline void round_bytes(const EncodingBlock& rounding, float given_step) {
+  const EncodingBlock job = rounding;  // A copy cannot alias the stores.
   for (int64_t first = 0; first < job.rows; first += kLanes) {
     const int64_t count = smaller(kLanes, job.rows - first);
-    const RowSteps steps = choose_steps(job, first, count);
+    const RowSteps steps = choose_steps(job, given_step, first, count);
     for (int i = 0; i < count; ++i) {
       const float* x = job.x + (first + i) * job.x_stride;
-      float* row = job.rounded + (first + i) * job.stride;
+      float* row = job.out + (first + i) * job.out_stride;
       const Vec inverse = broadcast(steps.inverse[i]);
       const IVec base = to_int(broadcast(steps.base[i]));
       row[kRowStep] = steps.step[i], row[kRowBase] = steps.base[i];
-      row[kRowIsUneven] = job.step == 0 && is_uneven(x, job.depth, steps.step[i]) ? 1 : 0;
+      row[kRowIsUneven] = given_step == 0 && is_uneven(x, job.depth, steps.step[i]) ? 1 : 0;
       if (steps.span[i] <= 255) {
         round_row<false>(x, job.depth, inverse, base, row);
       } else {

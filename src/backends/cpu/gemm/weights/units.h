@@ -32,6 +32,6 @@ Arithmetic choose_arithmetic(Isa isa, Offer offer, int64_t rows);
 const IntegerKernels& integer_kernels(Isa isa, Unit unit);
 
 // For AVX-512 alone.
-const MatrixKernels& matrix_kernels(Isa isa);
+const AmxKernels& amx_kernels(Isa isa);
 
 }  // namespace fusee::detail::cpu

@@ -1,4 +1,4 @@
-#include "backends/cpu/gemm/weights/narrow_panels.h"
+#include "backends/cpu/gemm/weights/quantised_panels.h"
 
 #include <cstring>
 
@@ -119,9 +119,9 @@ std::vector<float> column_scales(const Constants& constants, const SmallWeight& 
 
 }  // namespace
 
-NarrowPanels pack_narrow(const Context& context, const SmallWeight& weight, int64_t channels,
-                         int64_t taps, Bytes bytes) {
-  const auto& family = kernels<NarrowGemmKernels>(context.isa);
+QuantisedPanels pack_quantised(const Context& context, const SmallWeight& weight, int64_t channels,
+                               int64_t taps, Bytes bytes) {
+  const auto& family = kernels<QuantisedKernels>(context.isa);
   const int64_t width = family.panel_width;
   const Layout layout{weight.format, width, family.is_avx512,
                       channels,      taps,  bytes == Bytes::offset ? 0x80808080U : 0};

@@ -1,4 +1,4 @@
-#include "backends/cpu/gemm/arithmetic.h"
+#include "backends/cpu/gemm/weights/units.h"
 
 #include "backends/cpu/machine/extensions.h"
 #include "core/text.h"
@@ -39,16 +39,16 @@ Arithmetic choose_arithmetic(Isa isa, Offer offer, int64_t rows) {
 }
 
 const IntegerKernels& integer_kernels(Isa isa, Unit unit) {
-  const auto& family = kernels<NarrowGemmKernels>(isa);
+  const auto& family = kernels<QuantisedKernels>(isa);
   return unit == plain ? family.integers : family.vnni;
 }
 
-const MatrixKernels& matrix_kernels(Isa isa) {
+const AmxKernels& amx_kernels(Isa isa) {
 #ifdef __x86_64__
-  if (isa == Isa::avx512) return kernel_table<MatrixKernels, Isa::avx512>();
+  if (isa == Isa::avx512) return kernel_table<AmxKernels, Isa::avx512>();
 #endif
 #ifdef FUSEE_EMULATE_AVX512
-  if (isa == Isa::avx512_emulated) return kernel_table<MatrixKernels, Isa::avx512_emulated>();
+  if (isa == Isa::avx512_emulated) return kernel_table<AmxKernels, Isa::avx512_emulated>();
 #endif
   throw Error(cat("The instruction set ", name(isa), " has no matrix unit."));
 }

@@ -7,7 +7,7 @@
 
 namespace fusee::detail::cpu {
 
-struct NarrowPanels {
+struct QuantisedPanels {
   WeightFormat format;
   PackedWeights panels;       // Each of its matrices is a panel.
   std::vector<float> scales;  // One for each column of whole panels.
@@ -18,7 +18,7 @@ struct NarrowPanels {
 enum class Bytes : uint8_t { offset, as_they_are };
 
 // The depth runs over taps, then channels. For integers each tap's are padded to whole blocks.
-NarrowPanels pack_narrow(const Context& context, const SmallWeight& weight, int64_t channels,
-                         int64_t taps, Bytes bytes = Bytes::offset);
+QuantisedPanels pack_quantised(const Context& context, const SmallWeight& weight, int64_t channels,
+                               int64_t taps, Bytes bytes = Bytes::offset);
 
 }  // namespace fusee::detail::cpu

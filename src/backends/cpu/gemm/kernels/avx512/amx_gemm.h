@@ -27,10 +27,10 @@ class BandFetcher {
 };
 
 template <class Rows>
-class AmxProduct {
+class AmxGemm {
  public:
   // Any library on this thread may reshape the tiles, so no shape is trusted to outlast a kernel.
-  explicit AmxProduct(const Rows& rows) : rows_(rows) {
+  explicit AmxGemm(const Rows& rows) : rows_(rows) {
     TileShapes shapes;
     for (int t = 0; t < 8; ++t) {
       shapes.rows[t] = t < 6 ? rows.height : rows.words;
@@ -38,16 +38,16 @@ class AmxProduct {
     }
     configure_tiles(shapes);
   }
-  AmxProduct(const AmxProduct&) = delete;
-  AmxProduct& operator=(const AmxProduct&) = delete;
-  ~AmxProduct() { release_tiles(); }
+  AmxGemm(const AmxGemm&) = delete;
+  AmxGemm& operator=(const AmxGemm&) = delete;
+  ~AmxGemm() { release_tiles(); }
 
   // Short panels wait for their results and residuals, so a strip crosses a band of them, as in
   // `for_each_tile`. Longer ones wait for their weights, and nothing hides the fetch of the first
   // band.
   void run() {
     constexpr int64_t kBandWords = 8192, kShortWords = 1024;
-    const GemmBlock& g = rows_.block.gemm;
+    const GemmBlock& g = rows_.gemm;
     const int64_t panels = parts(g.columns, kWidth);
     const int64_t band = widens() || g.panel_stride > kShortWords ? 1 : kBandWords / g.panel_stride;
     const int64_t calls = parts(g.rows, 2 * rows_.height) * rows_.steps;
@@ -57,8 +57,8 @@ class AmxProduct {
                         count * calls);
       const float* b = band_at(first);
       for (int64_t row = 0; row < g.rows;) {
-        const Strip upper = rows_.strip_at(row);
-        const Strip lower = upper.end < g.rows ? rows_.strip_at(upper.end) : Strip{};
+        const AmxStrip upper = rows_.strip_at(row);
+        const AmxStrip lower = upper.end < g.rows ? rows_.strip_at(upper.end) : AmxStrip{};
         for (int64_t i = 0; i < count; ++i) {
           multiply(upper, lower, first + i, b + i * g.panel_stride, fetch);
         }
@@ -75,17 +75,18 @@ class AmxProduct {
   using Sums = float[2][kAmxRows * kWidth];
 
   bool widens() const {
-    if constexpr (kHasHigh) return rows_.block.factors != nullptr;
+    if constexpr (kHasHigh) return rows_.is_int4;
     return false;
   }
 
   const float* band_at(int64_t panel) const {
-    const GemmBlock& g = rows_.block.gemm;
+    const GemmBlock& g = rows_.gemm;
     const float* b = g.b + panel * g.panel_stride;
     if constexpr (kHasHigh) {
       if (!widens()) return b;
-      widen_nibbles(b, g.depth, rows_.block.factors + panel * kWidth, rows_.block.panel);
-      b = rows_.block.panel;
+      widen_nibbles(b, g.depth, g.table + kTableFactors * g.table_stride + panel * kWidth,
+                    g.scratch);
+      b = g.scratch;
     }
     return b;
   }
@@ -113,7 +114,7 @@ class AmxProduct {
     store_tile<2>(sums[1], kWidth), store_tile<3>(sums[1] + kLanes, kWidth);
   }
 
-  void multiply(const Strip& upper, const Strip& lower, int64_t panel, const float* b,
+  void multiply(const AmxStrip& upper, const AmxStrip& lower, int64_t panel, const float* b,
                 BandFetcher& fetch) {
     const int64_t steps = rows_.steps, words = rows_.words * kWidth, groups = parts(kGroups, steps);
     zero_sums();
@@ -148,15 +149,15 @@ class AmxProduct {
     for (int r = 0; r < R; ++r) {
       results[r][0] = result(row + r, 0), results[r][1] = result(row + r, kLanes);
     }
-    finish_panel(rows_.block.gemm, results, row, column_);
+    apply_panel_epilogue(rows_.gemm, results, row, column_);
   }
 
   // Also fetches what the same group of the next sums will touch.
   FUSEE_INLINE void finish_group(Tile next) {
     const int first = finished_++ * kGroupRows, half = first / kAmxRows;
-    const Strip& strip = waiting_[half];
+    const AmxStrip& strip = waiting_[half];
     next.row += first;
-    prefetch_results<kGroupRows>(rows_.block.gemm, next);
+    prefetch_results<kGroupRows>(rows_.gemm, next);
     const auto sum = [&](const Sums& sums, int64_t row, int lane) FUSEE_INLINE_LAMBDA {
       return load(sums[half] + strip.places[row - strip.row] * kWidth + lane);
     };
@@ -181,7 +182,7 @@ class AmxProduct {
   alignas(64) Sums sums_;
   Sums high_sums_;
   Rows rows_;
-  Strip waiting_[2];
+  AmxStrip waiting_[2];
   int64_t column_ = 0;
   int finished_ = kGroups;
 };

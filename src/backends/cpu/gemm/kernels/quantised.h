@@ -31,20 +31,8 @@ inline constexpr int kRecordWords = kRecordStart + 1;
 // rounding adds at most 8 to it, and 255 * 128 < 2^15. With int4 weights any will do.
 inline constexpr int64_t kLargestInt8Total = 247;
 
-// With integer weights, `a` holds records and `depth` counts them.
-struct NarrowBlock {
-  GemmBlock gemm;
-  const float* scales;  // One for each column of whole panels.
-  bool split;           // Whether two records in a row share each block of weights.
-};
-
-// Rows of floats, to be written as records with no gaps.
+// How activations become records, which are written with no gaps.
 struct BlockRounding {
-  const float* x;
-  int64_t x_stride;
-  int64_t rows;
-  int64_t depth;
-  float* records;
   WeightFormat format;
   float total;  // As in `round_blocks`.
   // If not zero, every element is at most 255 of these already, and is kept exactly: in two
@@ -52,17 +40,19 @@ struct BlockRounding {
   float step;
 };
 
+// A block's table has the scale of each column.
 struct IntegerKernels {
-  void (*round)(const BlockRounding&);
-  void (*multiply_int8)(const NarrowBlock&);
-  void (*multiply_int4)(const NarrowBlock&);
+  void (*round)(const EncodingBlock&, const BlockRounding&);
+  void (*multiply_int8)(const GemmBlock&);
+  void (*multiply_split_int8)(const GemmBlock&);  // For two records to a block.
+  void (*multiply_int4)(const GemmBlock&);
 };
 
-struct NarrowGemmKernels {
+struct QuantisedKernels {
   int panel_width;
-  bool is_avx512;  // Its panels also suit `MatrixKernels`.
-  void (*multiply_bfloat16)(const NarrowBlock&);
-  void (*multiply_float16)(const NarrowBlock&);
+  bool is_avx512;  // Its panels also suit `AmxKernels`.
+  void (*multiply_bfloat16)(const GemmBlock&);
+  void (*multiply_float16)(const GemmBlock&);
   IntegerKernels integers;
   IntegerKernels vnni;  // Null unless the set is AVX2 or AVX-512. The results are the same.
 };

@@ -1,0 +1,32 @@
+// The constant operand of a product, packed in the format that suits it and the processor.
+#pragma once
+
+#include "backends/cpu/gemm/microkernel.h"
+#include "backends/cpu/gemm/weights/float_weights.h"
+#include "backends/cpu/gemm/weights/packed_weights.h"
+#include "backends/cpu/steps/steps.h"
+
+namespace fusee::detail::cpu {
+
+struct Weights {
+  std::shared_ptr<const PackedWeights> packed;
+  // The best for a product of so many rows.
+  std::function<Microkernel(int64_t rows)> microkernel;
+  std::optional<ValueId> input;  // If the rows are not the node's first operand.
+};
+
+// For a matmul or a conv whose second operand is constant.
+Weights choose_weights(const Context& context, const Node& node);
+// For float32 weights, in the fastest format that the node's accuracy allows.
+Weights choose_float_weights(const Context& context, const Node& node, const FloatWeights& floats);
+
+// The formats, each in a file of its own. One that does not suit the node gives nothing.
+std::optional<Weights> quantised_weights(const Context& context, const Node& node);
+Weights float32_weights(const Context& context, const FloatWeights& floats);
+Weights float64_weights(const Context& context, const Node& node);
+
+// The kernels that also take a right operand that is not constant.
+Microkernel float32_kernel(Isa isa, int64_t rows, int64_t depth);
+Microkernel float64_kernel(Isa isa, int64_t depth);
+
+}  // namespace fusee::detail::cpu
