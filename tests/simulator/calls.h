@@ -23,6 +23,7 @@ enum class Result : int {
   illegal_state = 401,
   not_found = 500,
   launch_failed = 719,
+  not_supported = 801,
   capture_unsupported = 900,
   capture_unjoined = 904,
   capture_isolation = 905,
@@ -40,6 +41,10 @@ Result call(const std::function<void()>& body);
 
 // For functions that need a current context.
 Result call_in_context(const std::function<void()>& body);
+
+// The driver may read pageable memory at any time until its stream is waited for. So the thread's
+// next call after an upload from such memory is refused, unless it is that wait.
+extern thread_local bool reads_pageable_memory;
 
 long setting(const char* variable, long otherwise);
 

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "calls.h"
 
@@ -24,12 +25,16 @@ int device_count() { return setting("FUSEE_SIMULATOR_DEVICES", 1); }
 
 }  // namespace
 
+thread_local bool reads_pageable_memory;
+
 void refuse(Result result, const std::string& reason) { throw Refusal{result, reason}; }
 
 Result call(const std::function<void()>& body) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
   try {
+    expect(!std::exchange(reads_pageable_memory, false),
+           "an upload from pageable memory was not waited for");
     body();
     return Result::success;
   } catch (const Refusal& refusal) {

@@ -113,8 +113,10 @@ Result cuMemFreeHost(uintptr_t address) {
 }
 
 Result cuMemcpyHtoDAsync_v2(uintptr_t to, const void* from, size_t bytes, void* stream) {
-  return call_in_context(
-      [&] { enqueue(stream, {[=] { memcpy(device_bytes(to, bytes), from, bytes); }}); });
+  return call_in_context([&] {
+    enqueue(stream, {[=] { memcpy(device_bytes(to, bytes), from, bytes); }});
+    reads_pageable_memory = !holds(on_host, reinterpret_cast<uintptr_t>(from), bytes);
+  });
 }
 
 Result cuMemcpyDtoHAsync_v2(void* to, uintptr_t from, size_t bytes, void* stream) {

@@ -135,6 +135,7 @@ Result cuStreamGetId(void* stream, unsigned long long* id) {
 }
 
 Result cuStreamSynchronize(void* stream) {
+  reads_pageable_memory = false;
   return call_in_context([&] {
     expect(!capturing.contains(stream), "a wait for a capture", Result::capture_unsupported);
   });

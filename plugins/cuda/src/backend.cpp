@@ -106,7 +106,7 @@ class CudaBackend final : public Backend {
  public:
   explicit CudaBackend(const GpuOptions& options)
       : gpu_(options.architecture == 0 ? &open_gpu(options.index) : nullptr),
-        target_(gpu_ != nullptr ? gpu_->target() : Target{options.architecture}),
+        target_(gpu_ != nullptr ? gpu_->target() : typical_target(options.architecture)),
         products_(options.products) {}
 
   std::string description() const override {

@@ -12,9 +12,6 @@ namespace {
 // One more than a tensor has, for the parts of an element that is moved in several.
 constexpr size_t most_axes = max_rank + 1;
 
-// Up to this size, copying once more on the host costs less than waiting for the stream.
-constexpr int64_t small_transfer = 256 * 1024L;
-
 // One kernel serves every dtype and rank. Axes are innermost first, and strides count bytes.
 KernelPtr strided_copy_kernel() {
   std::string parameters;
@@ -107,14 +104,17 @@ void copy_on_device(Gpu& gpu, const Tensor& from, const Tensor& to, cu::Stream s
   }
 }
 
-// The driver has read pageable memory by the time that it returns, but the caller's may be pinned.
-void copy_to_device(Gpu& gpu, const Tensor& from, const Tensor& to, cu::Stream stream) {
-  const bool cloned = from.bytes() <= small_transfer || !from.is_dense();
-  const Tensor source = cloned ? from.clone() : from;
+void copy_to_device(Gpu& gpu, Staging& staging, const Tensor& from, const Tensor& to,
+                    cu::Stream stream) {
   const bool direct = from.dtype() == to.dtype() && to.is_dense();
   const Tensor target = direct ? to : temporary(gpu, from.dtype(), from.shape());
-  driver().copy_to_device(target.data(), source.data(), source.bytes(), stream);
-  if (from.bytes() > small_transfer) driver().synchronise_stream(stream);
+  if (from.bytes() <= Staging::most_bytes) {
+    staging.upload(from, target.data(), stream);
+  } else {
+    const Tensor source = from.dense();
+    driver().copy_to_device(target.data(), source.data(), source.bytes(), stream);
+    driver().synchronise_stream(stream);
+  }
   if (!direct) copy_by_kernel(gpu, target, to, stream);
 }
 
@@ -130,7 +130,8 @@ void copy_to_host(Gpu& gpu, const Tensor& from, const Tensor& to, cu::Stream str
 
 }  // namespace
 
-void copy_tensor(Gpu& gpu, const Tensor& from, const Tensor& to, cu::Stream stream) {
+void copy_tensor(Gpu& gpu, Staging& staging, const Tensor& from, const Tensor& to,
+                 cu::Stream stream) {
   if (from.numel() == 0) return;
   const ContextScope scope(gpu.context());
   if (!from.device().is_cpu() && !to.device().is_cpu()) {
@@ -140,7 +141,7 @@ void copy_tensor(Gpu& gpu, const Tensor& from, const Tensor& to, cu::Stream stre
         "This call moves data between the host and the GPU, so it cannot be captured in a CUDA "
         "graph. Call the model outside the capture: it replays a graph of its own.");
   } else if (from.device().is_cpu()) {
-    copy_to_device(gpu, from, to, stream);
+    copy_to_device(gpu, staging, from, to, stream);
   } else {
     copy_to_host(gpu, from, to, stream);
   }

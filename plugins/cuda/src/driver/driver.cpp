@@ -14,12 +14,13 @@ namespace {
 static_assert(sizeof(cu::DependentLaunch) == 72 && sizeof(cu::LaunchConfig) == 56 &&
               sizeof(cu::KernelNode) == 72);
 
-std::atomic<int> version = 0;
+constexpr const char* file_name = "libcuda.so.1";
+
 std::atomic<bool> forked = false;
 
 void* library() {
   static void* const handle = [] {
-    void* opened = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    void* opened = dlopen(file_name, RTLD_NOW | RTLD_LOCAL);
     if (opened == nullptr) {
       throw Error(cat("There is no NVIDIA driver here, so no GPU can be used (", dlerror(), ")."));
     }
@@ -48,11 +49,6 @@ Driver start() {
                         ? " A process cannot use CUDA if it was forked from one that had."
                         : ""));
   }
-  if (void* symbol = dlsym(library(), "cuDriverGetVersion")) {
-    int number = 0;
-    reinterpret_cast<cu::Result (*)(int*)>(symbol)(&number);
-    version = number;
-  }
   pthread_atfork(nullptr, nullptr, [] { forked = true; });
   return api;
 }
@@ -77,7 +73,13 @@ const Driver& driver() {
   return api;
 }
 
-int loaded_driver_version() { return version; }
+int driver_release() {
+  void* opened = dlopen(file_name, RTLD_NOW | RTLD_LOCAL);
+  void* symbol = opened != nullptr ? dlsym(opened, "cuDriverGetVersion") : nullptr;
+  int version = 0;
+  if (symbol != nullptr) reinterpret_cast<cu::Result (*)(int*)>(symbol)(&version);
+  return version / 1000;
+}
 
 void fail(cu::Result result, const char* call, std::string_view subject) {
   throw Error(cat(call, " failed", subject.empty() ? "" : " for ", subject, ": ",

@@ -163,7 +163,8 @@ struct Driver {
 // device, or in a process forked from one that had used it.
 const Driver& driver();
 
-// The latest CUDA that the driver supports, such as 12040, or 0 if `driver` has not loaded one.
-int loaded_driver_version();
+// The latest major release of CUDA that the driver supports, such as 12, or 0 if there is no
+// driver. This does not initialise the driver, so the process may still fork.
+int driver_release();
 
 }  // namespace fusee::detail::cuda

@@ -8,8 +8,6 @@
 namespace fusee::detail::cuda {
 namespace {
 
-constexpr int least_architecture = 80;
-
 class OpenGpu final : public Gpu {
  public:
   OpenGpu(int index, std::string name, const Target& target, cu::Context context)
@@ -18,6 +16,7 @@ class OpenGpu final : public Gpu {
         target_(target),
         context_(context),
         allocator_(context),
+        staging_(context),
         kernels_(context, target.architecture) {
     const SetupScope scope(context_);
     driver().create_stream(&uploads_, cu::stream_non_blocking);
@@ -35,7 +34,7 @@ class OpenGpu final : public Gpu {
   std::shared_ptr<void> reserve(int64_t bytes) override { return allocator_.reserve(bytes); }
 
   void copy(const Tensor& from, const Tensor& to) override {
-    copy_tensor(*this, from, to, callers_queue().stream);
+    copy_tensor(*this, staging_, from, to, callers_queue().stream);
   }
 
   void synchronise() override {
@@ -77,6 +76,7 @@ class OpenGpu final : public Gpu {
   Target target_;
   cu::Context context_;
   Allocator allocator_;
+  Staging staging_;
   LoadedKernels kernels_;
   cu::Stream uploads_ = nullptr;
 };
@@ -102,11 +102,7 @@ std::unique_ptr<Gpu> make_gpu(int index) {
   const Target target{.architecture = attribute(major) * 10 + attribute(minor),
                       .processors = attribute(processors),
                       .shared_bytes = attribute(shared_bytes)};
-  if (target.architecture < least_architecture) {
-    throw UnsupportedError(cat("cuda:", index, " (", name.data(), ") has compute capability ",
-                               attribute(major), '.', attribute(minor),
-                               ", and Fusee needs 8.0 or later."));
-  }
+  check_architecture(target.architecture, cat("cuda:", index, " (", name.data(), ')'));
   cu::Context context = nullptr;
   api.retain_primary_context(&context, device);
   return std::make_unique<OpenGpu>(index, name.data(), target, context);

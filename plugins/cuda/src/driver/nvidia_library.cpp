@@ -48,7 +48,7 @@ void* open_library(const fs::path& path, int flags = 0) {
 }
 
 // `trouble` receives the reason why a file that exists would not load.
-void* find_library(std::initializer_list<std::string_view> names, std::string& trouble) {
+void* find_library(const std::vector<std::string>& names, std::string& trouble) {
   for (const std::string_view name : names) {
     if (void* handle = open_library(name, RTLD_NOLOAD)) return handle;
   }
@@ -67,7 +67,6 @@ void* find_library(std::initializer_list<std::string_view> names, std::string& t
 }
 
 // NVRTC asks the loader for these by name alone, and has no run path that would lead to them.
-// cuDNN's parts need no such help.
 void load_builtins_beside(const fs::path& library) {
   if (!library.filename().string().starts_with("libnvrtc.")) return;
   std::error_code unreadable;
@@ -80,13 +79,12 @@ void load_builtins_beside(const fs::path& library) {
 
 }  // namespace
 
-NvidiaLibrary::NvidiaLibrary(std::initializer_list<std::string_view> file_names,
-                             std::string_view package) {
+NvidiaLibrary::NvidiaLibrary(const LibraryFiles& files) {
   std::string trouble;
-  handle_ = find_library(file_names, trouble);
+  handle_ = find_library(files.names, trouble);
   if (handle_ == nullptr) {
-    throw Error(cat("Fusee cannot load ", join(file_names, " or "), trouble,
-                    ". Install it with `pip install ", package,
+    throw Error(cat("Fusee cannot load ", join(files.names, " or "), trouble,
+                    ". Install it with `pip install ", files.package,
                     "`, or name its folder in FUSEE_CUDA_PATH."));
   }
   const link_map* loaded = nullptr;

@@ -1,17 +1,22 @@
 #pragma once
 
-#include <initializer_list>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace fusee::detail::cuda {
+
+struct LibraryFiles {
+  std::vector<std::string> names;  // Such as "libcudnn.so.9", the best first.
+  std::string package;             // The wheel to install if none is found.
+};
 
 // A shared library of NVIDIA's, which stays loaded.
 class NvidiaLibrary {
  public:
-  // Takes the first of `file_names`, such as "libcudnn.so.9", that the process has loaded, or else
-  // that a wheel, the toolkit or the loader's path has. The error names `package`, to install.
-  NvidiaLibrary(std::initializer_list<std::string_view> file_names, std::string_view package);
+  // Takes the first of the files that the process has loaded, or else that a wheel, the toolkit or
+  // the loader's path has. Throws an `Error` if there is none.
+  explicit NvidiaLibrary(const LibraryFiles& files);
 
   // Throws an `Error` if the library lacks it.
   template <class Function>

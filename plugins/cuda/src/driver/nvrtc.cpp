@@ -5,7 +5,7 @@
 #include "core/text.h"
 #include "driver/device_headers.h"
 #include "driver/driver.h"
-#include "driver/nvidia_library.h"
+#include "driver/releases.h"
 #include "fusee/error.h"
 
 namespace fusee::detail::cuda {
@@ -13,12 +13,6 @@ namespace {
 
 using Program = struct OpaqueProgram*;
 using Texts = const char* const*;
-
-// A driver cannot load the code of a later major release.
-NvidiaLibrary find_nvrtc() {
-  if (loaded_driver_version() / 1000 == 12) return {{"libnvrtc.so.12"}, "nvidia-cuda-nvrtc-cu12"};
-  return {{"libnvrtc.so.13", "libnvrtc.so.12"}, "nvidia-cuda-nvrtc"};
-}
 
 struct Nvrtc {
   Nvrtc() {
@@ -35,7 +29,7 @@ struct Nvrtc {
     library.bind(error_text, "nvrtcGetErrorString");
   }
 
-  NvidiaLibrary library = find_nvrtc();
+  NvidiaLibrary library{nvrtc_files(driver_release())};
   std::pair<int, int> release;
   int (*create)(Program*, const char*, const char*, int, Texts, Texts);
   int (*compile)(Program, int, Texts);

@@ -6,13 +6,13 @@
 #include <numeric>
 
 #include "core/text.h"
-#include "driver/nvidia_library.h"
+#include "driver/releases.h"
 #include "libraries/request.h"
 
 namespace fusee::detail::cuda {
 
 lt::Api::Api() {
-  const NvidiaLibrary library({"libcublasLt.so.13", "libcublasLt.so.12"}, "nvidia-cublas");
+  const NvidiaLibrary library(cublas_files(driver_release()));
   library.bind(create, "cublasLtCreate");
   library.bind(status_name, "cublasLtGetStatusName");
   library.bind(create_layout, "cublasLtMatrixLayoutCreate");

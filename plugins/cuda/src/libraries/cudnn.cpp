@@ -3,16 +3,34 @@
 #include <algorithm>
 
 #include "core/text.h"
-#include "driver/nvidia_library.h"
+#include "driver/releases.h"
 
 namespace fusee::detail::cuda::dnn {
 namespace {
 
 using Status = int;
 
+// cuDNN asks the loader for libraries of its own release of CUDA, and gets those that are loaded.
+void load_dependencies(int release) {
+  // cuDNN ends the process if it finds no cuBLASLt.
+  const NvidiaLibrary cublas({{cat("libcublasLt.so.", release)}, cublas_files(release).package});
+  // An NVRTC that cuDNN loads cannot find its builtins. Only engines that compile at run time need
+  // it.
+  try {
+    const NvidiaLibrary nvrtc({{cat("libnvrtc.so.", release)}, nvrtc_files(release).package});
+  } catch (const Error& error) {
+    trace(error.what());
+  }
+}
+
 struct Api {
   Api() {
-    const NvidiaLibrary library({"libcudnn.so.9"}, "nvidia-cudnn-cu13");
+    const NvidiaLibrary library(cudnn_files(driver_release()));
+    size_t (*cuda_version)() = nullptr;
+    library.bind(cuda_version, "cudnnGetCudartVersion");
+    const auto built_for = static_cast<int>(cuda_version() / 1000);
+    check_cudnn_release(library.path(), built_for, driver_release());
+    load_dependencies(built_for);
     library.bind(version, "cudnnGetVersion");
     library.bind(status_name, "cudnnGetErrorString");
     library.bind(last_error, "cudnnGetLastErrorString");

@@ -56,13 +56,14 @@ Trial::Trial(Gpu& gpu, const Request& request, const Routine& routine)
       result_bytes_(request.result.bytes()),
       stream_(trial_stream(context_)) {
   for (const View& input : request.inputs) {
-    input_bytes_ = std::max(input_bytes_, padded(spanned_bytes(input)));
+    input_bytes_ = std::max(input_bytes_, padded(alignment(input) + spanned_bytes(input)));
   }
-  const int64_t workspace_offset = input_bytes_ + padded(result_bytes_);
+  const int64_t workspace_offset = input_bytes_ + padded(alignment(request.result) + result_bytes_);
   memory_ = gpu.reserve(workspace_offset + routine.workspace_bytes);
   auto* start = static_cast<std::byte*>(memory_.get());
-  addresses_ = {std::vector<void*>(request.inputs.size(), start), start + input_bytes_,
-                routine.workspace_bytes > 0 ? start + workspace_offset : nullptr};
+  for (const View& input : request.inputs) addresses_.inputs.push_back(start + alignment(input));
+  addresses_.result = start + input_bytes_ + alignment(request.result);
+  if (routine.workspace_bytes > 0) addresses_.workspace = start + workspace_offset;
 }
 
 std::array<uint64_t, 2> Trial::run_on(uint8_t byte) const {

@@ -8,7 +8,8 @@ namespace fusee::detail::cuda {
 inline constexpr int64_t workspace_alignment = 256;
 
 // Runs a routine on memory and a stream of its own, within `Gpu::in_context`. Its inputs all lie in
-// the same bytes.
+// the same bytes. Each address is aligned as the request promises and no better, since a routine
+// may fail only on the worst.
 class Trial {
  public:
   Trial(Gpu& gpu, const Request& request, const Routine& routine);

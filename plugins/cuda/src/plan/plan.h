@@ -4,17 +4,11 @@
 
 #include <array>
 
+#include "plan/target.h"
 #include "runtime/backend.h"
 #include "runtime/planning/plan.h"
 
 namespace fusee::detail::cuda {
-
-// What choices of kernel and tile depend on.
-struct Target {
-  int architecture = 90;  // The compute capability, without its point.
-  int processors = 132;
-  int64_t shared_bytes = 227 * 1024L;  // The most that a block may ask for.
-};
 
 // CUDA C++ that defines `extern "C" __global__ void <name>(...)`, and may include the files of
 // `device/`. Each parameter is a pointer or an `i64`. Every thread calls `await_earlier_kernels()`

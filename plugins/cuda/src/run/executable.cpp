@@ -24,12 +24,13 @@ class GpuExecutable final : public Executable {
           "This model was compiled for an architecture, with no GPU, so it cannot run. Compile it "
           "with device=\"cuda\".");
     }
-    const ContextScope scope(gpu_->context());
     const cu::Stream stream = callers_queue().stream;
     const RecentPlans::Pointer plan = plan_for(symbols);
-    const bool captured = is_capturing(stream);
+    const bool captured = is_captured(stream);
     if (captured) check_capturable(*plan, profile != nullptr);
 
+    // The caller's allocator runs in the caller's context. PyTorch's selects a device, which would
+    // replace our context if that were current.
     const std::vector<Tensor> copies = within_reach(*plan, inputs);
     if (!copies.empty()) inputs = copies;
     for (const Plan::Output& output : plan->outputs) {
@@ -43,6 +44,7 @@ class GpuExecutable final : public Executable {
       return;
     }
 
+    const ContextScope scope(gpu_->context());
     // If the driver fails, the workspace is freed and a later call makes another.
     std::unique_ptr<Workspace> workspace = lease(stream);
     const auto reported = workspace->run(plan, inputs, results, stream, profile);
@@ -55,6 +57,11 @@ class GpuExecutable final : public Executable {
   PlanReport describe(Bindings symbols) const override { return report_of(*plan_for(symbols)); }
 
  private:
+  bool is_captured(cu::Stream stream) const {
+    const ContextScope scope(gpu_->context());
+    return is_capturing(stream);
+  }
+
   RecentPlans::Pointer plan_for(Bindings symbols) const {
     if (RecentPlans::Pointer known = plans_.find(symbols)) return known;
     std::optional<SetupScope> scope;

@@ -8,7 +8,7 @@
 #include "cuda/gpu_test.h"
 #include "driver/allocator.h"
 #include "driver/disk_cache.h"
-#include "driver/nvidia_library.h"
+#include "driver/releases.h"
 #include "driver/sha256.h"
 
 namespace fusee::detail::cuda {
@@ -16,6 +16,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using testing::ElementsAre;
+using testing::EndsWith;
 
 TEST(CudaDigest, MatchesTheStandardsExamples) {
   EXPECT_EQ(sha256("abc"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
@@ -78,14 +79,26 @@ TEST_F(CudaDiskCache, DropsTheEntryThatWasUnusedForLongest) {
 }
 
 TEST(CudaLibrary, NamesThePackageToInstall) {
-  EXPECT_THAT([] { NvidiaLibrary({"libabsent.so.1"}, "a-package").path(); },
+  EXPECT_THAT([] { NvidiaLibrary({{"libabsent.so.1"}, "a-package"}).path(); },
               throws("pip install a-package"));
 }
 
 TEST(CudaLibrary, NamesAMissingFunction) {
   void (*function)() = nullptr;
-  EXPECT_THAT([&] { NvidiaLibrary({"libabsent.so.1", "libm.so.6"}, "").bind(function, "absent"); },
-              throws("libm.so.6 lacks absent"));
+  EXPECT_THAT(
+      [&] { NvidiaLibrary({{"libabsent.so.1", "libm.so.6"}, ""}).bind(function, "absent"); },
+      throws("libm.so.6 lacks absent"));
+}
+
+TEST(CudaLibrary, IsOfNoLaterReleaseThanTheDriver) {
+  for (const auto files : {nvrtc_files, cublas_files}) {
+    EXPECT_THAT(files(12).names, ElementsAre(EndsWith(".so.12")));
+    EXPECT_THAT(files(12).package, EndsWith("-cu12"));
+    EXPECT_THAT(files(13).names, ElementsAre(EndsWith(".so.13"), EndsWith(".so.12")));
+  }
+  EXPECT_THAT([] { check_cudnn_release("libcudnn.so.9", 13, 12); },
+              throws("pip install nvidia-cudnn-cu12"));
+  EXPECT_NO_THROW(check_cudnn_release("libcudnn.so.9", 12, 13));
 }
 
 TEST(CudaSizeClass, WastesAtMostAnEighth) {
@@ -153,6 +166,19 @@ TEST_P(CudaDriver, CopiesAnyStrides) {
   const Tensor host = on_host({0, 0, 0});
   gpu().copy(view(source, 0, {2}, {1}), view(host, 0, {2}, {2}));
   EXPECT_THAT(std::vector(host.data<int64_t>(), host.data<int64_t>() + 3), ElementsAre(9, 0, 1));
+}
+
+TEST_P(CudaDriver, LetsTheSourceOfAnUploadChangeAtOnce) {
+  const StreamScope scope(new_stream());
+  std::vector<int64_t> values(100);
+  std::iota(values.begin(), values.end(), 0);
+  const Tensor source = on_host({0});
+  const Tensor target = allocate_tensor(i64, {std::ssize(values)});
+  for (const int64_t value : values) {
+    *source.data<int64_t>() = value;
+    gpu().copy(source, view(target, value, {1}, {1}));
+  }
+  EXPECT_EQ(values_of(target), values);
 }
 
 TEST_P(CudaDriver, CopiesBetweenViewsThatOverlap) {

@@ -1,36 +1,19 @@
 #include "libraries/request.h"
 
 #include "cuda/gpu_test.h"
+#include "cuda/libraries/recording_planner.h"
 
 namespace fusee::detail::cuda {
 namespace {
-
-// Its temporaries start 16 bytes into buffer 2.
-class RecordingPlanner : public Planner {
- public:
-  const Graph& graph() const override { throw Error("Not for libraries."); }
-  Bindings symbols() const override { throw Error("Not for libraries."); }
-  const Target& target() const override { throw Error("Not for libraries."); }
-  View read(ValueId) override { throw Error("Not for libraries."); }
-  View result() override { throw Error("Not for libraries."); }
-  FaultSlot fault(Complaint) override { throw Error("Not for libraries."); }
-
-  View temporary(DType dtype, const Dims& shape) override { return {{2, 16}, dtype, shape, {1}}; }
-  void emit(std::string, std::variant<Launch, Enqueue> work, double) override {
-    emitted.push_back(std::get<Enqueue>(work));
-  }
-
-  std::vector<Enqueue> emitted;
-};
 
 // The request is for a ReLU of two floats, which a copy gets right for zeros and for NaN.
 class CudaRequest : public GpuTest {
  protected:
   static constexpr size_t bytes = 8;
 
-  bool plan(const std::vector<Routine>& routines) {
+  bool plan(const std::vector<Routine>& routines, int64_t input_offset = 0) {
     const Request request{.name = testing::UnitTest::GetInstance()->current_test_info()->name(),
-                          .inputs = {{{0}, f32, {2}, {1}}},
+                          .inputs = {{{0, input_offset}, f32, {2}, {1}}},
                           .result = {{1}, f32, {2}, {1}},
                           .has_relu = true};
     return plan_request({planner, gpu()}, request, [&](const Offer& offer) {
@@ -69,6 +52,14 @@ TEST_P(CudaRequest, TakesTheFirstSoundRoutineAndRemembersIt) {
   for (const Tensor& tensor : tensors) buffers.push_back(tensor.data<std::byte>());
   gpu().in_context([&] { planner.emitted.at(1)({buffers.data()}, nullptr); });
   EXPECT_THAT(values_of(tensors[1]), testing::ElementsAre(7));
+}
+
+TEST_P(CudaRequest, IsTriedOnAddressesThatAreNoBetterAlignedThanItsOwn) {
+  Addresses tried;
+  const auto note = [&](const Addresses& at, void* stream) { copy(tried = at, stream); };
+  ASSERT_TRUE(plan({{.run = note}}, 12));
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(tried.inputs.at(0)) % 8, 4U);
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(tried.result) % 32, 16U);
 }
 
 TEST_P(CudaRequest, IsDeclinedForStridesThatCublasCannotTake) {

@@ -196,6 +196,19 @@ TEST_P(CudaRun, TakesInputsFromTheHostAndMisalignedOnes) {
   EXPECT_THAT(values_of(call(*model, view(on_gpu({1, 2, 3}), 1, {2}, {1}))), ElementsAre(20, 30));
 }
 
+TEST_P(CudaRun, RunsTheCallersAllocatorInTheCallersContext) {
+  static std::vector<cu::Context> seen;
+  seen.clear();
+  cu::Context callers = nullptr;
+  driver().current_context(&callers);
+  callers_queue().allocate = [](DType dtype, const Dims& shape, Device device) {
+    driver().current_context(&seen.emplace_back());
+    return allocate_tensor(dtype, shape, device);
+  };
+  EXPECT_THAT(values_of(call(*ten_times(), on_host({1, 2}))), ElementsAre(10, 20));
+  EXPECT_THAT(seen, ElementsAre(callers, callers));
+}
+
 TEST_P(CudaRun, RunsALibraryOnTheCallersMemoryBetweenGraphs) {
   const auto model = model_of([](Sketch sketch) {
     sketch.ten_times();
