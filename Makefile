@@ -85,10 +85,23 @@ test-emulated: configure-tests ## run the C++ tests under qemu-user, on older x8
 	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
 	scripts/test_emulated.sh $(BUILD) $(PROCESSORS)
 
-.PHONY: test-cuda-simulated
+.PHONY: test-cuda-simulated test-cuda-quick
 test-cuda-simulated: configure-tests ## run the C++ tests for CUDA on a simulated GPU
 	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
 	scripts/simulate_cuda.sh $(BUILD)/fusee_tests --gtest_brief=1 --gtest_filter='*Cuda*:*cuda*' $(ARGS)
+
+CUDA_SAMPLE = Gpus/*:Seeds/Cuda*/0:Seeds/Cuda*/1:Backends/*cuda*-*_of_floats:*convert_from*
+test-cuda-quick: ## a sample of the same, in half a minute
+	$(MAKE) test-cuda-simulated ARGS="--gtest_filter='$(CUDA_SAMPLE)'"
+
+# NVIDIA's wheels are large, so they go where `make clean` removes them.
+CUDNN_PACKAGES = $(BUILD)/cudnn
+.PHONY: test-cudnn-plans
+test-cudnn-plans: configure-tests ## have the real cuDNN plan for a described H100, with no GPU
+	$(BIN)/python -m pip install --quiet --no-deps --upgrade --constraint requirements-dev.txt \
+	  --group cudnn --target $(CUDNN_PACKAGES)
+	$(BIN)/cmake --build $(BUILD) -j $(JOBS)
+	scripts/plan_cudnn.sh $(CUDNN_PACKAGES) $(BUILD)/fusee_tests --gtest_filter='*CudaCudnn*' $(ARGS)
 
 .PHONY: gpu
 gpu: ## build, test and measure on a GPU with the active Python; ARGS="build python"
