@@ -1,10 +1,11 @@
 """Adds the missing files to tests/data/format-1, each with PyTorch's results for some calls.
 
+A file of a lower precision has the results of the release that wrote it instead.
 A file that is there is never written again: its worth is that an earlier release wrote it.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ FOLDER = Path(__file__).parent.parent / "tests/data/format-1"
 class Sample:
     module: Callable[..., Any]
     calls: list[tuple[Any, ...]]  # The first is the example.
+    options: dict[str, Any] = field(default_factory=dict)  # For a lower precision.
 
 
 def convolutions() -> Sample:
@@ -122,16 +124,49 @@ def random_numbers() -> Sample:
     return Sample(properties, [(torch.ones(64),)])
 
 
+class Signs(nn.Module):
+    """The second layer reads only signs, so its rounding is the same on every processor."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.last = nn.Linear(96, 88), nn.Linear(88, 94)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        y = self.first(x)
+        return y, self.last(y.sign())
+
+
+def int8() -> Sample:
+    module = nn.Sequential(nn.Conv1d(32, 86, 3, padding=1), nn.BatchNorm1d(86), nn.ReLU())
+    module(torch.randn(4, 32, 8))
+    return Sample(module.eval(), [(torch.randn(2, 32, 3),)], {"precision": "int8"})
+
+
+def int8_calibrated() -> Sample:
+    sample = int8()
+    sample.options["calibration"] = [torch.randn(2, 32, 50) for _ in range(4)]
+    return sample
+
+
+def int4() -> Sample:
+    return Sample(Signs().eval(), [(torch.randn(3, 96),)], {"precision": "int4"})
+
+
+def bfloat16() -> Sample:
+    return Sample(nn.Linear(96, 88).eval(), [(torch.randn(3, 96),)], {"precision": "bfloat16"})
+
+
 def as_array(value: Any) -> Any:
     tensor = torch.as_tensor(value, dtype=torch.float64 if isinstance(value, float) else None)
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy().copy()
 
 
 def write(name: str, sample: Sample) -> None:
-    model = fusee.compile(sample.module, sample.calls[0], dynamic=True)
+    model = fusee.compile(sample.module, sample.calls[0], dynamic=True, **sample.options)
+    oracle = model if sample.options else sample.module
     arrays: dict[str, Any] = {}
     for call, arguments in enumerate(sample.calls):
-        for kind, values in [("in", arguments), ("out", tree_leaves(sample.module(*arguments)))]:
+        for kind, values in [("in", arguments), ("out", tree_leaves(oracle(*arguments)))]:
             arrays |= {f"{call}.{kind}.{at}": as_array(value) for at, value in enumerate(values)}
     np.savez_compressed(FOLDER / f"{name}.npz", **arrays)
     model.save(FOLDER / f"{name}.fusee")
@@ -147,6 +182,10 @@ SAMPLES = [
     sizes_from_data,
     random_numbers,
     torchscript,
+    int8,
+    int8_calibrated,
+    int4,
+    bfloat16,
 ]
 
 if __name__ == "__main__":

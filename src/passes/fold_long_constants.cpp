@@ -8,7 +8,7 @@
 namespace fusee::detail {
 namespace {
 
-// Decoding a quantised weight, folding a norm into it and merging it come to about 15.
+// Folding a norm into a quantised weight and merging it come to about 10.
 constexpr int deepest_constant = 64;
 constexpr int64_t most_evaluations = 64;
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "passes/passes.h"
+#include "passes/quantised_weights.h"
 #include "passes/rewriter.h"
 
 namespace fusee::detail {
@@ -14,15 +15,22 @@ struct Affine {
   std::optional<Value> bias;
 };
 
-Value scaled(Value product, Value scale) {
+Value scaled_weight(Value product, Value scale) {
   const Value weight = product.operand(1);
-  if (product.node().is<op::Conv>()) {
-    Shape filters(weight.rank(), 1);
-    filters[0] = scale.size(0);
-    const Value folded = weight * reshape(scale, filters);
-    return emit(product.node().op, {product.operand(0), folded});
+  const bool is_conv = product.node().is<op::Conv>();
+  if (const std::optional<ValueId> quantised = quantised_weight(*product.graph, product.node())) {
+    const Value folded = scale_channels({product.graph, *quantised}, scale);
+    return is_conv ? folded : swap_axes(folded, 0, 1);
   }
-  return matmul(product.operand(0), weight * scale);
+  if (!is_conv) return weight * scale;
+  Shape filters(weight.rank(), 1);
+  filters[0] = scale.size(0);
+  return weight * reshape(scale, filters);
+}
+
+Value scaled(Value product, Value scale) {
+  const Value weight = scaled_weight(product, scale);
+  return emit(product.node().op, {product.operand(0), weight});
 }
 
 bool is_pointwise(const op::Conv& conv, Value filters) {
@@ -50,8 +58,10 @@ bool is_gate(Value x) {
 std::optional<Value> gate_weights(ScaleFolding& folding, Rewriter& out, const Node& node,
                                   std::span<const Value> operands) {
   const auto* conv = node.as<op::Conv>();
-  if (conv == nullptr || !operands[0].node().is(Fn::mul) || !out.sole_reader(0) ||
-      !out.is_constant(operands[1]) || !is_pointwise(*conv, operands[1])) {
+  // Gated weights would be floats, which gives up the integer kernel.
+  if (conv == nullptr || conv->accuracy == Accuracy::int8) return std::nullopt;
+  if (!operands[0].node().is(Fn::mul) || !out.sole_reader(0) || !out.is_constant(operands[1]) ||
+      !is_pointwise(*conv, operands[1])) {
     return std::nullopt;
   }
   const Shape shape = operands[0].shape();
@@ -72,7 +82,8 @@ std::optional<Value> gate_weights(ScaleFolding& folding, Rewriter& out, const No
     }
     const Value weights = swap_axes(reshape(operands[1], {filters, channels}), 0, 1);
     const Value gated = weights * reshape(gate, {images, channels, 1});
-    return reshape(matmul(reshape(x, {images, pixels, channels}), gated), node.type.shape);
+    const Value rows = reshape(x, {images, pixels, channels});
+    return reshape(emit(op::Matmul{conv->accuracy}, {rows, gated}), node.type.shape);
   }
   return std::nullopt;
 }
@@ -98,11 +109,15 @@ std::optional<ScaleFolding::Bounds> ScaleFolding::find_bounds(Value weight, int 
     return Bounds{magnitudes, is_fixed_point(held->value, magnitudes.largest)};
   }
   if (node.is_view() || node.is<op::Convert>() || node.is<op::Take>() ||
-      (node.is<op::Bitcast>() && weight.operand(0).dtype() == weight.dtype()) ||
       (node.is<op::Pad>() && scalar_of(weight.operand(1)) == 0)) {
     return bounds(weight.operand(0), depth + 1);
   }
-  if (!node.is(Fn::mul)) return std::nullopt;
+  // The scales of groups are stored in 16 bits, which could not hold a further factor.
+  const auto* dequantise = node.as<op::Dequantise>();
+  const bool only_scales =
+      dequantise != nullptr && dequantise->group == 0 && scalar_of(weight.operand(2)) == 0;
+  if (!node.is(Fn::mul) && !only_scales) return std::nullopt;
+  if (scalar_of(weight.operand(1)) == 1) return bounds(weight.operand(0), depth + 1);
   const auto a = bounds(weight.operand(0), depth + 1), b = bounds(weight.operand(1), depth + 1);
   if (!a || !b) return std::nullopt;
   return Bounds{{a->magnitudes.smallest * b->magnitudes.smallest,

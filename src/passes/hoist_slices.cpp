@@ -1,4 +1,5 @@
 #include "passes/passes.h"
+#include "passes/quantisation.h"
 #include "passes/rewriter.h"
 
 namespace fusee::detail {
@@ -26,12 +27,6 @@ Shape narrowed(Shape shape, const Part& part) {
 }
 
 Value cut(Value x, const Part& part) {
-  // An integer product has to find the rounding directly before it.
-  if (x.node().is<op::RoundBlocks>() && part.axis != x.rank() - 1 &&
-      !x.operand(0).node().is<op::RoundBlocks>()) {
-    const Op rounding = x.node().op;
-    return emit(rounding, {cut(x.operand(0), part)});
-  }
   if (part.groups == 1) return slice(x, part.axis, part.start, part.length);
   Shape split = x.shape();
   split[part.axis] = part.size;
@@ -81,9 +76,12 @@ std::optional<Parts> needs(const Graph& graph, const Node& node, const Part& par
   const auto type_of = [&](size_t operand) { return graph[node.inputs[operand]].type; };
   Parts parts(node.inputs.size());
   parts[0] = part;
-  if (node.is_elementwise()) return before_broadcasting(graph, node, part);
+  // A dequantise packs and groups only the last axis.
+  if (acts_on_elements(node) || node.is<op::Dequantise>()) {
+    return before_broadcasting(graph, node, part);
+  }
   if (node.is<op::Reshape>()) return before_reshape(type_of(0).shape, node.type.shape, part);
-  if (node.is<op::Norm>() || node.is<op::RoundBlocks>()) return parts;
+  if (node.is<op::Norm>()) return parts;
   if (const auto* op = node.as<op::Transpose>()) return Parts{part.on(op->order[part.axis])};
   if (const auto* op = node.as<op::Slice>(); op != nullptr && op->axis != part.axis) return parts;
   if (const auto* op = node.as<op::Softmax>(); op != nullptr && op->axis != part.axis) return parts;
@@ -108,7 +106,7 @@ std::vector<bool> convolution_epilogues(const Graph& graph) {
   for (ValueId value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
     marks[value] = node.is<op::Conv>() ||
-                   (node.is_elementwise() &&
+                   (acts_on_elements(node) &&
                     std::ranges::any_of(node.inputs, [&](ValueId input) { return marks[input]; }));
   }
   return marks;

@@ -1,6 +1,8 @@
 #include <map>
 
 #include "passes/passes.h"
+#include "passes/quantisation.h"
+#include "passes/quantised_weights.h"
 #include "passes/rewriter.h"
 
 namespace fusee::detail {
@@ -12,12 +14,21 @@ struct Sibling {
   ValueId result;
 };
 
-// The products of each value. One that elementwise nodes follow is left out: it keeps them as its
+// What products must share to be merged: their first operand, accuracy and weight format.
+using Family = std::tuple<ValueId, Accuracy, std::string>;
+
+Family family_of(const Graph& graph, const Node& product) {
+  const std::optional<ValueId> weight = quantised_weight(graph, product);
+  return {product.inputs[0], product.as<op::Matmul>()->accuracy,
+          weight ? weight_format(graph, *weight) : ""};
+}
+
+// The products of each family. One that elementwise nodes follow is left out: it keeps them as its
 // epilogue, which saves more than merging would.
-std::map<ValueId, std::vector<Sibling>> find_siblings(const Graph& graph) {
+std::map<Family, std::vector<Sibling>> find_siblings(const Graph& graph) {
   const auto readers = graph.readers();
   const std::vector<bool> constant = constant_values(graph);
-  std::map<ValueId, std::vector<Sibling>> siblings;
+  std::map<Family, std::vector<Sibling>> siblings;
   for (ValueId value = 0; value < graph.size(); ++value) {
     const Node& node = graph[value];
     if (!node.is<op::Matmul>() || constant[value] || !constant[node.inputs[1]] ||
@@ -31,10 +42,10 @@ std::map<ValueId, std::vector<Sibling>> find_siblings(const Graph& graph) {
       sibling.result = next;
     }
     const auto ends_it = [&](ValueId reader) {
-      return reader < 0 || !graph[reader].is_elementwise();
+      return reader < 0 || !acts_on_elements(graph[reader]);
     };
     if (std::ranges::all_of(readers[sibling.result], ends_it)) {
-      siblings[node.inputs[0]].push_back(sibling);
+      siblings[family_of(graph, node)].push_back(sibling);
     }
   }
   std::erase_if(siblings, [](const auto& entry) { return entry.second.size() < 2; });
@@ -55,15 +66,19 @@ Value copy_constant(const Graph& graph, ValueId value, Graph& target) {
 Value merged_product(const Graph& graph, Value x, const std::vector<Sibling>& siblings) {
   std::vector<Value> weights;
   std::vector<Value> biases;
-  bool biased = false;
+  bool biased = false, quantised = false;
   for (const auto& [product, result] : siblings) {
     // Joined by rows, as PyTorch stores them, so that the copy is sequential.
-    weights.push_back(swap_axes(copy_constant(graph, graph[product].inputs[1], *x.graph), 0, 1));
+    const std::optional<ValueId> rows = quantised_weight(graph, graph[product]);
+    const Value weight = copy_constant(graph, rows.value_or(graph[product].inputs[1]), *x.graph);
+    weights.push_back(rows ? weight : swap_axes(weight, 0, 1));
+    quantised = rows.has_value();
     biases.push_back(result == product ? broadcast(scalar_like(x, -0.0), {weights.back().size(0)})
                                        : copy_constant(graph, graph[result].inputs[1], *x.graph));
     biased = biased || result != product;
   }
-  const Value product = matmul(x, swap_axes(concat(weights, 0), 0, 1));
+  const Value joined = quantised ? join_channels(weights) : concat(weights, 0);
+  const Value product = emit(graph[siblings[0].product].op, {x, swap_axes(joined, 0, 1)});
   return biased ? product + concat(biases, 0) : product;
 }
 
@@ -74,7 +89,8 @@ Graph merge_products(const Graph& graph) {
   std::map<ValueId, Value> parts;  // By the result that each replaces.
   const auto rule = [&](Rewriter& out, const Node& node,
                         std::span<const Value> operands) -> std::optional<Value> {
-    const auto family = node.is<op::Matmul>() ? siblings.find(node.inputs[0]) : siblings.end();
+    const auto family =
+        node.is<op::Matmul>() ? siblings.find(family_of(graph, node)) : siblings.end();
     if (family != siblings.end() && family->second.front().product == out.current()) {
       const Value all = merged_product(graph, operands[0], family->second);
       Size start = 0;

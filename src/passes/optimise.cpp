@@ -21,7 +21,7 @@ Graph run_passes(const Graph& graph, std::span<const Pass> pipeline) {
   return result;
 }
 
-Graph optimise(const Graph& graph) {
+Graph optimise(const Graph& graph, const std::function<Graph(const Graph&)>& lower) {
   const Pass pipeline[] = {{"widen_halves", widen_halves},
                            {"simplify", simplify},
                            {"share_heads", share_heads},
@@ -30,12 +30,14 @@ Graph optimise(const Graph& graph) {
                            {"sink_reshapes", sink_reshapes},
                            {"simplify", simplify},
                            {"absorb_padding", absorb_padding},
+                           {"canonicalise_weights", canonicalise_weights},
                            {"fold_scales", fold_scales},
                            {"hoist_slices", hoist_slices},
                            {"fold_long_constants", fold_long_constants},
                            {"merge_products", merge_products},
                            {"expand_doubles", expand_doubles},
-                           {"simplify", simplify}};
+                           {"simplify", simplify},
+                           {"lower", lower}};
   return run_passes(graph, pipeline);
 }
 

@@ -25,6 +25,10 @@ Graph sink_reshapes(const Graph& graph);
 // Gives a convolution the zero padding that was applied before it.
 Graph absorb_padding(const Graph& graph);
 
+// Gives constant weights that are quantised, or widened from 16 bits, the form that
+// quantised_weights.h describes. The later passes keep that form.
+Graph canonicalise_weights(const Graph& graph);
+
 // Folds constant scales and shifts of a product's channels, such as a batch norm, into its
 // weight and one bias.
 Graph fold_scales(const Graph& graph);
@@ -38,7 +42,8 @@ Graph share_heads(const Graph& graph);
 // Computes only the rows that a later slice keeps, such as a class token's in the last layer.
 Graph hoist_slices(const Graph& graph);
 
-// Joins products of one value with several weights, such as queries, keys and values.
+// Joins products of one value with several weights, such as queries, keys and values, where
+// they have the same accuracy and weight format.
 Graph merge_products(const Graph& graph);
 
 // Spells out composites of float64, which have no kernels, so that their parts are fused and tiled.
@@ -52,7 +57,8 @@ struct Pass {
 // With `FUSEE_DEBUG=passes`, prints the graph after each.
 Graph run_passes(const Graph& graph, std::span<const Pass> pipeline);
 
-// All of the above, for a backend on the host.
-Graph optimise(const Graph& graph);
+// All of the above, for a backend on the host, and then the backend's own last pass.
+Graph optimise(const Graph& graph,
+               const std::function<Graph(const Graph&)>& lower = std::identity());
 
 }  // namespace fusee::detail

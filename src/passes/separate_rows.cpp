@@ -4,6 +4,7 @@
 
 #include "core/element.h"
 #include "fusee/error.h"
+#include "passes/quantisation.h"
 
 namespace fusee::detail {
 namespace {
@@ -155,6 +156,11 @@ class Proof {
   Fact operator()(const op::Bitcast&) const { return apart_from(rank() - 1, first_alone()); }
   Fact operator()(const op::Norm&) const { return apart_from(rank() - 1, first_alone()); }
   Fact operator()(const op::RoundBlocks&) const { return apart_from(rank() - 1, first_alone()); }
+  Fact operator()(const op::Quantise&) const { return {broadcast_plainly(), {}}; }
+  Fact operator()(const op::Dequantise&) const {
+    const Rows rows = broadcast_plainly();
+    return acts_on_elements(*node_) ? Fact{rows, {}} : apart_from(rank() - 1, rows);
+  }
   Fact operator()(const op::Fft& op) const {
     same(op.points);
     return apart_from(rank() - 1, first_alone());

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "eval/eval.h"
 #include "ir/text_form.h"
 #include "passes/passes.h"
@@ -28,14 +30,9 @@ std::optional<Value> unchanged_operand(Fn fn, std::span<const Value> operands) {
     if (number == 0 && (fn == Fn::add || fn == Fn::bit_or) && !is_floating(dtype)) {
       return operands[1 - side];
     }
+    if (number == 0 && !std::signbit(*number) && fn == Fn::sub && side == 1) return operands[0];
   }
   return std::nullopt;
-}
-
-// Whether a view takes rows of the last axis whole.
-bool keeps_rows(const Node& view, Value x, const Shape& shape) {
-  if (const auto* slice = view.as<op::Slice>()) return slice->axis + 1 < x.rank();
-  return view.is<op::Reshape>() && !shape.empty() && shape.back() == x.size(-1);
 }
 
 class Simplifier {
@@ -44,12 +41,6 @@ class Simplifier {
   Value build(Graph& graph, const Op& op, std::vector<Value> operands, const Shape& shape) {
     const Node node{op};
     if (node.is_view()) {
-      // A product rounds its own activations, if nothing stands between it and the rounding.
-      if (operands[0].node().is<op::RoundBlocks>() && keeps_rows(node, operands[0], shape) &&
-          !operands[0].operand(0).node().is<op::RoundBlocks>()) {
-        const Op rounding = operands[0].node().op;
-        return add(graph, rounding, {build(graph, op, {operands[0].operand(0)}, shape)});
-      }
       if (const std::optional<Value> merged = merge_view(node, operands[0], shape)) return *merged;
     } else if (node.is_elementwise()) {
       return elementwise(op, std::move(operands), shape);
@@ -125,6 +116,10 @@ class Simplifier {
   static std::optional<Tensor> fold(Value value) {
     const Node& node = value.node();
     if (node.is<op::Constant>() || node.is<op::Broadcast>()) return std::nullopt;
+    // Integer kernels take weights of any size. What they leave is expanded, and folded then.
+    if (node.is<op::Dequantise>() && value.operand(0).dtype() == i8 && value.rank() > 1) {
+      return std::nullopt;
+    }
     std::vector<Tensor> operands;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Node& operand = value.operand(i).node();

@@ -1,6 +1,7 @@
 #include <unordered_set>
 
 #include "passes/passes.h"
+#include "passes/quantisation.h"
 #include "passes/rewriter.h"
 
 namespace fusee::detail {
@@ -19,7 +20,7 @@ Graph sink_reshapes(const Graph& graph) {
     if (node.is<op::Reshape>() && operands[0].node().is<op::Reshape>()) {
       return reshape(operands[0].operand(0), node.type.shape);
     }
-    if (!node.is_elementwise()) return std::nullopt;
+    if (!acts_on_elements(node)) return std::nullopt;
     const Shape& shape = node.type.shape;
     // The latest product is the one whose epilogue this can be.
     std::optional<Value> product;

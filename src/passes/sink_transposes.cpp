@@ -1,4 +1,5 @@
 #include "passes/passes.h"
+#include "passes/quantisation.h"
 #include "passes/rewriter.h"
 
 namespace fusee::detail {
@@ -28,11 +29,11 @@ bool ends_product(Value x) {
 // large as the result. The other operands are then read through the inverse, which is free.
 std::optional<Axes> leading_order(Rewriter& out, const Node& node,
                                   std::span<const Value> operands) {
-  if (!node.is_elementwise() && !node.is<op::Concat>()) operands = operands.first(1);
+  if (!acts_on_elements(node) && !node.is<op::Concat>()) operands = operands.first(1);
   std::optional<Axes> order;
   for (Value operand : operands) {
     if (out.is_constant(operand)) continue;
-    if (node.is_elementwise() && operand.node().type.shape != node.type.shape) continue;
+    if (acts_on_elements(node) && operand.node().type.shape != node.type.shape) continue;
     if (const auto* transposed = operand.node().as<op::Transpose>()) {
       if (!order) order = transposed->order;
     } else if (node.is<op::Concat>() || ends_product(operand)) {
@@ -60,7 +61,7 @@ std::optional<Op> before_transpose(const Node& node, const Axes& order) {
     take->axis = order[take->axis];
   } else if (auto* blend = std::get_if<op::Blend>(&op)) {
     blend->axis = order[blend->axis];
-  } else if (!node.is_elementwise()) {
+  } else if (!acts_on_elements(node)) {
     return std::nullopt;
   }
   return op;
@@ -122,7 +123,7 @@ std::optional<Value> rule(Rewriter& out, const Node& node, std::span<const Value
   const std::optional<Op> op = before_transpose(node, *order);
   if (!op) return std::nullopt;
   std::vector<Value> moved(operands.begin(), operands.end());
-  const size_t laid_out = node.is_elementwise() || node.is<op::Concat>() ? moved.size() : 1;
+  const size_t laid_out = acts_on_elements(node) || node.is<op::Concat>() ? moved.size() : 1;
   for (Value& operand : std::span(moved).first(laid_out)) {
     if (operand.rank() > 0)
       operand = permute(with_rank(operand, node.type.rank()), inverse(*order));

@@ -13,8 +13,10 @@ bool computes(const Node& node) {
 
 std::optional<Value> rule(Rewriter&, const Node& node, std::span<const Value> operands) {
   const auto is_half = [](Value x) { return x.dtype() != compute_dtype(x.dtype()); };
-  // A select only moves its operands, and widening could change a NaN's bits.
-  if (!computes(node) || node.is(Fn::select) || std::ranges::none_of(operands, is_half)) {
+  // A select only moves its operands, and widening could change a NaN's bits. A dequantise widens
+  // its own.
+  if (!computes(node) || node.is(Fn::select) || node.is<op::Dequantise>() ||
+      std::ranges::none_of(operands, is_half)) {
     return std::nullopt;
   }
   std::vector<Value> wide;

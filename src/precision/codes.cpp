@@ -91,15 +91,14 @@ BFloat16 encode_nibbles(Row group, uint8_t* codes) {
   const auto code = [&](int64_t i) {
     return std::clamp(static_cast<int>(nearest(group[i] * inverse)), -8, 7) + 8;
   };
-  for (int64_t i = 0; i < int4_group / 2; ++i) codes[i] = code(i) | code(i + int4_group / 2) << 4;
+  for (int64_t i = 0; i < int4_group / 2; ++i) codes[i] = code(2 * i) | code(2 * i + 1) << 4;
   return scale;
 }
 
 Codes empty_codes(const Dims& shape, Precision precision) {
   if (precision == Precision::int4) {
-    const int64_t groups = shape[1] / int4_group;
-    return {Tensor::empty(u8, {shape[0], groups, 1, int4_group / 2}),
-            Tensor::empty(bf16, {shape[0], groups, 1, 1})};
+    return {Tensor::empty(u8, {shape[0], shape[1] / 2}),
+            Tensor::empty(bf16, {shape[0], shape[1] / int4_group})};
   }
   if (precision != Precision::int8) {
     return {Tensor::empty(precision == Precision::float16 ? f16 : bf16, shape)};
@@ -147,17 +146,12 @@ std::optional<Codes> encode(const Tensor& weight, Precision precision, int threa
   return fits ? std::optional(std::move(codes)) : std::nullopt;
 }
 
-// The cpu backend recognises these expressions, and never computes them for a product.
 Value decode(Graph& graph, const Codes& codes, const std::function<Value(Value)>& pick) {
   const Value values = pick(constant(graph, codes.values));
-  if (!codes.scales) return convert(values, f32);
-  const Value scales = convert(pick(constant(graph, *codes.scales)), f32);
-  if (values.dtype() == i8) return convert(values, f32) * scales;
-  const Tensor shifts = Tensor::empty(u8, {2, 1});
-  shifts.data<uint8_t>()[0] = 0, shifts.data<uint8_t>()[1] = 4;
-  const Value nibbles =
-      apply(Fn::bit_and, apply(Fn::shift_right, values, constant(graph, shifts)), 15);
-  return flatten((convert(nibbles, f32) - 8) * scales, values.rank() - 3, values.rank() - 1);
+  const Value scale = codes.scales ? pick(constant(graph, *codes.scales)) : scalar(graph, f32, 1);
+  const bool is_int4 = values.dtype() == u8;
+  return emit(is_int4 ? op::Dequantise{2, int4_group} : op::Dequantise{},
+              {values, scale, scalar(graph, f32, is_int4 ? 8 : 0)});
 }
 
 }  // namespace fusee::detail

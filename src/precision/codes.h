@@ -21,8 +21,9 @@ T nearest(T x) {
 //
 //   16 bits  values as the weight's shape, and no scales
 //   int8     values as the weight's shape, and a float32 scale for each row
-//   int4     values [rows, groups, 1, 16] of uint8, whose byte j holds elements j and j + 16 of its
-//            group, each plus 8; and bfloat16 scales [rows, groups, 1, 1]
+//   int4     values [rows, columns / 2] of uint8, with two neighbours plus 8 in each byte, the
+//   first
+//            in the low bits; and bfloat16 scales [rows, groups]
 struct Codes {
   Tensor values;
   std::optional<Tensor> scales;
@@ -32,7 +33,7 @@ struct Codes {
 // element is not finite, or would not be.
 std::optional<Codes> encode(const Tensor& weight, Precision precision, int threads);
 
-// The weight as float32, of the part of its values and scales that `pick` gives.
+// The weight as a `dequantise`, of the part of its values and scales that `pick` gives.
 Value decode(Graph& graph, const Codes& codes, const std::function<Value(Value)>& pick);
 
 }  // namespace fusee::detail

@@ -16,11 +16,6 @@ namespace {
 
 constexpr std::string_view names[] = {"exact", "tf32", "bfloat16", "float16", "int8", "int4"};
 
-// The `total` of `round_blocks`. At the first, sixteen products with bytes add up to less than
-// 2^15. The second limits nothing.
-constexpr int64_t int8_total = 247;
-constexpr int64_t int4_total = 16 * 127;
-
 // Smaller tables save little, and tend to hold positions, which every token adds.
 constexpr int64_t smallest_table = int64_t{1} << 20;
 // Narrower ones tend to hold rotations or biases.
@@ -33,14 +28,17 @@ constexpr int64_t leading_share = 256;
 
 bool is_integer(Precision precision) { return precision >= Precision::int8; }
 
-// A bitcast that changes nothing tells a backend that it may round a product's activations as its
-// matrix unit needs. Without it they keep the program's own bits, as they must where a float32
-// model widens bfloat16 weights itself. It lasts through passes and files, and neither lowering nor
-// the builder makes one.
-Value mark(Value weight) { return emit(op::Bitcast{weight.dtype()}, {weight}); }
-
-bool is_mark(const Graph& graph, const Node& node) {
-  return node.is<op::Bitcast>() && graph[node.inputs[0]].type.dtype == node.type.dtype;
+// Whether a node only widens 16-bit floats, which a smaller precision can start from.
+bool widens_half(const Graph& graph, const Node& node) {
+  const auto is_number = [&](size_t operand, double number) {
+    const auto* held = graph[node.inputs[operand]].as<op::Constant>();
+    return held != nullptr && held->value.dtype() == f32 && held->value.rank() == 0 &&
+           *held->value.data<float>() == number;
+  };
+  const bool widens = node.is<op::Dequantise>() ? is_number(1, 1) && is_number(2, 0)
+                                                : node.is<op::Convert>() && node.type.dtype == f32;
+  return widens && compute_dtype(graph[node.inputs[0]].type.dtype) == f32 &&
+         graph[node.inputs[0]].type.shape == node.type.shape;
 }
 
 // A node's weight, with the transposes and the widening that it is read through taken off.
@@ -80,10 +78,7 @@ std::optional<Weight> weight_of(const Graph& graph, const Constants& constants, 
     const Node& next = graph[weight.value];
     if (next.is<op::Transpose>() && type.rank() == 2) {
       weight.transposed ^= next.as<op::Transpose>()->order[0] == 1;
-    } else if (is_mark(graph, next)) {
-      continue;
-    } else if (!next.is<op::Convert>() || next.type.dtype != f32 ||
-               compute_dtype(graph[next.inputs[0]].type.dtype) != f32) {
+    } else if (!widens_half(graph, next)) {
       break;
     }
   }
@@ -237,16 +232,13 @@ class Shrinker {
     if (node.is<op::Take>()) {
       return decode(graph, codes, [&](Value all) { return emit(node.op, {all, operands[1]}); });
     }
-    const bool marked =
-        is_integer(precision) || (precision == Precision::bfloat16 && node.is<op::Matmul>());
-    const Value weight = decode(graph, codes, [&](Value all) {
-      return marked && all.dtype() == codes.values.dtype() ? mark(all) : all;
-    });
-    Value x = widen(operands[0]);
-    if (is_integer(precision)) {
-      x = emit(op::RoundBlocks{precision == Precision::int8 ? int8_total : int4_total}, {x});
+    const Value x = widen(operands[0]), weight = decode(graph, codes, std::identity());
+    const Accuracy of_integers = is_integer(precision) ? Accuracy::int8 : Accuracy::exact;
+    if (const auto* conv = node.as<op::Conv>()) {
+      return emit(op::Conv{conv->sliding, conv->groups, of_integers}, {x, weight});
     }
-    return emit(node.op, {x, node.is<op::Matmul>() ? swap_axes(weight, 0, 1) : weight});
+    return emit(op::Matmul{precision == Precision::bfloat16 ? Accuracy::bfloat16 : of_integers},
+                {x, swap_axes(weight, 0, 1)});
   }
 
   Precision precision_;

@@ -69,7 +69,7 @@ class HostExecutable final : public Executable {
  public:
   HostExecutable(const Graph& graph, const HostKernels& kernels, int threads,
                  SharedConstants& shared)
-      : schedule_(optimise(graph), kernels, threads, shared),
+      : schedule_(optimise(graph, kernels.lower), kernels, threads, shared),
         plans_(schedule_),
         plans_in_place_(schedule_) {}
 

@@ -1,5 +1,5 @@
-// The operators that torchao's PT2E flow leaves in a program. They become plain arithmetic, in a
-// form in which the cpu backend finds the products that it can do on integers.
+// The operators that torchao's PT2E flow leaves in a program. `quantise` and `dequantise` compute
+// in float32, so where PyTorch computes in float64 these are plain arithmetic instead.
 #include "aten/table.h"
 
 namespace fusee::detail::aten {
@@ -27,8 +27,14 @@ Value quantise(const Call& call) {
   const Value inverse = 1 / scale_of(call);
   // Scales that are a float64 tensor promote the input, as a Python float does not.
   const DType dtype = call.has("axis") && inverse.dtype() == f64 ? f64 : f32;
-  const Value shifted = apply(Fn::round, convert(call.self(), dtype) * convert(inverse, dtype)) +
-                        *zero_of(call, dtype);
+  const Value x = convert(call.self(), dtype), factor = convert(inverse, dtype);
+  const Value zero = *zero_of(call, dtype);
+  if (dtype == f32 && call["quant_min"].known() && call["quant_max"].known()) {
+    const op::Quantise op{call["dtype"].dtype(), call["quant_min"].integer(),
+                          call["quant_max"].integer()};
+    return emit(op, {x, factor, zero});
+  }
+  const Value shifted = apply(Fn::round, x * factor) + zero;
   const auto bound = [&](std::string_view name) { return reshape(call[name].as(dtype), {}); };
   return convert(apply(Fn::min, apply(Fn::max, shifted, bound("quant_min")), bound("quant_max")),
                  call["dtype"].dtype());
@@ -38,9 +44,10 @@ Value dequantise(const Call& call) {
   call.ignore({"quant_min", "quant_max", "dtype"});
   const DType result = call.has("out_dtype") ? call["out_dtype"].dtype() : f32;
   const DType dtype = compute_dtype(result);
-  Value x = convert(call.self(), dtype);
-  if (const std::optional<Value> zero = zero_of(call, dtype)) x = x - *zero;
-  return convert(x * convert(scale_of(call), dtype), result);
+  const Value scale = convert(scale_of(call), dtype);
+  const Value zero = zero_of(call, dtype).value_or(scalar_like(scale, 0));
+  if (dtype == f32) return convert(emit(op::Dequantise{}, {call.self(), scale, zero}), result);
+  return convert((convert(call.self(), dtype) - zero) * scale, result);
 }
 
 // The scale and zero point that cover a tensor and zero.

@@ -3,7 +3,9 @@
 #include "backends/cpu/conv/static_int8_step.h"
 #include "backends/cpu/conv/thin_conv.h"
 #include "backends/cpu/gemm/weights/weights.h"
+#include "backends/cpu/steps/quantisation.h"
 #include "backends/cpu/steps/steps.h"
+#include "passes/quantisation.h"
 #include "runtime/host_executable.h"
 
 namespace fusee::detail::cpu {
@@ -12,7 +14,7 @@ namespace {
 std::optional<Step> select_step(const Context& context, const Group& group) {
   const Graph& graph = context.graph;
   const ValueId first = group.first();
-  if (graph[first].is_elementwise()) {
+  if (acts_on_elements(graph[first])) {
     if (!fuses(graph, first)) return single_step(context, first);
     return elementwise_step(context, group);
   }
@@ -40,6 +42,7 @@ class CpuBackend final : public Backend {
   std::unique_ptr<Executable> compile(const Graph& graph, int threads,
                                       SharedConstants& shared) const override {
     const HostKernels kernels{
+        .lower = lower_quantisation,
         .fuses = fuses,
         .anchors = anchors,
         .select =

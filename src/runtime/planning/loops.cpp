@@ -21,6 +21,7 @@ class Rules {
 
   void apply(const op::Elementwise& /*op*/) { align_all(); }
   void apply(const op::Convert& /*op*/) { align_all(); }
+  void apply(const op::Quantise& /*op*/) { align_all(); }
   void apply(const op::Broadcast& /*op*/) { align_all(); }
   void apply(const op::Reduce& /*op*/) { align_all(); }  // No loop runs along an axis of 1.
   void apply(const op::Slice& op) { align_but(op.axis); }
@@ -31,6 +32,11 @@ class Rules {
   void apply(const op::Argsort& op) { align_but(op.axis); }
   void apply(const op::Norm& /*op*/) { align_but(rank() - 1); }
   void apply(const op::Fft& /*op*/) { align_but(rank() - 1); }
+
+  void apply(const op::Dequantise& op) {
+    if (op.per_byte > 1 || op.group > 0) pin(rank() - 1);
+    align_all();
+  }
 
   void apply(const op::Bitcast& /*op*/) {
     if (shapes_[0] != shape_) pin(rank() - 1);

@@ -8,6 +8,9 @@ namespace fusee::detail {
 
 // A host backend's kernels, as the runtime sees them.
 struct HostKernels {
+  // The last pass. It spells out the operators that the kernels do not take as they are.
+  std::function<Graph(const Graph&)> lower;
+
   std::function<bool(const Graph&, ValueId)> fuses;
   std::function<bool(const Graph&, ValueId)> anchors;
 

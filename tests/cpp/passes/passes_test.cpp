@@ -287,23 +287,6 @@ TEST(HoistSlices, StaysWithinTheHighestRank) {
   EXPECT_EQ(after(hoist_slices, graph), "reshape slice");
 }
 
-TEST(HoistSlices, LeavesRoundingNextToItsProduct) {
-  const auto ending_in = [](std::string_view results) {
-    return graph_of(cat(R"(%x = input() label="x" type=float32[5, 32]
-      %w = constant() value=float32[32, 4]@0
-      %a = exp(%x)
-      %rounded = round_blocks(%a) total=256
-      %b = matmul(%rounded, %w)
-      %last = slice(%b) axis=0 start=4 length=1 step=1
-      return )",
-                        results),
-                    {{32, 4}});
-  };
-  EXPECT_EQ(after(hoist_slices, ending_in("%last")), "slice exp round_blocks matmul");
-  EXPECT_EQ(after(hoist_slices, ending_in("%last, %rounded")),
-            "exp round_blocks slice round_blocks matmul");
-}
-
 TEST(WidenHalves, RoundsAfterEachOperator) {
   const Graph graph = graph_of(R"(%x = input() label="x" type=bfloat16[50]
     %a = exp(%x)

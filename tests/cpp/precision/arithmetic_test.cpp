@@ -4,8 +4,8 @@
 
 #include "backends/cpu/machine/extensions.h"
 #include "eval/conversion.h"
-#include "passes/rewriter.h"
 #include "precision/precision.h"
+#include "support/int8_oracle.h"
 #include "support/random_graph.h"
 #include "support/setting.h"
 
@@ -121,11 +121,14 @@ TEST(Arithmetic, Float32ActivationsOfAnExactModelAreNeverRounded) {
     RandomGraph g;
     const Value x = g.input({20, 128});
     const Value own = convert(constant(g.graph, eval::converted(g.values({128, 70}), bf16)), f32);
-    // Merged with a product that may round, it still may not.
-    const Value parts[] = {matmul(x, g.weight({128, 70})), matmul(x, own)};
-    finish(g, precision == Precision::exact ? parts[1] : concat(parts, 1), precision);
-    EXPECT_EQ(product_on(usable_isas().back(), g), "gemm bfloat16");
-    EXPECT_TRUE(matches_reference(g.graph, g.inputs));
+    g.graph.add_output(matmul(x, own).id);
+    // It is not merged with a product that may round.
+    finish(g, matmul(x, g.weight({128, 70})), precision);
+    const Tensor expected = run_on_reference(g.graph, g.inputs)[0];
+    for (const Isa isa : usable_isas()) {
+      EXPECT_EQ(product_on(isa, g), "gemm bfloat16");
+      EXPECT_TRUE(agrees(run_on_cpu(g.graph, g.inputs, isa)[0], expected, 1e-5)) << name(isa);
+    }
   }
 }
 
@@ -144,14 +147,7 @@ std::vector<Isa> isas_with_amx() {
   return isas;
 }
 
-// The same graph on the reference, with no activation rounded.
-Tensor without_rounding(const RandomGraph& g) {
-  const Graph plain =
-      Rewriter::run(g.graph, [](Rewriter&, const Node& node, std::span<const Value> operands) {
-        return node.is<op::RoundBlocks>() ? std::optional(operands[0]) : std::nullopt;
-      });
-  return run_on_reference(plain, g.inputs)[0];
-}
+Tensor without_rounding(const RandomGraph& g) { return run_on_reference(g.graph, g.inputs)[0]; }
 
 // Whole numbers that a row's step, 1, keeps as they are. Each row spans 254 from a base of its own.
 Tensor whole_rows(RandomGraph& g, const Dims& shape) {
@@ -227,7 +223,8 @@ TEST(Arithmetic, ARowWithAFarOutlierIsRoundedByBlocks) {
     const Value y = matmul(g.input(x), constant(g.graph, weight)) + g.input({45, columns});
     g.graph.add_output(apply(Fn::abs, y).id);
     finish(g, matmul(y, g.weight({columns, 120})), precision);  // A last product is int8.
-    const Tensor of_blocks = run_on_reference(g.graph, g.inputs)[0], plain = without_rounding(g);
+    const Tensor of_blocks = run_with_rounded_blocks(g.graph, g.inputs)[0],
+                 plain = without_rounding(g);
     for (const Isa isa : isas_with_amx()) {
       EXPECT_TRUE(product_on(isa, g).ends_with(precision == Precision::int8 ? "8 amx" : "4 amx"));
       const Tensor actual = run_on_cpu(g.graph, g.inputs, isa, 1)[0];
@@ -252,7 +249,7 @@ TEST(Arithmetic, APatchWithAFarOutlierIsRoundedByBlocks) {
     for (int i = 0; i < filters; ++i) std::fill_n(weight.data<float>() + 384 * i, 3, 0);
     const op::Conv conv{{{1}, {2}, {1}, {1}}};
     finish(g, emit(conv, {g.input(x), constant(g.graph, weight)}), Precision::int8);
-    expect_on_amx(g, "conv gemm int8 amx", run_on_reference(g.graph, g.inputs)[0]);
+    expect_on_amx(g, "conv gemm int8 amx", run_with_rounded_blocks(g.graph, g.inputs)[0]);
   }
 }
 
@@ -277,7 +274,7 @@ TEST(Arithmetic, RowsAreRoundedAboutAsFinelyAsBlocksOrMore) {
       }
       return total;
     };
-    const double of_blocks = squared_error(run_on_reference(g.graph, g.inputs)[0]);
+    const double of_blocks = squared_error(run_with_rounded_blocks(g.graph, g.inputs)[0]);
     for (const Isa isa : isas_with_amx()) {
       EXPECT_LT(squared_error(run_on_cpu(g.graph, g.inputs, isa)[0]), of_blocks);
     }
@@ -325,10 +322,14 @@ TEST(Arithmetic, PatchesMayComeFromOnePixelOrFromEveryOther) {
 TEST(Arithmetic, DequantisedBytesStayExactOnAmx) {
   for (const int zero : {-128, 3, 127}) {
     RandomGraph g;
-    const Value bytes = convert(convert(g.input({19, 150}) * 70, i8), f32);
-    const Value weight = convert(constant(g.graph, eval::converted(g.values({150, 60}), i8)), f32);
-    finish(g, matmul((bytes - zero) * 0.37, weight), Precision::exact);
-    expect_on_amx(g, "gemm int8 amx", run_on_reference(g.graph, g.inputs)[0]);
+    const auto dequantise = [&](Value bytes, double scale, double offset) {
+      return emit(op::Dequantise{},
+                  {bytes, scalar(g.graph, f32, scale), scalar(g.graph, f32, offset)});
+    };
+    const Value x = dequantise(convert(g.input({19, 150}) * 70, i8), 0.37, zero);
+    const Value bytes = constant(g.graph, eval::converted(g.values({150, 60}), i8));
+    finish(g, matmul(x, dequantise(bytes, 1, 0)), Precision::exact);
+    expect_on_amx(g, "gemm int8 amx", without_rounding(g));
   }
 }
 
@@ -362,7 +363,7 @@ TEST(Arithmetic, Int4WeightsStayWithinHalfAStepOfInt8) {
   }
 }
 
-// As in a file that was written with no mark on its weights.
+// As in the int8 files of the first release.
 TEST(Arithmetic, AProgramsOwnRoundingOfBlocksIsKept) {
   RandomGraph g;
   const Value weight = convert(constant(g.graph, eval::converted(g.values({150, 60}), i8)), f32);
@@ -384,7 +385,7 @@ TEST(ArithmeticDeathTest, ARefusalOfAmxIsNamedAndCostsOnlySpeed) {
     return sigaltstack(&stack, nullptr) == 0 &&
            product_on(Isa::avx512, g).ends_with("(amx refused by Linux)") &&
            agrees(run_on_cpu(g.graph, g.inputs, Isa::avx512)[0],
-                  run_on_reference(g.graph, g.inputs)[0], 1e-5);
+                  run_with_rounded_blocks(g.graph, g.inputs)[0], 1e-5);
   };
   EXPECT_EXIT(std::_Exit(refused() ? 0 : 1), ::testing::ExitedWithCode(0), "");
 }

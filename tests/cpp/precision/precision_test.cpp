@@ -4,6 +4,7 @@
 
 #include "core/element.h"
 #include "precision/codes.h"
+#include "support/int8_oracle.h"
 #include "support/random_graph.h"
 #include "support/setting.h"
 
@@ -54,7 +55,7 @@ TEST(Precision, ProductsTakeAnySizesAndEpilogue) {
       const Value sum = y * g.weight({columns}) + g.weight({columns}) + g.input({rows, columns});
       shrink(g, apply(Fn::tanh, sum * 0.01), precision);
       EXPECT_EQ(count_kernels(g, cat("gemm ", name)), 1) << name << rows;
-      EXPECT_TRUE(matches_reference(g.graph, g.inputs)) << name << rows;
+      EXPECT_TRUE(matches_rounded_blocks(g.graph, g.inputs)) << name << rows;
     }
   }
 }
@@ -74,7 +75,7 @@ TEST(Precision, ProductsOfOneValueStayMerged) {
     const Value parts[] = {matmul(x, g.weight({128, 70})), matmul(x, g.weight({128, 65}))};
     shrink(g, concat(parts, 1), precision);
     EXPECT_EQ(count_kernels(g, cat("gemm ", name)), 1) << name;
-    EXPECT_TRUE(matches_reference(g.graph, g.inputs)) << name;
+    EXPECT_TRUE(matches_rounded_blocks(g.graph, g.inputs)) << name;
   }
 }
 
@@ -84,7 +85,7 @@ TEST(Precision, ProductsStayIntegerWhenFewRowsAreKept) {
   g.graph.add_output(matmul(x, g.weight({128, 70})).id);
   shrink(g, slice(matmul(x, g.weight({128, 65})), 1, 4, 1), int8);
   EXPECT_EQ(count_kernels(g, "gemm"), count_kernels(g, "gemm int8"));
-  EXPECT_TRUE(matches_reference(g.graph, g.inputs));
+  EXPECT_TRUE(matches_rounded_blocks(g.graph, g.inputs));
 }
 
 // Equal magnitudes give the largest sums, and lone pairs the largest products of two.
@@ -101,7 +102,7 @@ TEST(Precision, NarrowSumsNeverOverflow) {
       });
       const Tensor weight = filled({128, 80}, [&](int64_t i) { return sign(i % 80, i / 80); });
       shrink(g, matmul(g.input(x), constant(g.graph, weight)), precision);
-      EXPECT_TRUE(matches_reference(g.graph, g.inputs));
+      EXPECT_TRUE(matches_rounded_blocks(g.graph, g.inputs));
     }
   }
 }
@@ -112,7 +113,7 @@ TEST(Precision, AnActivationThatIsNotFiniteSpoilsItsRowAlone) {
   x.data<float>()[5] = NAN, x.data<float>()[199] = -INFINITY;
   std::fill_n(x.data<float>() + 200, 100, 0);
   shrink(g, matmul(g.input(x), g.weight({100, 90})), int8);
-  EXPECT_TRUE(matches_reference(g.graph, g.inputs));
+  EXPECT_TRUE(matches_rounded_blocks(g.graph, g.inputs));
   const Tensor y = run_on_cpu(g.graph, g.inputs, cpu::best_isa())[0];
   EXPECT_TRUE(std::isnan(y.data<float>()[0]) && std::isnan(y.data<float>()[90]));
   EXPECT_EQ(y.data<float>()[180], 0);
@@ -152,7 +153,7 @@ TEST(Precision, ConvolutionsTakeAnyWindowAndPadding) {
     const Value y = emit(op::Conv{sliding}, {image, g.weight({filters, channels, taps, taps})});
     shrink(g, apply(Fn::max, y * g.weight({filters}) + g.weight({filters}), 0), int8);
     EXPECT_EQ(count_kernels(g, "gemm int8") + count_kernels(g, "conv gemm int8"), 1) << seed;
-    EXPECT_TRUE(matches_reference(g.graph, g.inputs)) << seed;
+    EXPECT_TRUE(matches_rounded_blocks(g.graph, g.inputs)) << seed;
   }
 }
 
@@ -167,7 +168,7 @@ TEST(Precision, TheFirstSmallFiltersOfALargeNetworkStayFloat) {
     shrink(g, y, int8);
     int rounded = 0;
     for (ValueId value = 0; value < g.graph.size(); ++value) {
-      rounded += g.graph[value].is<op::RoundBlocks>() ? 1 : 0;
+      rounded += allows_int8(g.graph[value]) ? 1 : 0;
     }
     EXPECT_EQ(rounded, filters == 100 ? 5 : 4);
   }
@@ -204,8 +205,11 @@ TEST(Precision, DequantisedBytesAreMultipliedExactly) {
       return tensor;
     };
     g.inputs.push_back(bytes({9, 70}));
-    const Value x = (convert(input(g.graph, "x", {i8, {9, 70}}), f32) - zero) * 0.37;
-    const Value weight = convert(constant(g.graph, bytes({120, 70})), f32) * g.weight({120, 1});
+    const auto number = [&](double value) { return scalar(g.graph, f32, value); };
+    const Value x =
+        emit(op::Dequantise{}, {input(g.graph, "x", {i8, {9, 70}}), number(0.37), number(zero)});
+    const Value weight = emit(op::Dequantise{},
+                              {constant(g.graph, bytes({120, 70})), g.weight({120, 1}), number(0)});
     EXPECT_TRUE(g.check(matmul(x, swap_axes(weight, 0, 1))));
     EXPECT_EQ(count_kernels(g, "gemm int8"), 1);
   }

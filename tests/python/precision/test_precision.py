@@ -145,12 +145,10 @@ def test_matrix_units_survive_pytorchs_use_signals_and_a_fork(precision):
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_a_float32_product_with_widened_weights_keeps_its_activations(tmp_path):
+def test_a_float32_product_with_widened_weights_keeps_its_activations():
     weight, x = torch.randn(256, 64).bfloat16(), torch.randn(40, 256)
     model = fusee.compile(lambda x: x @ weight.view(torch.bfloat16).float(), (x,))
     assert_agrees(model(x), x @ weight.float())
-    model.save(tmp_path / "m.fusee")
-    assert b"bitcast" not in (tmp_path / "m.fusee").read_bytes()
 
 
 def test_a_tied_table_in_bfloat16_is_made_smaller_once(tmp_path):
@@ -184,12 +182,12 @@ def test_products_in_branches_are_made_small():
     assert error(model(-x), -module(-x)) < ERRORS["int8"]
 
 
-def test_the_reference_device_does_the_same_arithmetic():
+def test_the_reference_device_rounds_only_the_weights():
     module, x = nn.Linear(100, 90).eval(), torch.randn(9, 100)
-    on = [
-        fusee.compile(module, (x,), precision="int8", device=name) for name in ("cpu", "reference")
-    ]
-    assert_agrees(on[0](x), on[1](x))
+    scales = module.weight.abs().amax(1, keepdim=True) / 127
+    weight = (module.weight * (1 / scales)).round() * scales
+    model = fusee.compile(module, (x,), precision="int8", device="reference")
+    assert_agrees(model(x), F.linear(x, weight, module.bias))
 
 
 def test_the_command_line_takes_a_precision(tmp_path, monkeypatch, capsys):

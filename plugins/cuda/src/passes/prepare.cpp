@@ -1,6 +1,7 @@
 #include "passes/fold_long_constants.h"
 #include "passes/gpu_passes.h"
 #include "passes/passes.h"
+#include "passes/quantisation.h"
 
 namespace fusee::detail::cuda {
 
@@ -8,7 +9,9 @@ Graph prepare(const Graph& graph, DType products) {
   const auto round = [&](const Graph& wide) {
     return products == f32 ? wide : round_products(wide, products);
   };
-  const Pass pipeline[] = {{"simplify", simplify},
+  const auto expand = [](const Graph& quantised) { return expand_quantisation(quantised); };
+  const Pass pipeline[] = {{"expand_quantisation", expand},
+                           {"simplify", simplify},
                            {"recognise_norms", recognise_norms},
                            {"narrow_halves", narrow_halves},
                            {"simplify", simplify},

@@ -5,8 +5,8 @@
 #include "backends/cpu/conv/conv_step.h"
 #include "backends/cpu/conv/kernels/window.h"
 #include "backends/cpu/gemm/gemm.h"
-#include "backends/cpu/gemm/weights/small_weight.h"
 #include "backends/cpu/machine/cache_model.h"
+#include "backends/cpu/steps/quantisation.h"
 
 namespace fusee::detail::cpu {
 namespace {
@@ -300,17 +300,11 @@ bool has_constant_filters(const Context& context, const Group& group) {
          context.constants.known(node.inputs[1]);
 }
 
-// Integer weights have products of their own.
-bool has_integer_filters(const Graph& graph, const Node& conv) {
-  const std::optional<SmallWeight> weight = find_small_weight(graph, conv.inputs[1], 0);
-  return weight && weight->format != WeightFormat::bfloat16 &&
-         weight->format != WeightFormat::float16;
-}
-
+// Quantised filters have products of their own.
 bool is_direct(const Context& context, const Group& group) {
   const Node& node = context.graph[group.first()];
   return has_constant_filters(context, group) && node.as<op::Conv>()->groups == 1 &&
-         winograd_side(context, node) == 0 && !has_integer_filters(context.graph, node);
+         winograd_side(context, node) == 0 && !find_quantised_weight(context.graph, node);
 }
 
 bool is_pointwise(const Graph& graph, const Node& conv) {
@@ -331,8 +325,6 @@ size_t count_groups(const Context& context, std::span<const Group> chain) {
       graph[graph[chain[1].first()].inputs[1]].type.shape[2].range().max > kMostTaps) {
     return 1;
   }
-  // An integer convolution has a step of its own.
-  if (graph[graph[chain[0].first()].inputs[0]].is<op::RoundBlocks>()) return 1;
   const bool projects =
       continues(2) && is_direct(context, chain[2]) && is_pointwise(graph, graph[chain[2].first()]);
   return projects ? 3 : 2;

@@ -99,7 +99,7 @@ PanelSurvey survey(const int8_t* weights, int64_t blocks, std::span<int32_t> sum
   return found;
 }
 
-std::optional<FixedFilters> pack(const Context& context, const SmallWeight& weight,
+std::optional<FixedFilters> pack(const Context& context, const QuantisedWeight& weight,
                                  int64_t channels, int64_t taps, float low) {
   const int64_t blocks = taps * round_up(channels, kBlockDepth) / kFixedDepth;
   if (blocks > kMostBlocks) return std::nullopt;
@@ -131,9 +131,9 @@ std::optional<Step> fixed_step(const Context& context, const Group& group) {
   if (conv == nullptr || conv->groups != 1 || !context.constants.known(node.inputs[1])) {
     return std::nullopt;
   }
-  const std::optional<SmallWeight> found = find_small_weight(context.graph, node.inputs[1], 0);
+  const std::optional<QuantisedWeight> found = find_quantised_weight(context.graph, node);
   if (!found || found->format != WeightFormat::int8) return std::nullopt;
-  const SmallWeight& weight = *found;
+  const QuantisedWeight& weight = *found;
   const Dims shape = evaluate(context.graph[node.inputs[1]].type.shape, {});
   const int64_t channels = shape[1], taps = shape.product() / shape[0] / channels;
   std::optional<Source> source = find_source(context, node.inputs[0], channels);

@@ -27,9 +27,10 @@ inline constexpr int kRecordStep = kBlockDepth / 4;
 inline constexpr int kRecordStart = kRecordStep + 1;
 inline constexpr int kRecordWords = kRecordStart + 1;
 
-// The largest `total` of `round_blocks` at which 16-bit sums hold products with int8 weights:
-// rounding adds at most 8 to it, and 255 * 128 < 2^15. With int4 weights any will do.
-inline constexpr int64_t kLargestInt8Total = 247;
+// The most scales that the magnitudes of the sixteen activations in one 16-bit sum may total. With
+// int8 weights, rounding adds at most 8 to it, and 255 * 128 < 2^15. With int4 it limits nothing.
+inline constexpr float kInt8Total = 247;
+inline constexpr float kInt4Total = 16 * 127;
 
 // How activations become records, which are written with no gaps.
 struct BlockRounding {

@@ -1,41 +1,11 @@
 #include <array>
-#include <cmath>
 
 #include "backends/cpu/gemm/weights/byte_columns.h"
 #include "backends/cpu/gemm/weights/units.h"
 #include "backends/cpu/gemm/weights/weights.h"
-#include "core/element.h"
 
 namespace fusee::detail::cpu {
 namespace {
-
-std::optional<float> number_in(const Node& node) {
-  const auto* held = node.as<op::Constant>();
-  if (held == nullptr || held->value.numel() != 1) return std::nullopt;
-  return read_element<float>(held->value);
-}
-
-// The step of a value that is (bytes - zero) * step, as a dequantisation gives.
-std::optional<float> dequantised_step(const Graph& graph, ValueId value) {
-  while (graph[value].is_view()) value = graph[value].inputs[0];
-  const Node* node = &graph[value];
-  if (!node->is(Fn::mul)) return std::nullopt;
-  const std::optional<float> step = number_in(graph[node->inputs[1]]);
-  if (!step || !(*step > 0x1p-100F && *step < 0x1p100F)) return std::nullopt;
-  node = &graph[node->inputs[0]];
-  if (!node->is(Fn::sub) || !graph[node->inputs[0]].is<op::Convert>()) return std::nullopt;
-  const std::optional<float> zero = number_in(graph[node->inputs[1]]);
-  const DType bytes = graph[graph[node->inputs[0]].inputs[0]].type.dtype;
-  const float lowest = bytes == i8 ? -128 : 0;
-  const bool within =
-      zero && *zero == std::round(*zero) && *zero >= lowest && *zero <= lowest + 255;
-  return within && (bytes == i8 || bytes == u8) ? step : std::nullopt;
-}
-
-bool is_widened_bfloat16(const Graph& graph, ValueId value) {
-  while (graph[value].is_view()) value = graph[value].inputs[0];
-  return graph[value].is<op::Convert>() && graph[graph[value].inputs[0]].type.dtype == bf16;
-}
 
 constexpr const char* kFormatNames[] = {" bfloat16", " float16", " int8", " int4"};
 
@@ -147,33 +117,26 @@ std::optional<Weights> quantised_weights(const Context& context, const Node& nod
     return std::nullopt;
   }
   const int axis = conv != nullptr ? 0 : 1;
-  const std::optional<SmallWeight> weight = find_small_weight(graph, operand, axis);
+  const std::optional<QuantisedWeight> weight = find_quantised_weight(graph, node);
   if (!weight) return std::nullopt;
   const Dims shape = evaluate(graph[operand].type.shape, {});
   const int64_t channels = shape[1 - axis], taps = shape.product() / weight->columns / channels;
 
-  ValueId input = node.inputs[0];
+  const Accuracy accuracy = conv != nullptr ? conv->accuracy : node.as<op::Matmul>()->accuracy;
+  const bool is_int8 = weight->format == WeightFormat::int8;
   std::optional<BlockRounding> rounding;
-  if (weight->format == WeightFormat::bfloat16 || weight->format == WeightFormat::float16) {
-    // A convolution reuses each weight so often that Winograd's method is worth more than size.
-    if (conv != nullptr) return std::nullopt;
-  } else if (const auto* rounds = graph[input].as<op::RoundBlocks>()) {
-    if (weight->format == WeightFormat::int8 && rounds->total > kLargestInt8Total)
+  bool may_round = accuracy == Accuracy::bfloat16;
+  if (is_int8 || weight->format == WeightFormat::int4) {
+    if (accuracy == Accuracy::int8) {
+      rounding = {.format = weight->format, .total = is_int8 ? kInt8Total : kInt4Total};
+    } else if (const auto bytes = find_quantised_input(graph, node);
+               bytes && is_int8 && channels >= kBlockDepth) {
+      rounding = {.format = weight->format, .step = bytes->scale};
+    } else {
       return std::nullopt;
-    rounding = {.format = weight->format, .total = static_cast<float>(rounds->total)};
-    input = graph[input].inputs[0];
-  } else if (const auto step = dequantised_step(graph, input);
-             step && channels >= kBlockDepth && weight->format == WeightFormat::int8) {
-    rounding = {.format = weight->format, .step = *step};
-  } else {
-    return std::nullopt;
-  }
-
-  bool may_round = weight->allows_rounding || is_widened_bfloat16(graph, input);
-  if (rounding) {
+    }
     // Bytes that were dequantised stay exact. Patches of floats have no room between their taps.
-    may_round = (weight->allows_rounding || rounding->step != 0) &&
-                taps * channels <= kDeepestByteRow && (taps == 1 || channels % kBlockDepth == 0);
+    may_round = taps * channels <= kDeepestByteRow && (taps == 1 || channels % kBlockDepth == 0);
   }
   Kernels kernels{.isa = context.isa,
                   .offer = offer_for(context.isa, weight->format, may_round),
@@ -187,7 +150,7 @@ std::optional<Weights> quantised_weights(const Context& context, const Node& nod
         operand, cat("amx table ", name(context.isa), ' ', axis),
         [&] { return survey_columns(context, *kernels.weights, taps * channels); });
   }
-  return Weights{{kernels.weights, &kernels.weights->panels}, kernels, input};
+  return Weights{{kernels.weights, &kernels.weights->panels}, kernels};
 }
 
 }  // namespace fusee::detail::cpu

@@ -10,23 +10,16 @@ namespace {
 
 using enum WeightFormat;
 
-// A part's elements as [columns, channels, taps], or for int4, as dense bytes and scales.
+// The elements as [columns, channels, taps], or for int4, as dense bytes and scales.
 struct Source {
-  int64_t first;  // Its first column.
   Tensor codes;
   Tensor block_scales;
 };
 
-Source evaluate_part(const Constants& constants, const WeightPart& part, int64_t first) {
-  Tensor codes = constants.evaluate(part.codes);
-  if (part.block_scales) {
-    return {first, codes.dense(), constants.evaluate(*part.block_scales).dense()};
-  }
-  if (codes.rank() > 2) return {first, codes.dense()};
-  const int other = 1 - part.axis;
-  return {first, Tensor(codes.dtype(), {codes.shape()[part.axis], codes.shape()[other]},
-                        {codes.strides()[part.axis], codes.strides()[other]}, codes.data(),
-                        codes.owner())};
+Source evaluate_source(const Constants& constants, const QuantisedWeight& weight) {
+  const Tensor codes = constants.evaluate(weight.values);
+  if (weight.format == int4) return {codes.dense(), constants.evaluate(weight.scale).dense()};
+  return {codes.rank() > 2 ? codes.dense() : codes};
 }
 
 struct Layout {
@@ -81,20 +74,21 @@ struct Layout {
     }
   }
 
-  // A stored byte holds depths j and j + 16 of its block.
+  // A stored word holds eight depths in order. A packed one has the later four in its high nibbles.
   void pack_nibbles(const Source& source, int64_t column, int64_t lane, std::byte* panel) const {
-    constexpr uint32_t kLow = 0x0F0F0F0F;
+    const auto one_to_a_byte = [](uint32_t four) {
+      four = (four | four << 8) & 0x00FF00FF;
+      return (four | four << 4) & 0x0F0F0F0F;
+    };
     for (int64_t block = column * blocks(); block < (column + 1) * blocks(); ++block) {
-      const auto* scale =
-          reinterpret_cast<const std::byte*>(source.block_scales.data<float>() + block);
-      std::memcpy(panel + 2 * half_at(lane), scale + 2, 2);
+      std::memcpy(panel + 2 * half_at(lane), source.block_scales.data<uint16_t>() + block, 2);
       panel += 2 * width;
       uint32_t in[4];
       std::memcpy(in, source.codes.data<std::byte>() + block * sizeof in, sizeof in);
-      for (int eighth = 0; eighth < 4; ++eighth, panel += 4 * width) {
-        const int shift = eighth / 2 * 4, word = eighth % 2 * 2;
-        const uint32_t both = (in[word] >> shift & kLow) | (in[word + 1] >> shift & kLow) << 4;
+      for (const uint32_t word : in) {
+        const uint32_t both = one_to_a_byte(word & 0xFFFF) | one_to_a_byte(word >> 16) << 4;
         std::memcpy(panel + 4 * lane, &both, sizeof both);
+        panel += 4 * width;
       }
     }
   }
@@ -106,31 +100,25 @@ struct Layout {
   }
 };
 
-std::vector<float> column_scales(const Constants& constants, const SmallWeight& weight,
+std::vector<float> column_scales(const Constants& constants, const QuantisedWeight& weight,
                                  int64_t padded) {
   std::vector<float> scales(padded, 1);
-  for (const auto& [value, first, columns] : weight.scales) {
-    const Tensor factors = constants.evaluate(value).dense();
-    const int64_t step = factors.numel() == 1 ? 0 : 1;
-    for (int64_t i = 0; i < columns; ++i) scales[first + i] *= factors.data<float>()[i * step];
-  }
+  if (weight.format == int4) return scales;
+  const Tensor factors = constants.evaluate(weight.scale).dense();
+  const int64_t step = factors.numel() == 1 ? 0 : 1;
+  for (int64_t i = 0; i < weight.columns; ++i) scales[i] = factors.data<float>()[i * step];
   return scales;
 }
 
 }  // namespace
 
-QuantisedPanels pack_quantised(const Context& context, const SmallWeight& weight, int64_t channels,
+QuantisedPanels pack_quantised(const Context& context, const QuantisedWeight& weight, int64_t channels,
                                int64_t taps, Bytes bytes) {
   const auto& family = kernels<QuantisedKernels>(context.isa);
   const int64_t width = family.panel_width;
   const Layout layout{weight.format, width, family.is_avx512,
                       channels,      taps,  bytes == Bytes::offset ? 0x80808080U : 0};
-  std::vector<Source> sources;
-  int64_t first = 0;
-  for (const WeightPart& part : weight.parts) {
-    if (part.columns > 0) sources.push_back(evaluate_part(context.constants, part, first));
-    first += part.columns;
-  }
+  const Source source = evaluate_source(context.constants, weight);
   const int64_t count = ceil_div(weight.columns, width);
   const PackedWeights panels(count, layout.words());
   const int zero = weight.format == int8 && bytes == Bytes::offset ? 0x80 : 0;
@@ -138,9 +126,7 @@ QuantisedPanels pack_quantised(const Context& context, const SmallWeight& weight
     auto* panel = reinterpret_cast<std::byte*>(panels.matrix(index));
     std::memset(panel, zero, panels.stride() * sizeof(float));
     for (int64_t lane = 0; lane < std::min(width, weight.columns - index * width); ++lane) {
-      const int64_t column = index * width + lane;
-      const Source& source = *(std::ranges::upper_bound(sources, column, {}, &Source::first) - 1);
-      layout.pack(source, column - source.first, lane, panel);
+      layout.pack(source, index * width + lane, lane, panel);
     }
   });
   return {weight.format, panels, column_scales(context.constants, weight, count * width)};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/gemm/weights/packed_weights.h"
-#include "backends/cpu/gemm/weights/small_weight.h"
+#include "backends/cpu/steps/quantisation.h"
 #include "backends/cpu/steps/steps.h"
 
 namespace fusee::detail::cpu {
@@ -18,7 +18,7 @@ struct QuantisedPanels {
 enum class Bytes : uint8_t { offset, as_they_are };
 
 // The depth runs over taps, then channels. For integers each tap's are padded to whole blocks.
-QuantisedPanels pack_quantised(const Context& context, const SmallWeight& weight, int64_t channels,
+QuantisedPanels pack_quantised(const Context& context, const QuantisedWeight& weight, int64_t channels,
                                int64_t taps, Bytes bytes = Bytes::offset);
 
 }  // namespace fusee::detail::cpu

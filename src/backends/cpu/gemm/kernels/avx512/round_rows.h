@@ -64,7 +64,7 @@ inline RowSteps choose_steps(const EncodingBlock& job, float given_step, int64_t
                              int64_t count) {
   // Scaling each magnitude keeps the sum of finite ones finite.
   const auto blocks = static_cast<float>(parts(job.depth, kBlockDepth));
-  const Vec share = broadcast(0.5F / kLargestInt8Total / blocks);
+  const Vec share = broadcast(0.5F / kInt8Total / blocks);
   Vec lows[kLanes], highs[kLanes], means[kLanes];
   for (int row = 0; row < kLanes; ++row) {
     Vec low = zero(), high = zero(), even = zero(), odd = zero();
