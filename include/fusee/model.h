@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 
 #include "fusee/graph.h"
 
@@ -13,8 +14,14 @@ class Session;
 struct Options {
   std::string device = "cpu";  ///< One of `devices()`, or such as "cuda:1" or "cuda:sm_90".
   int threads = 0;             ///< 0 for the physical cores that the process may use.
-  /// "exact"; on a GPU "tf32"; or for smaller weights "bfloat16", "float16", "int8" or "int4".
+  /// "exact"; "int16"; on a GPU "tf32"; for smaller weights "bfloat16", "float16", "int8" or
+  /// "int4"; or "auto", which needs the next two.
   std::string precision = "exact";
+  /// The relative error that the results may have. Each layer then gets the fastest arithmetic that
+  /// keeps them within it on the batches. With a tolerance, the default precision means "auto".
+  std::optional<double> tolerance{};
+  /// Batches of typical inputs, on which a lower precision is calibrated and measured.
+  std::vector<std::vector<Tensor>> calibration{};
 };
 
 /// An input or an output of a model.

@@ -57,29 +57,39 @@ class Compilation:
 
     def checked(self) -> tuple[tuple[str, int, str], _core.Model]:
         """A model in its own types, since a lower precision is meant to differ from eager."""
-        is_described = self._device.startswith("cuda:sm_")
-        target = "cpu" if is_described else self._device, self._options.threads, "exact"
+        target = "cpu" if self._is_described() else self._device, self._options.threads, "exact"
         show_stage("building")
         model = self.program.compile(*target)
         check.require_agreement(model, self.program, self._sandbox, target)
         return target, model
 
     def verdict(self, tolerance: float | None) -> Verdict:
-        target = self._device, self._options.threads, self._options.precision
+        # The search for a difference's cause cannot repeat the choices of "auto".
+        precision = "exact" if self._options.precision == "auto" else self._options.precision
+        target = self._device, self._options.threads, precision
         model = self._as_asked()
         return check.verdict_of(
             model, self.program, self._sandbox, target, self._example, tolerance
         )
 
+    def _is_described(self) -> bool:
+        """Such a GPU can be compiled for, but not called."""
+        return self._device.startswith("cuda:sm_")
+
     def _as_asked(self) -> _core.Model:
         show_stage("building")
         options = self._options
-        if options.batches is None:
+        if options.precision == "exact":
             return self.program.compile(self._device, options.threads, options.precision)
-        # Calibration needs only the float program, and the reference backend packs no weights.
+        calls, is_example = options.batches, options.batches is None
+        if is_example and not self.program.subject.is_hosted and not self._is_described():
+            example = check.example_call(self.program, self._example)
+            calls = None if example is None else iter([example])
+        # Measuring needs only the float program, and the reference backend packs no weights.
         model = self.program.compile("reference", options.threads, "exact")
-        show_stage("calibrating")
-        return _core.calibrated(model, options.batches, self._device, options.threads)
+        show_stage("measuring")
+        target = self._device, options.threads, options.precision
+        return _core.tuned(model, *target, options.tolerance, calls, is_example)
 
 
 def _chosen_device(asked: Any, found: torch.device, precision: str) -> str:

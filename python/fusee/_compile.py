@@ -15,7 +15,8 @@ def compile(
     *,
     dynamic: Any = False,
     device: Any = None,
-    precision: str = "exact",
+    precision: str | None = None,
+    tolerance: float | None = None,
     calibration: Iterable[Any] | None = None,
     outputs: str | int | Sequence[str | int] | None = None,
     threads: int | None = None,
@@ -26,19 +27,22 @@ def compile(
     Args:
         module: An `nn.Module` or a function, which may be scripted or traced; a
             `torch.export.ExportedProgram`; or the path of a TorchScript or .pt2 file.
-        args: A tuple of example arguments. Only the types and sizes of tensors matter. An
-            `ExportedProgram` brings its own.
+        args: A tuple of example arguments. Only the types and sizes of tensors matter, unless
+            a lower precision is measured on them. An `ExportedProgram` brings its own.
         kwargs: Example arguments by name, such as a tokenizer's output.
         dynamic: `False` for the example's sizes alone, `True` for every size that the model lets
             vary, or a `dynamic_shapes` value as `torch.export.export` takes it.
         device: `"cpu"`, `"cuda"`, `"cuda:1"`, or `"reference"` for the slow, plain kernels. By
             default, the GPU that the example or else the weights are on, if any. Such as
             `"cuda:sm_90"` compiles the kernels without a GPU, for a model that cannot be called.
-        precision: `"exact"`, the model's own types; on a GPU `"tf32"`; or for smaller weights
-            `"bfloat16"`, `"float16"`, `"int8"` or `"int4"`. Arguments and results keep their types.
-        calibration: With `"int8"`, batches of typical arguments, from which convolutions get fixed
-            steps and more accurate weights. Each is a tensor, a tuple or list of arguments, or a
-            mapping of them by name.
+        precision: `"exact"` (the default), the model's own types; `"int16"`; on a GPU `"tf32"`; for
+            smaller weights `"bfloat16"`, `"float16"`, `"int8"` or `"int4"`; or `"auto"`, with a
+            `tolerance`. Arguments and results keep their types. `explain()` shows the error.
+        tolerance: The relative error that the results may have, such as `1e-3`. Each layer gets the
+            fastest arithmetic that keeps them within it on the batches, or else on the example.
+        calibration: Batches of typical arguments, on which a lower precision is measured. With
+            `"int8"`, convolutions also get fixed scales from them. Each is a tensor, a tuple or
+            list of arguments, or a mapping of them by name.
         outputs: The key or position of the one result to keep, or a list of them. The other
             results are never computed.
         threads: By default, the physical cores that the process may use.
@@ -54,7 +58,7 @@ def compile(
         InputError: The example, a batch or an option does not fit the model.
         Error: The model's own code fails on the example.
     """
-    options = Options.of(dynamic, device, precision, calibration, outputs, threads)
+    options = Options.of(dynamic, device, precision, calibration, outputs, threads, tolerance)
     if not isinstance(check, bool):
         raise _core.InputError(f"check must be True or False, not {check!r}.")
     with progress("Compiling"):

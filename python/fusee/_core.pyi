@@ -135,6 +135,7 @@ class Generator:
     def generate(self, inputs: Any, mask: Any, config: str, arguments: str, put: Any, /) -> Any: ...
     def save(self, path: str | os.PathLike[str], /) -> None: ...
     def profile(self, inputs: Any, /) -> str: ...
+    def explain(self) -> str: ...
 
 def compile_generator(
     methods: Sequence[tuple[str, Lowered]],
@@ -142,10 +143,18 @@ def compile_generator(
     device: str,
     threads: int,
     precision: str,
+    tolerance: float | None,
+    prompts: Iterator[Any] | None,
     /,
 ) -> Generator: ...
 def load_generator(
-    path: str | os.PathLike[str], device: str, threads: int, precision: str, /
+    path: str | os.PathLike[str],
+    device: str,
+    threads: int,
+    precision: str,
+    tolerance: float | None,
+    prompts: Iterator[Any] | None,
+    /,
 ) -> Generator: ...
 def supports(operator: str, overload: str, /) -> bool: ...
 def unpickle(
@@ -170,7 +179,7 @@ def profile_flat(model: Model, arrays: tuple[Any, ...], /) -> tuple[str, dict[st
 def threads_of(model: Model, /) -> int: ...
 def set_python_places(plugins: list[Path], package_folders: list[Path], /) -> None: ...
 def check_device(name: str, precision: str, /) -> None: ...
-def check_precision(name: str, /) -> None: ...
+def check_precision(name: str, tolerance: float | None, has_calibration: bool, /) -> None: ...
 def compile(
     formals: Sequence[Formal],
     results: Tree,
@@ -183,11 +192,14 @@ def compile(
     precision: str,
     /,
 ) -> Model: ...
-def calibrated(
+def tuned(
     model: Model,
-    calls: Iterable[tuple[tuple[Any, ...], dict[str, Any]]],
     device: str,
     threads: int,
+    precision: str,
+    tolerance: float | None,
+    calls: Iterator[tuple[tuple[Any, ...], dict[str, Any]]] | None,
+    is_example: bool,
     /,
 ) -> Model: ...
 

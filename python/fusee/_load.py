@@ -1,17 +1,21 @@
 """The way in from a file, which needs no PyTorch."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from fusee import _core
-from fusee._options import device_name, precision_name, thread_count
+from fusee._calibration import calls_of
+from fusee._options import device_name, precision_name, thread_count, tolerance_value
 
 
 def load(
     path: str | os.PathLike[str],
     *,
     device: Any = None,
-    precision: str = "exact",
+    precision: str | None = None,
+    tolerance: float | None = None,
+    calibration: Iterable[Any] | None = None,
     threads: int | None = None,
 ) -> _core.Model:
     """Opens a file that `Model.save` wrote.
@@ -20,7 +24,10 @@ def load(
         path: The `.fusee` file.
         device: `"cpu"` (the default), `"cuda"`, `"cuda:1"`, or `"reference"` for the slow, plain
             kernels.
-        precision: `"exact"` for the weights as they were saved, or as for `compile`.
+        precision: `"exact"` (the default) for the model as it was saved, or as for `compile`.
+        tolerance: As for `compile`. A file has no example, so it needs `calibration`.
+        calibration: As for `compile`. Without it, a lower precision is not measured, and no layer
+            is kept out of int8.
         threads: By default, the physical cores that the process may use.
 
     Returns:
@@ -32,8 +39,15 @@ def load(
         FormatError: The file is empty, truncated, altered, foreign or of a newer version.
         Error: The file cannot be read.
     """
-    precision = precision_name(precision)
-    return _core.load(path, device_name(device, precision), thread_count(threads), precision)
+    tolerance, count = tolerance_value(tolerance), thread_count(threads)
+    precision = precision_name(precision, tolerance, calibration is not None)
+    name = device_name(device, precision)
+    if calibration is None and tolerance is None:
+        return _core.load(path, name, count, precision)
+    calls = None if calibration is None else calls_of(calibration)
+    # Measuring needs only the program, and the reference backend packs no weights.
+    model = _core.load(path, "reference", count, "exact")
+    return _core.tuned(model, name, count, precision, tolerance, calls, False)
 
 
 def unpickle(file: bytes, device: str, threads: int, precision: str, *rest: Any) -> _core.Model:

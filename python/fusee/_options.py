@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +37,22 @@ def _show_places_to_core() -> None:
     )
 
 
-def precision_name(precision: object) -> str:
-    """A dtype of PyTorch's stands for its name."""
-    name = str(precision).removeprefix("torch.")
-    _core.check_precision(name)
+def precision_name(
+    precision: object, tolerance: float | None = None, has_calibration: bool = False
+) -> str:
+    """A dtype of PyTorch's stands for its name. None is "exact", or with a tolerance, "auto"."""
+    default = "exact" if tolerance is None else "auto"
+    name = default if precision is None else str(precision).removeprefix("torch.")
+    _core.check_precision(name, tolerance, has_calibration)
     return name
+
+
+def tolerance_value(tolerance: object) -> float | None:
+    if tolerance is None:
+        return None
+    if not isinstance(tolerance, Real) or isinstance(tolerance, bool):
+        raise _core.InputError(f"tolerance must be a number, such as 1e-3, not {tolerance!r}.")
+    return float(tolerance)
 
 
 def thread_count(threads: int | None) -> int:
@@ -64,20 +75,23 @@ class Options:
     batches: Iterator[Call] | None
     outputs: Any
     threads: int
+    tolerance: float | None
 
     @staticmethod
     def of(
         dynamic: Any = False,
         device: Any = None,
-        precision: Any = "exact",
+        precision: Any = None,
         calibration: Any = None,
         outputs: Any = None,
         threads: Any = None,
+        tolerance: Any = None,
     ) -> "Options":
-        precision, threads = precision_name(precision), thread_count(threads)
-        batches = None if calibration is None else calls_of(calibration, precision)
+        tolerance, threads = tolerance_value(tolerance), thread_count(threads)
+        precision = precision_name(precision, tolerance, calibration is not None)
+        batches = None if calibration is None else calls_of(calibration)
         if device is not None:
             device_name(device, precision)
         if find_spec("torch") is None:
             raise _core.Error("Compiling needs PyTorch: pip install 'fusee[torch]'.")
-        return Options(dynamic, device, precision, batches, outputs, threads)
+        return Options(dynamic, device, precision, batches, outputs, threads, tolerance)

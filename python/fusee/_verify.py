@@ -28,6 +28,7 @@ def verify(
         kwargs: Arguments by name.
         tolerance: The largest difference allowed in a float tensor, as a share of its largest
             finite element. By default it depends on the type. Other types must be equal.
+            With `precision="auto"`, it is also `compile`'s tolerance.
         options: Further keywords of `compile`, such as `dynamic` and `device`.
 
     Returns:
@@ -39,6 +40,8 @@ def verify(
     if tolerance is not None and not (isinstance(tolerance, (int, float)) and tolerance >= 0):
         raise _core.InputError(f"tolerance must be a number of at least 0, not {tolerance!r}.")
     options.pop("check", None)
+    if options.get("precision") == "auto":
+        options["tolerance"] = tolerance
     chosen = Options.of(**options)
     with progress("Verifying"):
         from fusee._compilation import Compilation

@@ -130,18 +130,18 @@ Model compile(const Graph& graph, const Options& options) {
   }
   check_named_sizes(builder);
   return Handles::model(open_session(program_of(builder.graph, builder.output_names),
-                                     options.device, options.threads, options.precision));
+                                     options.device, options.threads, detail::tuning_of(options)));
 }
 
 Model load(const std::filesystem::path& path, const Options& options) {
   return Handles::model(
-      detail::load_session(path, options.device, options.threads, options.precision));
+      detail::load_session(path, options.device, options.threads, detail::tuning_of(options)));
 }
 
 Model load_in_place(std::span<const std::byte> bytes, const Options& options) {
   const std::shared_ptr<void> borrowed(const_cast<std::byte*>(bytes.data()), [](void*) {});
   return Handles::model(open_session(detail::format::from_bytes(bytes, borrowed), options.device,
-                                     options.threads, options.precision));
+                                     options.threads, detail::tuning_of(options)));
 }
 
 Tensor converted(const Tensor& tensor, DType dtype) {

@@ -3,10 +3,10 @@
 #include "api/cuda_plugin.h"
 #include "backends/cpu/backend.h"
 #include "backends/reference/backend.h"
+#include "core/callers_tensor.h"
 #include "format/file.h"
 #include "fusee/error.h"
 #include "ir/verifier.h"
-#include "precision/precision.h"
 #include "runtime/thread_pool.h"
 
 namespace fusee::detail {
@@ -27,6 +27,19 @@ GpuOptions::Products products_for(Precision precision) {
     default:
       return GpuOptions::Products::exact;
   }
+}
+
+// `program` gives a verified one. It is not called for a device that cannot be used.
+std::unique_ptr<Session> tune_on(std::string_view device, int threads, const Tuning& tuning,
+                                 const std::function<Program()>& program) {
+  const std::unique_ptr<Backend> asked = make_backend(device, name(tuning.precision));
+  if (!tuning.next_batch) return tune(program(), tuning, {*asked, *asked, *asked, *asked}, threads);
+  const std::unique_ptr<Backend> host = make_backend("cpu");
+  // A GPU that is only described can be compiled for, but not called.
+  if (device.starts_with("cuda:sm_")) {
+    return tune(program(), tuning, {*asked, *host, *host, *host}, threads);
+  }
+  return tune(program(), tuning, {*asked, *asked, *make_backend(device), *host}, threads);
 }
 
 }  // namespace
@@ -58,19 +71,38 @@ std::unique_ptr<Backend> make_backend(std::string_view device, std::string_view 
 
 std::unique_ptr<Session> open_session(Program program, std::string_view device, int threads,
                                       std::string_view precision) {
+  return open_session(std::move(program), device, threads, Tuning{precision_named(precision)});
+}
+
+std::unique_ptr<Session> open_session(Program program, std::string_view device, int threads,
+                                      const Tuning& tuning) {
   verify(program);
-  const std::unique_ptr<Backend> backend = make_backend(device, precision);
-  program = with_precision(std::move(program), precision_named(precision), threads);
-  return std::make_unique<Session>(std::move(program), *backend, threads);
+  return tune_on(device, threads, tuning, [&] { return std::move(program); });
+}
+
+Tuning tuning_of(const Options& options) {
+  Tuning tuning{precision_named(options.precision), options.tolerance};
+  if (options.tolerance && tuning.precision == Precision::exact) {
+    tuning.precision = Precision::automatic;
+  }
+  if (options.calibration.empty()) return tuning;
+  tuning.next_batch = [rest = std::span(options.calibration)]() mutable -> std::optional<Batch> {
+    if (rest.empty()) return std::nullopt;
+    Batch batch;
+    for (const Tensor& argument : rest.front()) {
+      check_description(argument, "An argument");
+      batch.arguments.push_back(argument.to({}));
+    }
+    rest = rest.subspan(1);
+    return batch;
+  };
+  return tuning;
 }
 
 std::unique_ptr<Session> load_session(const std::string& path, std::string_view device, int threads,
-                                      std::string_view precision) {
-  const std::unique_ptr<Backend> backend = make_backend(device, precision);
-  const Precision chosen = precision_named(precision);
-  Program program = format::load(path, threads == 0 ? default_threads() : threads);
-  return std::make_unique<Session>(with_precision(std::move(program), chosen, threads), *backend,
-                                   threads);
+                                      const Tuning& tuning) {
+  return tune_on(device, threads, tuning,
+                 [&] { return format::load(path, threads == 0 ? default_threads() : threads); });
 }
 
 }  // namespace fusee::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "fusee/model.h"
+#include "precision/tuning.h"
 #include "runtime/report.h"
 #include "runtime/session.h"
 
@@ -16,8 +18,14 @@ std::unique_ptr<Backend> make_backend(std::string_view device,
 std::unique_ptr<Session> open_session(Program program, std::string_view device, int threads,
                                       std::string_view precision = "exact");
 
+std::unique_ptr<Session> open_session(Program program, std::string_view device, int threads,
+                                      const Tuning& tuning);
+
+// What the public options ask for. It reads their batches, so they have to outlive it.
+Tuning tuning_of(const Options& options);
+
 // As `open_session`, for the program in a `.fusee` file.
 std::unique_ptr<Session> load_session(const std::string& path, std::string_view device, int threads,
-                                      std::string_view precision = "exact");
+                                      const Tuning& tuning = {});
 
 }  // namespace fusee::detail

@@ -7,6 +7,7 @@
 #include "eval/random.h"
 #include "format/file.h"
 #include "fusee/values.h"
+#include "generate/prompts.h"
 #include "generate/sampling.h"
 #include "generate/speech.h"
 
@@ -267,8 +268,8 @@ std::string Generator::profile(const Tensor& input) const {
 }
 
 Generator load_generator(const std::filesystem::path& path, const Options& options) {
-  return Generator(std::make_shared<const LanguageModel>(
-      detail::load_session(path, options.device, options.threads, options.precision)));
+  return Generator(std::make_shared<const LanguageModel>(detail::generation::load_with_prompts(
+      path, options.device, options.threads, detail::tuning_of(options))));
 }
 
 }  // namespace fusee

@@ -48,7 +48,8 @@ std::string text_of(const Program& program, std::string_view name) {
 
 }  // namespace
 
-LanguageModel::LanguageModel(std::unique_ptr<Session> session) : session_(std::move(session)) {
+LanguageModel::LanguageModel(std::unique_ptr<Session> session, Observer observer)
+    : session_(std::move(session)), observer_(std::move(observer)) {
   if (!session_->device().is_cpu()) {
     throw UnsupportedError("A generator cannot run on a GPU yet. Use the device \"cpu\".");
   }
@@ -89,10 +90,12 @@ std::vector<Tensor> LanguageModel::encode(const Tensor& input, const Tensor& mas
   const DType dtype = input_type(graph_of(session_->program(), encode_), 0).dtype;
   std::vector<Tensor> arguments = {eval::converted(input, dtype)};
   if (takes_tokens()) arguments.push_back(mask);
+  if (observer_) observer_(encode_, arguments);
   return session_->run_in_place(arguments, encode_);
 }
 
 Tensor LanguageModel::step(std::span<const Tensor> arguments, PlanReport* profile) const {
+  if (observer_) observer_(step_, arguments);
   Tensor logits = session_->run_in_place(arguments, step_, profile).front();
   require(logits.dtype() == f32 && logits.rank() == 2 && logits.numel() > 0 &&
               logits.shape()[0] == arguments[0].shape()[0],

@@ -19,8 +19,11 @@ class LanguageModel {
   // The arguments of `step` that come before the cache: tokens, positions, slots and mask.
   static constexpr size_t leading_arguments = 4;
 
+  // Is shown each call of a method before it is made.
+  using Observer = std::function<void(int method, std::span<const Tensor> arguments)>;
+
   // Throws `FormatError` if the program is not a generator's.
-  explicit LanguageModel(std::unique_ptr<Session> session);
+  explicit LanguageModel(std::unique_ptr<Session> session, Observer observer = nullptr);
 
   const Session& session() const { return *session_; }
   const Settings& settings() const { return settings_; }
@@ -41,6 +44,7 @@ class LanguageModel {
 
  private:
   std::unique_ptr<Session> session_;
+  Observer observer_;
   Settings settings_;
   int step_ = -1;
   int encode_ = -1;

@@ -21,6 +21,8 @@ Graph run_passes(const Graph& graph, std::span<const Pass> pipeline) {
   return result;
 }
 
+Graph optimise(const Graph& graph) { return optimise(graph, std::identity()); }
+
 Graph optimise(const Graph& graph, const std::function<Graph(const Graph&)>& lower) {
   const Pass pipeline[] = {{"widen_halves", widen_halves},
                            {"simplify", simplify},

@@ -57,8 +57,10 @@ struct Pass {
 // With `FUSEE_DEBUG=passes`, prints the graph after each.
 Graph run_passes(const Graph& graph, std::span<const Pass> pipeline);
 
-// All of the above, for a backend on the host, and then the backend's own last pass.
-Graph optimise(const Graph& graph,
-               const std::function<Graph(const Graph&)>& lower = std::identity());
+// All of the above, for a backend on the host.
+Graph optimise(const Graph& graph);
+
+// The same, and then the backend's own last pass.
+Graph optimise(const Graph& graph, const std::function<Graph(const Graph&)>& lower);
 
 }  // namespace fusee::detail

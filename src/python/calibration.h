@@ -1,10 +1,18 @@
 #pragma once
 
-#include "python/objects.h"
+#include <nanobind/nanobind.h>
+
+#include "precision/tuning.h"
 
 namespace fusee::detail::python {
 
-// Defines `calibrated`, which makes an int8 model from a float one and batches of its arguments.
-void bind_calibration(nb::module_& module);
+// A `Tuning::next_batch` that reads a Python iterator, which has to outlive it, or nothing for
+// None. It takes the GIL itself.
+std::function<std::optional<Batch>()> batches_from(nanobind::handle iterator,
+                                                   std::function<Batch(nanobind::handle)> convert);
+
+// Defines `tuned`, which makes a model of a lower precision from an exact one and batches of its
+// arguments.
+void bind_calibration(nanobind::module_& module);
 
 }  // namespace fusee::detail::python

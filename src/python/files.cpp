@@ -55,7 +55,7 @@ nb::object load(nb::handle path, const std::string& device, int threads,
   std::unique_ptr<Session> session;
   {
     const Unlocked unlocked;
-    session = load_session(name, device, threads, precision);
+    session = load_session(name, device, threads, {precision_named(precision)});
   }
   auto interface = saved_interface(*session, true, device, threads, precision);
   return make_model(std::move(interface), std::move(session));

@@ -1,5 +1,6 @@
 #include "python/generator.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -10,6 +11,8 @@
 #include "aten/trace.h"
 #include "fusee/error.h"
 #include "generate/language_model.h"
+#include "generate/prompts.h"
+#include "python/calibration.h"
 #include "python/files.h"
 #include "python/numbers.h"
 #include "python/numpy_arrays.h"
@@ -48,25 +51,6 @@ Method flat_method(std::string name, const aten::Lowered& lowered) {
   return method;
 }
 
-BoundGenerator compile(const std::vector<std::pair<std::string, aten::Lowered>>& methods,
-                       const std::vector<std::pair<std::string, std::string>>& texts,
-                       const std::string& device, int threads, const std::string& precision) {
-  const Unlocked unlocked;
-  Program program;
-  for (const auto& [name, lowered] : methods) program.methods.push_back(flat_method(name, lowered));
-  for (const auto& [name, text] : texts) {
-    program.methods.push_back(generation::text_method(name, text));
-  }
-  return BoundGenerator(open_session(std::move(program), device, threads, precision));
-}
-
-BoundGenerator load(nb::handle path, const std::string& device, int threads,
-                    const std::string& precision) {
-  const std::string name = path_of(path);
-  const Unlocked unlocked;
-  return BoundGenerator(load_session(name, device, threads, precision));
-}
-
 Tensor tensor_of(nb::handle object, const std::string& label) {
   if (is_torch_tensor(object)) {
     refuse_overriding_subclass(object, label);
@@ -75,6 +59,37 @@ Tensor tensor_of(nb::handle object, const std::string& label) {
   if (is_numpy_array(object)) return from_numpy(object, label);
   throw InputError(
       cat(label, " must be a tensor or an array, but is of type ", class_name(object.type()), '.'));
+}
+
+// `prompts` is None, or an iterator over inputs of `generate`.
+Tuning tuning_of(const std::string& precision, std::optional<double> tolerance,
+                 nb::handle prompts) {
+  return {precision_named(precision), tolerance, batches_from(prompts, [](nb::handle prompt) {
+            return Batch{{tensor_of(prompt, "A prompt").clone()}};
+          })};
+}
+
+BoundGenerator compile(const std::vector<std::pair<std::string, aten::Lowered>>& methods,
+                       const std::vector<std::pair<std::string, std::string>>& texts,
+                       const std::string& device, int threads, const std::string& precision,
+                       std::optional<double> tolerance, nb::handle prompts) {
+  const Tuning tuning = tuning_of(precision, tolerance, prompts);
+  const Unlocked unlocked;
+  Program program;
+  for (const auto& [name, lowered] : methods) program.methods.push_back(flat_method(name, lowered));
+  for (const auto& [name, text] : texts) {
+    program.methods.push_back(generation::text_method(name, text));
+  }
+  return BoundGenerator(generation::open_with_prompts(std::move(program), device, threads, tuning));
+}
+
+BoundGenerator load(nb::handle path, const std::string& device, int threads,
+                    const std::string& precision, std::optional<double> tolerance,
+                    nb::handle prompts) {
+  const Tuning tuning = tuning_of(precision, tolerance, prompts);
+  const std::string name = path_of(path);
+  const Unlocked unlocked;
+  return BoundGenerator(generation::load_with_prompts(name, device, threads, tuning));
 }
 
 // Passes tokens to `put`, and lets Ctrl-C through.
@@ -141,11 +156,14 @@ void bind_generator(nb::module_& module) {
            nb::arg().none())
       .def("save", save, nb::arg().none())
       .def("profile", profile, nb::arg().none())
+      .def("explain", [](Self self) { return self.model->session().explain(); })
       .def_prop_ro("max_length", [](Self self) { return self.generator.max_length(); })
       .def_prop_ro("tokenizer", [](Self self) { return self.generator.tokenizer(); })
       .def_prop_ro("takes_tokens", [](Self self) { return self.model->takes_tokens(); });
-  module.def("compile_generator", compile);
-  module.def("load_generator", load, nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
+  module.def("compile_generator", compile, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(), nb::arg().none());
+  module.def("load_generator", load, nb::arg().none(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(), nb::arg().none());
 }
 
 }  // namespace fusee::detail::python

@@ -6,7 +6,6 @@
 #include "api/session.h"
 #include "aten/trace.h"
 #include "fusee/error.h"
-#include "precision/precision.h"
 #include "python/calibration.h"
 #include "python/errors.h"
 #include "python/files.h"
@@ -127,8 +126,6 @@ NB_MODULE(_core, module) {
     const Unlocked unlocked;
     fusee::detail::make_backend(name, precision);
   });
-  module.def("check_precision",
-             [](const std::string& name) { fusee::detail::precision_named(name); });
   module.def("refuse_array_subclass", refuse_array_subclass, nb::arg().none(), nb::arg());
   module.def("compile", compile);
 }

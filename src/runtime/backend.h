@@ -64,6 +64,13 @@ class Backend {
 
   virtual std::unique_ptr<Executable> compile(const Graph& graph, int threads,
                                               SharedConstants& shared) const = 0;
+
+  // About how long a matmul or a conv with constant weights would take with this accuracy and
+  // weights to match, in any one unit. `graph` is from before the passes.
+  virtual double product_cost(const Graph& /*graph*/, ValueId /*product*/, Bindings /*symbols*/,
+                              Accuracy /*accuracy*/) const {
+    return 1;
+  }
 };
 
 }  // namespace fusee::detail

@@ -12,24 +12,6 @@ namespace {
 
 using Row = std::vector<std::string>;
 
-// Columns padded to one width; the first `numeric` of them to the right.
-std::string table(const std::vector<Row>& rows, size_t numeric) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string out;
-  for (const Row& row : rows) {
-    std::string line;
-    for (size_t i = 0; i < row.size(); ++i) {
-      const std::string gap(widths[i] - row[i].size(), ' ');
-      line += "  " + (i < numeric ? gap + row[i] : row[i] + gap);
-    }
-    out += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
-  }
-  return out;
-}
-
 std::string one_decimal(double value) {
   char text[32];
   std::snprintf(text, sizeof text, "%.1f", value);
@@ -80,7 +62,7 @@ std::string totals(const PlanReport& profile, double total_seconds, const std::s
     rows.push_back(timing(sum, total_seconds));
     rows.back().push_back(name);
   }
-  return table(rows, 4);
+  return format_table(rows, 4);
 }
 
 // Sizes that pass a graph's checks, to show a plan for. Small multiples of 32 suit most models.
@@ -134,7 +116,7 @@ std::string format_signature(const Program& program, const Method& method, const
   for (size_t i = 0; i < graph.outputs().size() - variant.writes.size(); ++i) {
     rows.push_back({"result", cat(i), cat(graph[graph.outputs()[i]].type)});
   }
-  std::string out = rows.empty() ? "" : table(rows, 0);
+  std::string out = rows.empty() ? "" : format_table(rows, 0);
   for (const FixedSize& fixed : method.fixed_sizes) {
     const op::Input& input = *graph[graph.inputs().at(fixed.input)].as<op::Input>();
     const Size& size = input.type.shape.at(fixed.axis);
@@ -168,11 +150,28 @@ std::string format_plan(const Variant& variant, const Executable& executable) {
     rows.push_back(
         {cat(rows.size()), step.operators, step.kernel, step.result, place(step.origin)});
   }
-  return cat(out, '\n', table(rows, 1), "  memory: weights ", format_bytes(plan.weight_bytes),
-             ", arena ", format_bytes(plan.arena_bytes), '\n');
+  return cat(out, '\n', format_table(rows, 1), "  memory: weights ",
+             format_bytes(plan.weight_bytes), ", arena ", format_bytes(plan.arena_bytes), '\n');
 }
 
 }  // namespace
+
+std::string format_table(const std::vector<Row>& rows, size_t numeric) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string out;
+  for (const Row& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string gap(widths[i] - row[i].size(), ' ');
+      line += "  " + (i < numeric ? gap + row[i] : row[i] + gap);
+    }
+    out += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return out;
+}
 
 std::string format_profile(const PlanReport& profile) {
   StepReport total;
@@ -187,7 +186,7 @@ std::string format_profile(const PlanReport& profile) {
   rows.push_back(timing(total, total.seconds));
   rows.back().emplace_back("total");
   return cat(
-      table(rows, 4), '\n', totals(profile, total.seconds, "module", module_pattern), '\n',
+      format_table(rows, 4), '\n', totals(profile, total.seconds, "module", module_pattern), '\n',
       totals(profile, total.seconds, "kernel", [](const StepReport& step) { return step.kernel; }));
 }
 

@@ -69,6 +69,11 @@ auto with_next_seed(std::atomic<uint64_t>& stream, Use use) {
   }
 }
 
+uint64_t fresh_seed() {
+  std::random_device entropy;
+  return uint64_t{entropy()} << 32 | entropy();
+}
+
 bool is_on_host(const Tensor& tensor) { return tensor.device().is_cpu(); }
 
 double median(std::vector<double> values) {
@@ -86,8 +91,10 @@ struct Session::Compiled {
     bool random = false;
   };
 
-  Compiled(Program source, const Backend& backend, int thread_count)
+  Compiled(Program source, const Backend& backend, int thread_count, SharedConstants* packed,
+           std::string remarks)
       : program(std::move(source)),
+        notes(std::move(remarks)),
         description(backend.description()),
         device(backend.device()),
         threads(thread_count) {
@@ -95,7 +102,8 @@ struct Session::Compiled {
       throw InputError(cat("threads must be from 1 to ", most_threads, ", not ", threads, '.'));
     }
     if (threads == 0) threads = default_threads();
-    SharedConstants shared;
+    SharedConstants own;
+    SharedConstants& shared = packed != nullptr ? *packed : own;
     for (const Method& method : program.methods) {
       methods.push_back({Admission(method, program.state.size(), device)});
       for (const Variant& variant : method.variants) {
@@ -106,6 +114,7 @@ struct Session::Compiled {
   }
 
   Program program;
+  std::string notes;
   std::string description;
   Device device;
   int threads;
@@ -113,9 +122,15 @@ struct Session::Compiled {
 };
 
 Session::Session(Program program, const Backend& backend, int threads)
-    : Session(std::make_shared<const Compiled>(std::move(program), backend, threads)) {
-  std::random_device entropy;
-  seed(uint64_t{entropy()} << 32 | entropy());
+    : Session(std::make_shared<const Compiled>(std::move(program), backend, threads, nullptr, "")) {
+  seed(fresh_seed());
+}
+
+Session::Session(Program program, const Backend& backend, int threads, SharedConstants& packed,
+                 std::string notes)
+    : Session(std::make_shared<const Compiled>(std::move(program), backend, threads, &packed,
+                                               std::move(notes))) {
+  seed(fresh_seed());
 }
 
 Session::Session(std::shared_ptr<const Compiled> compiled) : compiled_(std::move(compiled)) {
@@ -339,7 +354,8 @@ PlanReport Session::profile(std::span<const Tensor> arguments, int method) {
 }
 
 std::string Session::explain() const {
-  std::string text = cat("device: ", compiled_->description, "\nthreads: ", threads(), '\n');
+  std::string text =
+      cat("device: ", compiled_->description, "\nthreads: ", threads(), '\n', compiled_->notes);
   for (size_t i = 0; i < program().methods.size(); ++i) {
     text += '\n' + format_method(program(), program().methods[i], compiled_->methods[i].variants);
   }

@@ -16,6 +16,11 @@ class Session {
   // `threads` is 0 for the default.
   Session(Program program, const Backend& backend, int threads);
 
+  // Takes what `packed` has from earlier sessions on this backend, and adds to it. `explain` shows
+  // the lines of `notes` after the device.
+  Session(Program program, const Backend& backend, int threads, SharedConstants& packed,
+          std::string notes = {});
+
   const Program& program() const;
   int threads() const;
   Device device() const;

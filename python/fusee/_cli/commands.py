@@ -82,18 +82,40 @@ def compile_command(
         typer.Option("--keep", metavar="KEY", help="Keep only this result. May be repeated."),
     ] = None,
     precision: Annotated[
-        str,
-        typer.Option("--precision", metavar="NAME", help="bfloat16, float16, int8 or int4."),
-    ] = "exact",
+        str | None,
+        typer.Option(
+            "--precision", metavar="NAME", help="int16, bfloat16, float16, int8, int4 or auto."
+        ),
+    ] = None,
+    tolerance: Annotated[
+        float | None,
+        typer.Option(
+            "--tolerance",
+            metavar="ERROR",
+            help="Choose each layer's precision to keep the results within this.",
+        ),
+    ] = None,
+    calibration: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--calibration", metavar="FILE", help="One batch of typical inputs. May be repeated."
+        ),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Compile a model, for example inputs, to a .fusee file."""
     origin = Path(source).resolve()
     output = output or Path(f"{origin.stem if origin.is_file() else origin.name}.fusee")
-    destinations.check(output, Path(source), *inputs.paths_in(example or []))
+    destinations.check(output, Path(source), *inputs.paths_in(example or []), *(calibration or []))
     with progress(f"Compiling {source}"):
         model = sources.compile_source(
-            source, example or [], dynamic=dynamic, keep=keep or [], precision=precision
+            source,
+            example or [],
+            dynamic=dynamic,
+            keep=keep or [],
+            precision=precision,
+            tolerance=tolerance,
+            calibration=calibration or [],
         )
     with progress(f"Writing {output}"):
         model.save(output)

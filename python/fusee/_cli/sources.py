@@ -19,14 +19,25 @@ _EXAMPLE_LENGTH = 16
 
 
 def compile_source(
-    source: str, words: Sequence[str], *, dynamic: bool, keep: Sequence[str], precision: str
+    source: str,
+    words: Sequence[str],
+    *,
+    dynamic: bool,
+    keep: Sequence[str],
+    precision: str | None,
+    tolerance: float | None,
+    calibration: Sequence[Path],
 ) -> fusee.Model:
-    path, precision = Path(source), precision_name(precision)
+    path, precision = Path(source), precision_name(precision, tolerance, bool(calibration))
     if not path.exists() and (path.suffix in _FILE_SUFFIXES or source.startswith((".", "/"))):
         raise InputError(f"There is no file or folder {source}.")
     if find_spec("torch") is None:
         raise Error("Compiling needs PyTorch: pip install 'fusee[torch]'.")
     positional, named = inputs.parse(words)
+    is_made_up = any(isinstance(x, inputs.Type) for x in (*positional, *named.values()))
+    if tolerance is not None and not calibration and (is_made_up or not (words or path.is_file())):
+        raise InputError("--tolerance needs typical inputs. Give them as files, or --calibration.")
+    batches = [_batch(each) for each in calibration] or None
     args = tuple(_example(value, f"Input {at + 1}") for at, value in enumerate(positional))
     kwargs = {name: _example(value, name) for name, value in named.items()}
     module = _saved(path, bool(words) or dynamic) if path.is_file() else pretrained(source)
@@ -35,8 +46,24 @@ def compile_source(
     outputs = [int(key) if key.isdecimal() else key for key in keep] or None
     # The file is the same for every device, so one that was exported on a GPU needs no plug-in.
     return fusee.compile(
-        module, args, kwargs, dynamic=dynamic, device="cpu", outputs=outputs, precision=precision
+        module,
+        args,
+        kwargs,
+        dynamic=dynamic,
+        device="cpu",
+        outputs=outputs,
+        precision=precision,
+        tolerance=tolerance,
+        calibration=batches,
     )
+
+
+def _batch(path: Path) -> Any:
+    """A file's arrays by their names, or in order if they have none."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    positional, named = inputs.parse([str(path)])
+    return named or tuple(positional)
 
 
 def _saved(path: Path, has_sizes: bool) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from importlib.util import find_spec
 from numbers import Integral
@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from fusee import _core
-from fusee._options import device_name, precision_name, thread_count
+from fusee._calibration import each_of
+from fusee._options import device_name, precision_name, thread_count, tolerance_value
 from fusee._progress import progress
 from fusee.generation._settings import as_json, config_of, settings_of, tokenizer_text
 
@@ -105,6 +106,10 @@ class Generator:
         """A table of each step's time, GFLOP/s and GB/s for a token after this input."""
         return self._compiled.profile(_array(inputs, "inputs"))
 
+    def explain(self) -> str:
+        """The precision with its measured error, and each method's steps with their kernels."""
+        return self._compiled.explain()
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one file, for `fusee.generation.load`, `fusee generate` and C++."""
         self._compiled.save(path)
@@ -116,7 +121,9 @@ def compile(
     *,
     tokenizer: Any = None,
     device: Any = None,
-    precision: str = "exact",
+    precision: str | None = None,
+    tolerance: float | None = None,
+    calibration: Iterable[Any] | None = None,
     threads: int | None = None,
     check: bool = True,
 ) -> Generator:
@@ -129,6 +136,8 @@ def compile(
         tokenizer: One of transformers' or tokenizers', to be saved for `fusee generate`.
         device: `"cpu"` (the default) or `"reference"`, wherever the model is.
         precision: As for `fusee.compile`.
+        tolerance: As for `fusee.compile`. It needs `calibration`.
+        calibration: Typical prompts, each as `generate` takes it, to measure a lower precision on.
         threads: By default, the physical cores that the process may use.
         check: Whether to compare each compiled method with eager, as `fusee.compile` does.
 
@@ -136,7 +145,7 @@ def compile(
         UnsupportedError: The model needs operators or a kind of cache that Fusee lacks.
         InputError: The model cannot generate, or an option does not fit.
     """
-    options = _options(device, threads, precision)
+    options = _options(device, threads, precision, tolerance, calibration)
     if not isinstance(max_length, Integral) or not 2 <= int(max_length) <= 2**31:
         raise _core.InputError(f"max_length must be from 2 to 2**31, not {max_length!r}.")
     if find_spec("torch") is None or find_spec("transformers") is None:
@@ -158,7 +167,9 @@ def load(
     path: str | os.PathLike[str],
     *,
     device: Any = None,
-    precision: str = "exact",
+    precision: str | None = None,
+    tolerance: float | None = None,
+    calibration: Iterable[Any] | None = None,
     threads: int | None = None,
 ) -> Generator:
     """Opens a file that `Generator.save` wrote, with no need of PyTorch.
@@ -169,14 +180,22 @@ def load(
         FormatError: The file is bad, or holds a plain model.
         Error: The file cannot be read.
     """
-    return Generator(_core.load_generator(path, *_options(device, threads, precision)))
+    return Generator(
+        _core.load_generator(path, *_options(device, threads, precision, tolerance, calibration))
+    )
 
 
-def _options(device: Any, threads: int | None, precision: Any) -> tuple[str, int, str]:
+def _options(
+    device: Any, threads: int | None, precision: Any, tolerance: Any, calibration: Any
+) -> tuple[str, int, str, float | None, Iterator[Any] | None]:
     if str(device).startswith("cuda"):
         raise _core.UnsupportedError('A generator cannot run on a GPU yet. Use the device "cpu".')
-    precision = precision_name(precision)
-    return device_name(device, precision), thread_count(threads), precision
+    tolerance = tolerance_value(tolerance)
+    precision = precision_name(precision, tolerance, calibration is not None)
+    if tolerance is not None and calibration is None:
+        raise _core.InputError("A tolerance needs typical prompts, so give them as calibration.")
+    prompts = None if calibration is None else (_array(x, "A prompt") for x in each_of(calibration))
+    return device_name(device, precision), thread_count(threads), precision, tolerance, prompts
 
 
 def _array(value: Any, name: str) -> Any:

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/conv/static_int8_step.h"
 #include "backends/cpu/conv/thin_conv.h"
+#include "backends/cpu/gemm/product_cost.h"
 #include "backends/cpu/gemm/weights/weights.h"
 #include "backends/cpu/steps/quantisation.h"
 #include "backends/cpu/steps/steps.h"
@@ -56,6 +57,11 @@ class CpuBackend final : public Backend {
         .copy = [isa = isa_](Planner& planner, const View& from,
                              const View& to) { plan_copy(isa, planner, from, to); }};
     return compile_for_host(graph, kernels, threads, shared);
+  }
+
+  double product_cost(const Graph& graph, ValueId product, Bindings symbols,
+                      Accuracy accuracy) const override {
+    return cpu::product_cost(isa_, graph, graph[product], symbols, accuracy);
   }
 
  private:

@@ -183,3 +183,20 @@ def test_smaller_weights_stay_close(dtype, precision, least_cosine, most_bytes, 
     out = generator.generate(**prompt("llama"), max_new_tokens=4, min_new_tokens=4, **DETAILED)
     expected = model.float()(out.sequences[:, :-1]).logits[0, -4:]
     assert torch.cosine_similarity(torch.cat(out.logits), expected).min() > least_cosine
+
+
+def test_a_tolerance_is_measured_on_prompts(tmp_path):
+    sizes = {"hidden_size": 128, "intermediate_size": 256, "num_attention_heads": 4}
+    config = transformers.LlamaConfig(vocab_size=VOCABULARY, num_hidden_layers=1, **sizes)
+    model, prompts = transformers.LlamaForCausalLM(config).eval(), [[[5, 9, 7]], [[8, 3, 4, 6]]]
+    with pytest.raises(fusee.InputError, match="needs typical prompts"):
+        fusee.generation.compile(model, 32, tolerance=1e-3)
+    generator = fusee.generation.compile(model, 32, tolerance=1e-3, calibration=prompts)
+    assert "int16" in generator.explain()
+    out = generator.generate(**prompt("llama"), max_new_tokens=4, min_new_tokens=4, **DETAILED)
+    expected = model(out.sequences[:, :-1]).logits[0, -4:]
+    assert (torch.cat(out.logits) - expected).abs().max() < 1e-3 * expected.abs().max()
+    generator.save(path := tmp_path / "m.fusee")
+    assert "gemm int8" in fusee.generation.load(path, tolerance=0.3, calibration=prompts).explain()
+    with pytest.raises(fusee.InputError, match="batch 1: input_ids has dtype"):
+        fusee.generation.load(path, precision="int8", calibration=[prompts[0], torch.ones(1, 2)])

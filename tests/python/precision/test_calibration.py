@@ -80,8 +80,8 @@ def test_uneven_channels_lose_nothing():
     module, sizes = nn.Conv1d(64, 160, 1, bias=False), torch.logspace(-3, 3, 64)[:, None]
     module.weight.data /= sizes
     x, *data = (each * sizes for each in batches(3, (4, 64, 2000)))
-    assert error(fusee.compile(module, (x,), precision="int8")(x), module(x)) > 0.5
-    assert error(calibrated(module, data)(x), module(x)) < 0.04
+    assert "gemm int8" not in fusee.compile(module, (x,), precision="int8").explain()
+    assert 1e-3 < error(calibrated(module, data)(x), module(x)) < 0.04
 
 
 def test_errors_of_the_weights_cancel_on_channels_that_move_together(monkeypatch):
@@ -194,10 +194,9 @@ def test_bad_batches_are_refused(data, message):
         calibrated(network(), data, GOOD)
 
 
-@pytest.mark.parametrize("precision", ["exact", "int4"])
-def test_other_precisions_take_no_calibration(precision):
-    with pytest.raises(fusee.InputError, match=f'for precision="int8", not "{precision}"'):
-        fusee.compile(network(), (GOOD,), precision=precision, calibration=[GOOD])
+def test_an_exact_model_takes_no_calibration():
+    with pytest.raises(fusee.InputError, match='not for "exact"'):
+        fusee.compile(network(), (GOOD,), calibration=[GOOD])
 
 
 def test_an_error_of_the_iterable_reaches_the_caller():

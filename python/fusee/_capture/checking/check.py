@@ -71,6 +71,18 @@ def verdict_of(
     return _verdict(report, comparison, program, target)
 
 
+def example_call(
+    program: Program, given: tuple[Any, Any] | None
+) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    """Copies of the example's arguments on the host, unless they lack usable elements."""
+    subject = program.subject
+    call = next(Calls(subject, _example_leaves(subject, given)).first())
+    if call.is_derived:
+        return None
+    args, kwargs = subject.example.rebuilt(call.arguments(subject.example, on_host=True))
+    return tuple(args), kwargs
+
+
 def explain_failure(error: _core.Error, subject: Subject, sandbox: Sandbox) -> None:
     """Raises another error if the model, which failed on stand-ins, fails in eager too."""
     eager = Eager(subject, None, lambda: sandbox.forks)

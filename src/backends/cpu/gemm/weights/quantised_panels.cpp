@@ -112,8 +112,8 @@ std::vector<float> column_scales(const Constants& constants, const QuantisedWeig
 
 }  // namespace
 
-QuantisedPanels pack_quantised(const Context& context, const QuantisedWeight& weight, int64_t channels,
-                               int64_t taps, Bytes bytes) {
+QuantisedPanels pack_quantised(const Context& context, const QuantisedWeight& weight,
+                               int64_t channels, int64_t taps, Bytes bytes) {
   const auto& family = kernels<QuantisedKernels>(context.isa);
   const int64_t width = family.panel_width;
   const Layout layout{weight.format, width, family.is_avx512,

@@ -18,7 +18,7 @@ struct QuantisedPanels {
 enum class Bytes : uint8_t { offset, as_they_are };
 
 // The depth runs over taps, then channels. For integers each tap's are padded to whole blocks.
-QuantisedPanels pack_quantised(const Context& context, const QuantisedWeight& weight, int64_t channels,
-                               int64_t taps, Bytes bytes = Bytes::offset);
+QuantisedPanels pack_quantised(const Context& context, const QuantisedWeight& weight,
+                               int64_t channels, int64_t taps, Bytes bytes = Bytes::offset);
 
 }  // namespace fusee::detail::cpu

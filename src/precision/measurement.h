@@ -1,0 +1,73 @@
+#pragma once
+
+// How far a rewritten program's results are from the original's, on typical arguments.
+
+#include <limits>
+
+#include "precision/layers.h"
+#include "runtime/backend.h"
+
+namespace fusee::detail {
+
+// The arguments of one call, on the host.
+struct Batch {
+  std::vector<Tensor> arguments;
+  int method = 0;
+};
+
+// The larger of two ratios: the root mean square of the differences to that of the exact elements,
+// and the largest difference to the largest exact element. Exact elements that are not finite are
+// left out. It is infinite if the shapes differ, or if a finite element is no longer finite.
+double relative_error(const Tensor& actual, const Tensor& exact);
+
+struct Measurement {
+  double error = 0;  // The worst of any result in any batch.
+
+  // How many elements the smallest result that changed has, over all batches. The error of a few
+  // may be small by luck.
+  int64_t elements = std::numeric_limits<int64_t>::max();
+};
+
+// Each run starts from the initial state, which then goes from one batch to the next, and draws the
+// same random numbers. It writes to no argument. What a call would write counts as a result.
+class Meter {
+ public:
+  // Runs the original on `exact`, and later runs rewritten programs on `lossy`. Throws an
+  // `InputError` that names a batch which does not fit, or on which the program fails.
+  Meter(const Program& original, std::vector<Batch> batches, const Backend& exact,
+        const Backend& lossy, int threads);
+
+  // The variant that each batch takes, with its sizes. Those that come from data are 0.
+  struct Call {
+    size_t method;
+    size_t variant;
+    std::vector<int64_t> symbols;
+  };
+  const std::vector<Call>& calls() const { return calls_; }
+
+  Measurement measure(Program rewritten);
+
+  // In one run, the error that each choice gives its own layer's result when all else is exact.
+  // Nothing for a layer that is exact, is not probed, or gave only zeros or nothing finite.
+  std::vector<std::optional<double>> own_errors(Layers& layers, const Choices& choices) const;
+
+  // The weights that `measure` has packed, for the final program to use again.
+  SharedConstants& packed() { return packed_; }
+
+ private:
+  // For each batch, the results that are compared.
+  using Results = std::vector<std::vector<Tensor>>;
+  Results run(Program program, const Backend& backend, SharedConstants& packed) const;
+
+  std::vector<Batch> batches_;
+  std::vector<Call> calls_;
+  const Backend& lossy_;
+  int threads_;
+  Results exact_;
+  SharedConstants packed_;
+};
+
+// Calls `read`, and names the batch in an `InputError` that it throws.
+void in_batch(size_t index, const std::function<void()>& read);
+
+}  // namespace fusee::detail
