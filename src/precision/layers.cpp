@@ -1,5 +1,6 @@
 #include "precision/layers.h"
 
+#include "ir/text_form.h"
 #include "passes/fold_long_constants.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
@@ -114,7 +115,7 @@ void add_sum_of_squares(Value x) {
 
 std::string name_of(const Node& node, size_t number) {
   if (node.origin && !node.origin->module.empty()) return node.origin->module;
-  if (node.origin && !node.origin->source.empty()) return node.origin->source;
+  if (node.origin && !node.origin->source.empty()) return without_folders(node.origin->source);
   return cat(op_name(node.op), ' ', number);
 }
 

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "eval/conversion.h"
-#include "fusee/error.h"
 #include "ir/builder.h"
 #include "runtime/admission.h"
 #include "runtime/session.h"
@@ -87,7 +86,7 @@ void in_batch(size_t index, const std::function<void()>& read) {
   try {
     read();
   } catch (const InputError& error) {
-    throw InputError(cat("In calibration batch ", index, ": ", error.what()));
+    throw BatchError(index, error.what());
   }
 }
 

@@ -4,6 +4,8 @@
 
 #include <limits>
 
+#include "core/text.h"
+#include "fusee/error.h"
 #include "precision/layers.h"
 #include "runtime/backend.h"
 
@@ -67,7 +69,14 @@ class Meter {
   SharedConstants packed_;
 };
 
-// Calls `read`, and names the batch in an `InputError` that it throws.
+struct BatchError : InputError {
+  BatchError(size_t index, std::string why)
+      : InputError(cat("In calibration batch ", index, ": ", why)), cause(std::move(why)) {}
+
+  std::string cause;
+};
+
+// Calls `read`, and turns an `InputError` that it throws into a `BatchError`.
 void in_batch(size_t index, const std::function<void()>& read);
 
 }  // namespace fusee::detail

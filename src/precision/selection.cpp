@@ -297,7 +297,22 @@ class SpeedSearch {
       }
     }
     std::ranges::stable_sort(upgrades, {}, price);
-    return upgrades;
+    return with_misfits_last(upgrades);
+  }
+
+  // One large upgrade that does not fit, such as a head's, must not hold up the small ones after
+  // it.
+  std::vector<Upgrade> with_misfits_last(const std::vector<Upgrade>& upgrades) const {
+    std::vector<Upgrade> fitting, misfits;
+    std::vector<bool> is_held_up(layers_.size());
+    double left = target() * target();
+    for (const Upgrade& upgrade : upgrades) {
+      if (upgrade.squared_error > left) is_held_up[upgrade.layer] = true;
+      if (!is_held_up[upgrade.layer]) left -= upgrade.squared_error;
+      (is_held_up[upgrade.layer] ? misfits : fitting).push_back(upgrade);
+    }
+    fitting.insert(fitting.end(), misfits.begin(), misfits.end());
+    return fitting;
   }
 
   // Takes as many as are expected to fit, and corrects the expectation by each measurement.

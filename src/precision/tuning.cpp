@@ -26,11 +26,9 @@ class Tuner {
       const size_t count = batches.size();
       source_ = tuning_.is_example ? "the example" : cat(count, count == 1 ? " batch" : " batches");
       meter.emplace(program_, std::move(batches), backends_.exact, backends_.measured, threads_);
-    } catch (const InputError& error) {
+    } catch (const BatchError& error) {
       if (!tuning_.is_example) throw;
-      const std::string_view text = error.what();
-      return unmeasured(cat("the model fails on the example's elements",
-                            text.substr(std::min(text.find(':'), text.size()))));
+      return unmeasured(cat("the model fails on the example's elements: ", error.cause));
     }
     const double floor = calibrated ? meter->measure(*calibrated).error : 0;
     Layers layers(calibrated.value_or(program_), threads_);

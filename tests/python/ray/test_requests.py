@@ -126,6 +126,21 @@ def test_a_transformer_shares_a_call_for_each_length(precision, calls):
     assert calls == [4, 2]
 
 
+def test_requests_share_a_call_through_quantised_tables_and_activations(calls):
+    import torch.ao.quantization.fx._decomposed  # Defines the operators.
+
+    table, ops = torch.nn.Embedding(4096, 256), torch.ops.quantized_decomposed
+    as_bytes = (0.05, 3, -128, 127, torch.int8)
+
+    def rounded(x):
+        return ops.dequantize_per_tensor(ops.quantize_per_tensor(table(x), *as_bytes), *as_bytes)
+
+    requests = [{"x": torch.randint(4096, (rows, 5))} for rows in (2, 1)]
+    model = fusee.compile(rounded, kwargs=requests[0], dynamic=True, precision="int4")
+    assert_each_as_alone(model, requests, model)
+    assert calls == [3]
+
+
 def test_requests_are_joined_only_if_their_other_arguments_are_equal(calls):
     requests = [{"x": torch.randn(2, 4), "scale": scale} for scale in (0.5, 2.0, 0.5, 2.0, 3.0)]
     assert_each_as_alone(lambda x, scale: x * scale, requests)
