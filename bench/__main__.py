@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
         "--workloads",
         nargs="+",
         choices=models,
-        default=catalogue.GROUPS,
+        default=catalogue.DEFAULT_GROUPS,
         metavar="NAME",
         help=f"models, or groups of them: {', '.join(models)}",
     )

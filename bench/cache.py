@@ -36,7 +36,7 @@ def versions(packages: Iterable[str]) -> dict[str, str]:
 def entry(case: Case, name: str, packages: Iterable[str] = (), settings: str = "") -> Path:
     """A folder whose name changes with anything that would change its contents."""
     key = [
-        versions(["torch", "transformers", *packages]),
+        versions([*catalogue.packages(case.workload), *packages]),
         settings,
         processor_name() + (", capped to AVX2" if is_capped() else ""),
         *catalogue.sources(case.workload),

@@ -3,7 +3,9 @@
 import re
 from pathlib import Path
 
-GROUPS = ("workloads", "architectures")
+GROUPS = ("workloads", "architectures", "applications", "libraries")
+# The libraries need a torchvision that was built for the installed PyTorch, so they are asked for.
+DEFAULT_GROUPS = GROUPS[:3]
 
 
 def _text(group: str) -> str:
@@ -19,5 +21,12 @@ def group_of(model: str) -> str:
 
 
 def sources(model: str) -> list[str]:
-    """The text of the model's file, and of the one that it builds on."""
-    return list(map(_text, dict.fromkeys([GROUPS[0], group_of(model)])))
+    """The text of the model's file, and of those that it builds on."""
+    text = _text(group_of(model))
+    return [*map(_text, re.findall(r"^from bench\.(\w+) import", text, re.MULTILINE)), text]
+
+
+def packages(model: str) -> list[str]:
+    """Those whose versions may change the model."""
+    more = ["torchvision", "timm", "diffusers"] if group_of(model) == "libraries" else []
+    return ["torch", "transformers", *more]

@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import torch
 from benchmark.fake_runtimes import OUTPUT, Correct, Crashing, EmptyCase, Raising, RightOnlyOnce
@@ -43,10 +45,20 @@ def test_a_model_that_fusee_cannot_convert_fails_the_run(case):
 
 
 def test_the_catalogue_lists_every_model():
-    from bench import architectures, workloads
+    from bench import applications, architectures, libraries, workloads
 
     assert set(catalogue.models("workloads")) == workloads.WORKLOADS.keys()
     assert set(catalogue.models("architectures")) == architectures.ARCHITECTURES.keys()
+    assert set(catalogue.models("applications")) == applications.APPLICATIONS.keys()
+    assert set(catalogue.models("libraries")) == libraries.LIBRARIES.keys()
+
+
+def test_a_model_names_the_library_that_it_lacks(monkeypatch):
+    from bench import libraries
+
+    monkeypatch.setitem(sys.modules, "timm", None)
+    with pytest.raises(ImportError, match="this model needs timm"):
+        libraries.build("mixer")
 
 
 def test_first_result_stays_the_cold_figure_until_measured_again(case):
