@@ -56,6 +56,12 @@ class Moments {
     const Value rounded = centre(), rest = narrow(mean_ - convert(rounded, f64));
     return (x_ - rounded - rest) * scale(epsilon);
   }
+  // The same, times a weight and plus a bias, in three operations on each element and not five.
+  Value standardised(double epsilon, Value weight, Value bias) const {
+    const Value rounded = centre(), rest = narrow(mean_ - convert(rounded, f64));
+    const Value factor = scale(epsilon) * weight;
+    return (x_ - rounded) * factor + (bias - rest * factor);
+  }
 
  private:
   Value narrow(Value statistic) const { return convert(statistic, x_.dtype()); }
@@ -78,8 +84,9 @@ Results with_statistics(const Call& call, Value result, std::pair<Value, Value> 
           convert(reshape(found.second, shape), dtype)};
 }
 
-// Standardises each of `groups` runs of the channels of each sample, in whichever layout x has.
-Value standardise_groups(Value x, const Size& groups, double epsilon) {
+// Normalises each of `groups` runs of the channels of each sample, in whichever layout x has.
+Value normalise_groups(const Call& call, Value x, const Size& groups) {
+  const double epsilon = call["eps"].real();
   const Size pixels = product(last_sizes(x, x.rank() - 2));
   const Size channels = floor_div(x.size(1), groups);
   if (!lies_channels_last(x)) {
@@ -87,7 +94,8 @@ Value standardise_groups(Value x, const Size& groups, double epsilon) {
       return broadcast(scalar_like(x, value), {channels * pixels});
     };
     const Value rows = reshape(x, {x.size(0), groups, channels * pixels});
-    return reshape(emit(op::Norm{epsilon}, {rows, filled(1), filled(-0.0)}), x.shape());
+    return with_channel_parameters(
+        call, reshape(emit(op::Norm{epsilon}, {rows, filled(1), filled(-0.0)}), x.shape()));
   }
   // Summing over the pixels first keeps every pass on whole rows of channels.
   const int last = x.rank() - 1;
@@ -96,7 +104,10 @@ Value standardise_groups(Value x, const Size& groups, double epsilon) {
     const Value grouped = reshape(each, {x.size(0), groups, channels});
     return reshape(broadcast(mean(grouped, {2}), grouped.shape()), each.shape());
   };
-  return move_axis(Moments(move_axis(x, 1, last), group_means).standardised(epsilon), last, 1);
+  const Value result = Moments(move_axis(x, 1, last), group_means)
+                           .standardised(epsilon, parameter(call, "weight", x, x.size(1), 1),
+                                         parameter(call, "bias", x, x.size(1), 0));
+  return convert(move_axis(result, last, 1), call.self().dtype());
 }
 
 Value with_running_statistics(const Call& call) {
@@ -139,9 +150,8 @@ Value channel_norm(const Call& call, bool use_input, bool across_batch) {
   Axes axes = axis_range(2, x.rank());
   if (across_batch) axes.push_back(0);
   update_running_statistics(call, x, axes);
-  const double epsilon = call["eps"].real();
-  return with_channel_parameters(call, across_batch ? Moments(x, axes).standardised(epsilon)
-                                                    : standardise_groups(x, x.size(1), epsilon));
+  if (!across_batch) return normalise_groups(call, x, x.size(1));
+  return with_channel_parameters(call, Moments(x, axes).standardised(call["eps"].real()));
 }
 
 // Outside training, the statistics that it returns are empty.
@@ -158,8 +168,7 @@ Results native_batch_norm(const Call& call, bool training) {
 
 Value group_norm(const Call& call, const Size& groups) {
   call.ignore({"cudnn_enabled", "N", "C", "HxW"});
-  return with_channel_parameters(
-      call, standardise_groups(widen(call.self()), groups, call["eps"].real()));
+  return normalise_groups(call, widen(call.self()), groups);
 }
 
 Value rms_norm(const Call& call) {

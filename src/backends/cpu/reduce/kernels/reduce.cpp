@@ -184,15 +184,29 @@ void wide_row_sums(double* out, const float* in, const double* centres, int64_t 
   }
 }
 
+// Four rows at a time, or each sum would wait for its own store.
+template <class Term>
+[[gnu::always_inline]] inline void add_rows(double* out, const float* in, int64_t step,
+                                            int64_t rows, int64_t columns, Term term) {
+  for (; rows >= 4; rows -= 4, in += 4 * step) {
+    for_each_independent<8>(columns, [=](int64_t i) {
+      out[i] += (term(in[i], i) + term(in[step + i], i)) +
+                (term(in[2 * step + i], i) + term(in[3 * step + i], i));
+    });
+  }
+  for (; rows > 0; --rows, in += step) {
+    for_each_independent<8>(columns, [=](int64_t i) { out[i] += term(in[i], i); });
+  }
+}
+
 void wide_column_sums(double* out, const float* in, const double* centres, int64_t step,
                       int64_t rows, int64_t columns) {
   __builtin_memset(out, 0, columns * sizeof(double));
-  for (int64_t row = 0; row < rows; ++row, in += step) {
-    if (centres == nullptr) {
-      for_each_independent<8>(columns, [=](int64_t i) { out[i] += in[i]; });
-    } else {
-      for_each_independent<8>(columns, [=](int64_t i) { out[i] += squared(in[i] - centres[i]); });
-    }
+  if (centres == nullptr) {
+    add_rows(out, in, step, rows, columns, [](double x, int64_t) { return x; });
+  } else {
+    add_rows(out, in, step, rows, columns,
+             [=](double x, int64_t i) { return squared(x - centres[i]); });
   }
 }
 
