@@ -1,9 +1,11 @@
 // From elementwise nodes to the instructions of an `ElementwiseProgram`.
 
 #include <map>
+#include <ranges>
 
 #include "backends/cpu/elementwise/elementwise_program.h"
 #include "backends/cpu/elementwise/half_rows.h"
+#include "backends/cpu/elementwise/idioms.h"
 #include "backends/cpu/elementwise/scalar_rows.h"
 #include "core/element.h"
 #include "passes/quantisation.h"
@@ -59,10 +61,14 @@ class ProgramCompiler {
     if (held >= 0) places_[held] = {true, 0, context.graph[held].type.dtype};
   }
 
-  void add(ValueId value) {
+  void add(ValueId value, std::span<const ValueId> nodes) {
     const Node& node = context_.graph[value];
     origin_ = node.origin;
-    if (const auto* elementwise = node.as<op::Elementwise>()) {
+    if (const std::optional<Idiom> idiom = find_idiom(context_, nodes, value)) {
+      std::vector<Place> in;
+      for (ValueId operand : idiom->operands) in.push_back(place(operand));
+      places_[value] = emit(idiom->function, f32, std::move(in));
+    } else if (const auto* elementwise = node.as<op::Elementwise>()) {
       places_[value] = function(elementwise->fn, node);
     } else if (node.is<op::Dequantise>()) {
       places_[value] = dequantise(node);
@@ -73,6 +79,7 @@ class ProgramCompiler {
 
   // The last instruction always gives the last node's value.
   void finish() {
+    drop_unread();
     std::vector<size_t> last_use(values_);
     for (size_t at = 0; at < program_.instructions_.size(); ++at) {
       for (const Place& in : program_.instructions_[at].in) {
@@ -100,6 +107,20 @@ class ProgramCompiler {
   }
 
  private:
+  // The parts of an idiom, unless something else reads them too.
+  void drop_unread() {
+    std::vector<bool> is_read(values_);
+    is_read[program_.instructions_.back().out.index] = true;
+    for (const auto& instruction : std::views::reverse(program_.instructions_)) {
+      if (!is_read[instruction.out.index]) continue;
+      program_.cycles_ += instruction.function.cycles;
+      for (const Place& in : instruction.in) {
+        if (!in.is_view) is_read[in.index] = true;
+      }
+    }
+    std::erase_if(program_.instructions_, [&](const auto& at) { return !is_read[at.out.index]; });
+  }
+
   Place place(ValueId value) {
     if (!places_.contains(value)) {
       program_.reads_.push_back(value);
@@ -113,7 +134,6 @@ class ProgramCompiler {
     const Place out{false, values_++, dtype};
     program_.widest_ = std::max(program_.widest_, element_size(dtype));
     for (const Place& p : in) program_.widest_ = std::max(program_.widest_, element_size(p.dtype));
-    program_.cycles_ += function.cycles;
     program_.instructions_.push_back({function, out, std::move(in), origin_});
     return out;
   }
@@ -187,7 +207,7 @@ ElementwiseProgram::ElementwiseProgram(const Context& context, std::span<const V
   ProgramCompiler compiler(context, *this, held);
   constexpr size_t kMostNames = 6;
   for (size_t i = 0; i < nodes.size(); ++i) {
-    compiler.add(nodes[i]);
+    compiler.add(nodes[i], nodes);
     if (i > 0 && i <= kMostNames) name_ += ' ';
     if (i <= kMostNames) name_ += i < kMostNames ? op_name(context.graph[nodes[i]].op) : "...";
   }

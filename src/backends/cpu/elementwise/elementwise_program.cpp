@@ -170,7 +170,8 @@ Step elementwise_step(const Context& context, const Group& group) {
   step.plan = [program = std::move(program),
                in_registers = RegisterProgram::of(context, group.nodes)](Planner& planner) {
     const View result = planner.result();
-    if (in_registers && in_registers->emit(planner, result, program.name())) return;
+    if (in_registers && program.passes() > 1 && in_registers->emit(planner, result, program.name()))
+      return;
     program.emit(planner, result);
   };
   return step;

@@ -21,6 +21,7 @@ class ElementwiseProgram {
   ElementwiseProgram(const Context& context, std::span<const ValueId> nodes, ValueId held = -1);
 
   bool empty() const { return instructions_.empty(); }
+  size_t passes() const { return instructions_.size(); }
 
   // What the step has to add to its own `reads`.
   const std::vector<ValueId>& reads() const { return reads_; }

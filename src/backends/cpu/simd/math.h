@@ -292,20 +292,28 @@ FUSEE_INLINE Vecs<n> erf(const Vecs<n>& x) {
   return copysign(select(a < 1.0F, fma(a, near, a), 1.0F - exp2_flushed(log2_erfc)), x);
 }
 
+// 1 + e^-x, as 2 e^-r times half a power of two, which is finite wherever the sum is.
 template <int n>
-FUSEE_INLINE Vecs<n> one_plus_exp(const Vecs<n>& x) {
-  // The lower bound spares the slow arithmetic of subnormals, which the sum would drop anyway.
-  return exp(max(-20.0F, x)) + 1.0F;
+FUSEE_INLINE Vecs<n> one_plus_exp_of_minus(Vecs<n> x) {
+  constexpr float kBiased = kRounder + 126;
+  // The upper bound spares the slow arithmetic of subnormals, which the sum would drop anyway.
+  x = min(20.0F, max(-89.0F, x));
+  const auto rounded = fma(x, -kLog2E, kBiased);
+  const auto k = rounded - kBiased;
+  const auto r = fma(k, kLn2Low, fma(k, kLn2High, x));
+  const auto twice =
+      polynomial(r, 2.0F, -2.0F, 1.0F, -0.33333075F, 0.0833325312F, -0.016734479F, 0.00278951694F);
+  return fma(twice, from_bits(shift_left<23>(bits(rounded))), 1.0F);
 }
 
 template <int n>
 FUSEE_INLINE Vecs<n> sigmoid(const Vecs<n>& x) {
-  return 1.0F / one_plus_exp(-x);
+  return 1.0F / one_plus_exp_of_minus(x);
 }
 
 template <int n>
 FUSEE_INLINE Vecs<n> silu(const Vecs<n>& x) {
-  return x / one_plus_exp(-x);
+  return x / one_plus_exp_of_minus(x);
 }
 
 // The polynomial is log2 of the normal distribution's tail, and keeps falling beyond the range of

@@ -181,6 +181,23 @@ TEST(CpuElementwise, EpiloguesBroadcastOverAnyAxis) {
   }
 }
 
+TEST(CpuElementwise, IdiomsGiveTheBitsOfTheirSeparateFunctions) {
+  const auto idioms = [](Value x, Value a, Value b) {
+    const Value scaled = x * a;
+    return std::array{select(x > 0, x, a * x), select(x > 0, x, x * 0.1),
+                      x * apply(Fn::min, apply(Fn::max, x + 3, 0), 6) / 6, (b + scaled) - scaled};
+  };
+  for (int which = 0; which < 4; ++which) {
+    for (const int64_t columns : {3, 12, 16, 23, 70}) {
+      StridedGraph g;
+      const Value x = g.dense(f32, {150, columns});
+      g.output(idioms(x, g.dense(f32, {columns}), g.dense(f32, {columns}))[which]);
+      const Value special = g.input(vector_of(f32, special_values()));
+      EXPECT_TRUE(g.check(idioms(special, special, special)[which], 0)) << which << ", " << columns;
+    }
+  }
+}
+
 TEST(CpuElementwise, IntegerDivisionByZeroIsRefused) {
   for (DType dtype : {u8, i32, i64}) {
     StridedGraph g;

@@ -1,7 +1,7 @@
 // Row kernels for float32, on the vector type.
 
 #include "backends/cpu/elementwise/kernels/cheap_functions.h"
-#include "backends/cpu/elementwise/kernels/rows.h"
+#include "backends/cpu/elementwise/kernels/cheap_rows.h"
 #include "backends/cpu/elementwise/scalar_rows.h"
 #include "backends/cpu/simd/math.h"
 
@@ -10,33 +10,12 @@ namespace {
 
 using Wide = Vecs<kInterleave>;
 constexpr int kWidth = kInterleave * kLanes;
-constexpr int kNeither = -1;
 
 // ---- Cheap functions, a vector at a time.
 
-template <Fn fn, int repeating>
-bool cheap_rows(const RowArguments& args) {
-  constexpr int kSecond = fn >= Fn::add ? 1 : 0;
-  const int64_t out_step = args.out_step, a_step = args.in_step[0], b_step = args.in_step[kSecond];
-  const int64_t whole = args.columns / kLanes * kLanes;
-  const int tail = static_cast<int>(args.columns - whole);
-  auto* out = static_cast<float*>(args.out);
-  const auto* a = static_cast<const float*>(args.in[0]);
-  const auto* b = static_cast<const float*>(args.in[kSecond]);
-  for (int64_t rows = args.rows; rows > 0; --rows, out += out_step, a += a_step, b += b_step) {
-    const Vec same = broadcast(repeating == 0 ? *a : *b);
-#pragma GCC unroll 2
-    for (int64_t i = 0; i < whole; i += kLanes) {
-      store(out + i,
-            cheap<fn>(repeating == 0 ? same : load(a + i), repeating == 1 ? same : load(b + i)));
-    }
-    if (tail == 0) continue;
-    store_first(out + whole,
-                cheap<fn>(repeating == 0 ? same : load_first(a + whole, tail),
-                          repeating == 1 ? same : load_first(b + whole, tail)),
-                tail);
-  }
-  return true;
+template <Fn fn>
+FUSEE_INLINE Vec of_two(Vec a, Vec b, Vec /*c*/) {
+  return cheap<fn>(a, b);
 }
 
 // ---- Costly functions, a pack at a time.
@@ -207,13 +186,13 @@ void run_remainders(const RowArguments& args, int64_t first, int operands, PackR
 
 template <Fn fn>
 RowFunction unary() {
-  return {.kernel = cheap_rows<fn, kNeither>, .cycles = (fn == Fn::sqrt ? 5.0F : 1.5F) / kLanes};
+  return {.kernel = cheap_rows<of_two<fn>, 1>, .cycles = (fn == Fn::sqrt ? 5.0F : 1.5F) / kLanes};
 }
 
 template <Fn fn>
 RowFunction binary() {
-  return {.kernel = cheap_rows<fn, kNeither>,
-          .repeating = {cheap_rows<fn, 0>, cheap_rows<fn, 1>},
+  return {.kernel = cheap_rows<of_two<fn>, 2>,
+          .repeating = {cheap_rows<of_two<fn>, 2, 0>, cheap_rows<of_two<fn>, 2, 1>},
           .cycles = (fn == Fn::div ? 4.0F : 2.0F) / kLanes};
 }
 
