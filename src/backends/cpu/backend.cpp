@@ -1,7 +1,7 @@
 #include "backends/cpu/backend.h"
 
+#include "backends/cpu/conv/indirect_conv.h"
 #include "backends/cpu/conv/static_int8_step.h"
-#include "backends/cpu/conv/thin_conv.h"
 #include "backends/cpu/gemm/product_cost.h"
 #include "backends/cpu/gemm/weights/weights.h"
 #include "backends/cpu/steps/quantisation.h"
@@ -26,7 +26,8 @@ std::optional<Step> select_step(const Context& context, const Group& group) {
   if (quantised_weights(context, graph[first])) return conv_step(context, group);
   if (is_depthwise(graph, first) || filters_one_channel(graph, first))
     return depthwise_step(context, group);
-  return is_thin(context, first) ? thin_conv_step(context, group) : conv_step(context, group);
+  if (prefers_indirect(context, first)) return indirect_conv_step(context, group);
+  return conv_step(context, group);
 }
 
 std::optional<Step> join_steps(const Context& context, std::span<const Group>& chain) {

@@ -84,6 +84,12 @@ Value conv(Value x, Value w, int64_t stride = 1, int64_t groups = 1) {
   return emit(op::Conv{{{stride, stride}, {1, 1}, {pad, pad}, {pad, pad}}, groups}, {x, w});
 }
 Value plain_conv(Value x, Value w) { return conv(x, w); }
+Value dilated_conv(Value x, Value w) {
+  return emit(op::Conv{{{1, 1}, {2, 2}, {2, 2}, {2, 2}}}, {x, w});
+}
+Value volume_conv(Value x, Value w) {
+  return emit(op::Conv{{{1, 1, 1}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}}}, {x, w});
+}
 Value depthwise(Value x, Value w) { return conv(x, w, 1, *w.size(0).constant()); }
 Value inverted_block(Value x, Value w) {
   const Value pointwise = reshape(w, {32, 32, 1, 1});
@@ -130,8 +136,9 @@ Path inexact(Path path) {
   };
   return path;
 }
-Path winograd(std::string name, std::string kernel, const Dims& x, const Dims& w) {
-  return {std::move(name), std::move(kernel), x, w, plain_conv, nullptr, true};
+Path winograd(std::string name, std::string kernel, const Dims& x, const Dims& w,
+              const Formula& formula = plain_conv) {
+  return {std::move(name), std::move(kernel), x, w, formula, nullptr, true};
 }
 Path attention(std::string name, int64_t queries, bool causal) {
   return {std::move(name),
@@ -168,9 +175,13 @@ Path softmax(std::string name, int axis) {
 const Path paths[] = {
     winograd("Winograd4x4", "winograd 4x4", {1, 15, 14, 32}, {35, 32, 3, 3}),
     winograd("Winograd2x2", "winograd 2x2", {1, 6, 10, 64}, {80, 64, 3, 3}),
-    {"StridedConv", "conv gemm", {1, 15, 14, 8}, {20, 8, 3, 3}, [](Value x, Value w) { return conv(x, w, 2); }},
+    winograd("WinogradOfFewChannels", "winograd", {1, 16, 16, cpu::best_isa() > cpu::Isa::avx2 ? 16 : 8}, {32, cpu::best_isa() > cpu::Isa::avx2 ? 16 : 8, 3, 3}),
+    winograd("DilatedWinograd", "winograd 4x4", {1, 16, 15, 16}, {32, 16, 3, 3}, dilated_conv),
+    winograd("VolumeWinograd", "winograd 4x4", {1, 4, 8, 12, 16}, {16, 16, 3, 3, 3}, volume_conv),
+    {"StridedConv", "conv gemm", {1, 15, 14, 8}, {70, 8, 3, 3}, [](Value x, Value w) { return conv(x, w, 2); }},
     {"PointwiseConv", "gemm", {1, 15, 14, 24}, {20, 24, 1, 1}, plain_conv},
-    {"ThinConv", "thin conv", {1, 8, 30, 8}, {8, 4, 3, 3}, [](Value x, Value w) { return conv(x, w, 1, 2); }},
+    {"IndirectConv", "indirect conv", {1, 15, 14, 3}, {20, 3, 3, 3}, plain_conv},
+    {"PairedIndirectConv", "indirect conv", {1, 8, 30, 8}, {8, 4, 3, 3}, [](Value x, Value w) { return conv(x, w, 1, 2); }},
     {"DepthwiseConv", "depthwise", {1, 15, 14, 20}, {20, 1, 5, 5}, depthwise},
     {"InvertedBlock", "", {1, 15, 14, 32}, {32, 32}, inverted_block},
     inexact({"GatedConv", "gemm unpacked", {1, 15, 14, 24}, {20, 24, 1, 1}, gated_conv}),

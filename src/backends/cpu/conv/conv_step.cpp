@@ -53,7 +53,8 @@ void plan_winograd(Planner& planner, const Conv& conv, const View& input, const 
       {.kernel = cat("winograd ", conv.side, 'x', conv.side),
        .tiles = winograd.grid().size(),
        .scratch_bytes = winograd.scratch_floats() * int64_t{sizeof(float)},
-       .flops = 18 * static_cast<double>(result.numel()) * static_cast<double>(input.shape.back()),
+       .flops = 2 * static_cast<double>(result.numel() / result.shape.back()) *
+                static_cast<double>(planner.shape(conv.node->inputs[1]).product()),
        .bytes =
            static_cast<double>(input.bytes() + conv.weights->packed->bytes() + result.bytes()) +
            epilogue.operand_bytes(),
@@ -78,16 +79,21 @@ Patches describe_patches(const Planner& planner, const Node& conv) {
 
 // Weights are packed before symbolic sizes are known. Any choice is right for every size, and for
 // speed the guess is one image that has shrunk as its channels grew.
-int winograd_side(const Context& context, const Node& conv) {
-  const Shape& filters = context.graph[conv.inputs[1]].type.shape;
-  if (filters.size() != 4 || conv.as<op::Conv>()->groups != 1) return 0;
-  const int64_t channels = *filters[1].constant();
-  const int64_t guess = std::max<int64_t>(4096 / std::max<int64_t>(channels, 1), 8);
+Patches guess_patches(const Graph& graph, const Node& conv) {
+  const int64_t channels = *graph[conv.inputs[1]].type.shape[1].constant();
+  const int64_t guess = std::max<int64_t>(4096 / std::max<int64_t>(channels, 1), 16);
   Patches patches = describe_patches(
-      context.graph, conv, [&](const Size& size) { return size.constant().value_or(guess); });
-  patches.pixel_stride = channels;
-  return choose_winograd_side(context.isa, conv.type.shape[0].constant().value_or(1), patches,
-                              *filters[0].constant());
+      graph, conv, [&](const Size& size) { return size.constant().value_or(guess); });
+  patches.pixel_stride = channels * conv.as<op::Conv>()->groups;
+  return patches;
+}
+
+int winograd_side(const Context& context, const Node& conv) {
+  const FloatWeights floats(context, conv);
+  const int side = choose_winograd_side(context.isa, conv.type.shape[0].constant().value_or(1),
+                                        guess_patches(context.graph, conv), floats.columns());
+  const auto suits = [&] { return suits_winograd(floats.values()); };
+  return side > 0 && *floats.derive<bool>("suits winograd", suits) ? side : 0;
 }
 
 Conv::Conv(const Context& context, const Group& group)
@@ -96,14 +102,10 @@ Conv::Conv(const Context& context, const Group& group)
   weights = quantised_weights(context, *node);
   if (weights) return;
   const FloatWeights floats(context, *node);
-  const int fastest = winograd_side(context, *node);
-  const auto suits = [&] { return suits_winograd(floats.values()); };
-  if (fastest == 0 || !*floats.derive<bool>("suits winograd", suits)) {
-    weights = choose_float_weights(context, *node, floats);
-    return;
-  }
-  side = fastest;
-  weights = float32_weights(context, floats);
+  side = winograd_side(context, *node);
+  weights =
+      side > 0 ? float32_weights(context, floats) : choose_float_weights(context, *node, floats);
+  if (side == 0) return;
   transformed = floats.derive<PackedWeights>(
       cat("winograd ", side), [&] { return pack_winograd(isa, context.threads, floats, side); });
 }

@@ -10,8 +10,10 @@ namespace fusee::detail::cpu {
 // With the sizes of a plan.
 Patches describe_patches(const Planner& planner, const Node& conv);
 
-// Of Winograd's squares, for a conv whose filters are constant and suit the method; 0 if the
-// direct method is faster.
+// For a conv with constant filters, with a guess at each size that is a symbol.
+Patches guess_patches(const Graph& graph, const Node& conv);
+
+// Of Winograd's squares, for a conv with constant filters; 0 if it does not use the method.
 int winograd_side(const Context& context, const Node& conv);
 
 struct Conv {

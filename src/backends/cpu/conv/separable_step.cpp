@@ -304,7 +304,7 @@ bool has_constant_filters(const Context& context, const Group& group) {
 bool is_direct(const Context& context, const Group& group) {
   const Node& node = context.graph[group.first()];
   return has_constant_filters(context, group) && node.as<op::Conv>()->groups == 1 &&
-         winograd_side(context, node) == 0 && !find_quantised_weight(context.graph, node);
+         !find_quantised_weight(context.graph, node) && winograd_side(context, node) == 0;
 }
 
 bool is_pointwise(const Graph& graph, const Node& conv) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/cpu/conv/window_spans.h"
 #include "backends/cpu/machine/cache_model.h"
 #include "passes/weight_values.h"
 
@@ -11,10 +12,15 @@ namespace fusee::detail::cpu {
 namespace {
 
 // Rough cycles.
-constexpr double kInputCycles = 6;     // to transform a vector of one point
-constexpr double kOutputCycles = 3;    // and back
+constexpr double kInputCycles = 4.5;   // to transform a vector of one point
+constexpr double kOutputCycles = 4;    // and back
 constexpr double kMemoryCycles = 0.8;  // for a weight that comes from memory
 constexpr double kSharedCycles = 0.3;  // for one that comes from the shared cache
+constexpr double kPointCycles = 150;   // to start a point's product
+
+// The check of a square needs many terms in a sum, and fewer filters do not pay for the transforms.
+constexpr int kLeastChannels = 8;
+constexpr int kLeastFilters = 16;
 
 // Prefetching overlaps most of the shorter with the longer.
 double overlapped(double a, double b) { return std::max(a, b) + 0.25 * std::min(a, b); }
@@ -26,10 +32,13 @@ double transform_cycles(int64_t channels, int64_t filters) {
 
 bool is_plain_3x3(const Patches& patches) {
   const auto& [d, h, w] = patches.axes;
+  constexpr int64_t kMostDilation = 64, kMostDepth = 7;
   const auto plain = [](const WindowAxis& a) {
-    return a.taps == 3 && a.stride == 1 && a.dilation == 1;
+    return a.taps == 3 && a.stride == 1 && a.dilation <= kMostDilation && a.output > 0;
   };
-  return d.input == 1 && d.output == 1 && d.taps == 1 && d.padding == 0 && plain(h) && plain(w) &&
+  const bool is_flat = d.taps == 1 && d.padding == 0 && d.input == d.output;
+  const bool is_deep = d.taps > 1 && d.taps <= kMostDepth && d.dilation == 1;
+  return (is_flat || is_deep) && d.stride == 1 && d.output > 0 && plain(h) && plain(w) &&
          patches.channels == patches.pixel_stride;
 }
 
@@ -65,21 +74,19 @@ const WinogradTransforms& winograd_transforms(Isa isa, int side) {
 }
 
 // A point has few weights and nothing hides the fetch of the first, so its blocks are small.
-Gemm point_gemm(Isa isa, const TileGrid& grid, int64_t channels) {
-  const GemmShape shape{.rows = grid.max_rows(),
-                        .columns = grid.max_columns(),
-                        .depth = channels,
-                        .c_stride = grid.max_columns()};
-  const Microkernel kernel = float32_kernel(isa, shape.rows, channels);
-  const int64_t block_columns = round_up(ceil_div(l2_floats() / 32, channels), kernel.panel_width);
-  return {shape, strided_rows({channels, 1}), kernel, Tiling{channels, block_columns, grid}};
+Gemm point_gemm(Isa isa, const TileGrid& grid, int64_t rows, int64_t channels, int64_t depth) {
+  const GemmShape shape{
+      .rows = rows, .columns = grid.max_columns(), .depth = depth, .c_stride = grid.max_columns()};
+  const Microkernel kernel = float32_kernel(isa, rows, depth);
+  const int64_t block_columns = round_up(ceil_div(l2_floats() / 32, depth), kernel.panel_width);
+  return {shape, strided_rows({channels, 1}), kernel, Tiling{depth, block_columns, grid}};
 }
 
 }  // namespace
 
 bool suits_winograd(const Tensor& filters) {
   const Tensor dense = filters.dense();
-  const int64_t channels = dense.shape()[1];
+  const int64_t channels = dense.numel() / dense.shape()[0] / 9;  // times the depth's taps
   for (int64_t at = 0, end = dense.numel(); at < end; at += 9 * channels) {
     if (!filter_suits_winograd(dense.data<float>() + at, channels)) return false;
   }
@@ -87,23 +94,29 @@ bool suits_winograd(const Tensor& filters) {
 }
 
 int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_t filters) {
-  if (!is_plain_3x3(patches) || patches.channels < kLineFloats || filters < kLineFloats) return 0;
+  const int least_channels = std::max(kernels<GemmKernels>(isa).lanes, kLeastChannels);
+  if (!is_plain_3x3(patches) || patches.channels < least_channels || filters < kLeastFilters)
+    return 0;
+  const auto& [d, h, w] = patches.axes;
   const double lanes = kernels<GemmKernels>(isa).lanes;
-  const auto weights = static_cast<double>(patches.channels) * static_cast<double>(filters);
+  const double weights =
+      static_cast<double>(d.taps * patches.channels) * static_cast<double>(filters);
   // These sizes are guesses, which no plan has yet held to its limits.
   const auto count = [&](int side) {
-    const auto squares = [&](int axis) {
-      return static_cast<double>(ceil_div(patches.axes[axis].output, side));
-    };
-    return static_cast<double>(images) * squares(1) * squares(2);
+    return static_cast<double>(images) * static_cast<double>(SquareAxis(h, side).count) *
+           static_cast<double>(SquareAxis(w, side).count);
   };
+  const auto planes = static_cast<double>(d.output),
+             slots = planes + static_cast<double>(d.taps - 1);
+  // The direct method may leave out the padding, at some cost.
+  const double inside = std::min(1.25 * share_inside(patches), 1.0);
   int best_side = 0;
-  double best = 9 * weights * overlapped(count(1) / (2 * lanes), kMemoryCycles);
+  double best = 9 * weights * overlapped(count(1) * planes * inside / (2 * lanes), kMemoryCycles);
   for (const int side : {2, 4}) {
-    const double transforms = count(side) * transform_cycles(patches.channels, filters) / lanes;
-    const double cycles =
-        (side + 2) * (side + 2) *
-        (weights * overlapped(count(side) / (2 * lanes), kMemoryCycles) + transforms);
+    const double rows = count(side) * slots;
+    const double cycles = (side + 2) * (side + 2) *
+                          (weights * overlapped(rows / (2 * lanes), kMemoryCycles) +
+                           rows * transform_cycles(patches.channels, filters) / lanes);
     if (cycles < best) {
       best = cycles;
       best_side = side;
@@ -113,16 +126,23 @@ int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_
 }
 
 PackedWeights pack_winograd(Isa isa, int threads, const FloatWeights& filters, int side) {
-  const int64_t channels = filters.depth() / 9;
+  const int64_t depth = filters.depth() / 9, channels = filters.values().shape()[1];
+  const int64_t planes = depth / channels, width = filters.panel_width();
   const PackedWeights packed((side + 2) * (side + 2),
-                             winograd_point_stride(isa, channels, filters.columns()), threads);
-  filters.for_each_panel(
-      filters.panel_words(), [&](int64_t, int64_t column, int64_t, float* panel) {
-        filters.read_filters(0, column, panel);
-        winograd_transforms(isa, side).weights(
-            {.channels = channels, .width = filters.panel_width(), .point_stride = packed.stride()},
-            panel, packed.matrix(0) + column * channels);
-      });
+                             winograd_point_stride(isa, depth, filters.columns()), threads);
+  const WinogradWeights layout{.channels = channels,
+                               .channel_stride = planes * 9 * width,
+                               .width = width,
+                               .point_stride = packed.stride()};
+  filters.for_each_panel(filters.panel_words(),
+                         [&](int64_t, int64_t column, int64_t, float* panel) {
+                           filters.read_filters(0, column, panel);
+                           for (int64_t plane = 0; plane < planes; ++plane) {
+                             winograd_transforms(isa, side).weights(
+                                 layout, panel + plane * 9 * width,
+                                 packed.matrix(0) + column * depth + plane * channels * width);
+                           }
+                         });
   return packed;
 }
 
@@ -130,41 +150,41 @@ TiledWinograd::TiledWinograd(Isa isa, const WinogradShape& shape, int threads)
     : gemm_(kernels<GemmKernels>(isa)),
       transforms_(winograd_transforms(isa, shape.side)),
       shape_(shape),
-      squares_down_(ceil_div(height().output, shape.side)),
-      squares_across_(ceil_div(width().output, shape.side)),
-      weight_stride_(winograd_point_stride(isa, shape.patches.channels, shape.filters)),
+      squares_(shape.patches, shape.images, shape.side),
+      weight_stride_(winograd_point_stride(isa, point_depth(), shape.filters)),
       grid_(
           {.matrices = 1,
-           .rows = square_count(),
+           .rows = squares_.count(),
            .columns = shape.filters,
            // The transforms need a whole vector, so a narrower last tile must not arise.
-           .column_unit = (shape.filters - 1) % gemm_.panel_width + 1 >= gemm_.lanes
+           .column_unit = shape.filters > gemm_.panel_width &&
+                                  (shape.filters - 1) % gemm_.panel_width + 1 >= gemm_.lanes
                               ? gemm_.panel_width
-                              : round_up(shape.filters, gemm_.panel_width),
+                              : round_up(shape.filters, gemm_.lanes),
            .threads = threads,
            .cycles = [this](int64_t rows, int64_t columns) { return tile_cycles(rows, columns); }}),
-      input_stride_(staggered(grid_.max_rows() * shape.patches.channels)),
-      sum_stride_(staggered(grid_.max_rows() * grid_.max_columns())),
-      point_(point_gemm(isa, grid_, shape.patches.channels)),
+      most_rows_(squares_.most_slots(grid_.max_rows())),
+      input_stride_(staggered((most_rows_ + depth().taps - 1) * shape.patches.channels)),
+      sum_stride_(staggered(most_rows_ * grid_.max_columns())),
+      point_(point_gemm(isa, grid_, most_rows_, shape.patches.channels, point_depth())),
       direct_({.rows = shape.side,
                .columns = shape.filters,
-               .depth = 9 * shape.patches.channels,
+               .depth = 9 * point_depth(),
                .c_stride = shape.filters},
-              patch_rows(isa, shape.patches),
-              float32_kernel(isa, shape.side, 9 * shape.patches.channels), 1) {}
+              patch_rows(isa, shape.patches), float32_kernel(isa, shape.side, 9 * point_depth()),
+              1) {}
 
 double TiledWinograd::tile_cycles(int64_t squares, int64_t filters) const {
-  const int64_t channels = shape_.patches.channels;
-  const auto weights = static_cast<double>(points() * channels * filters);
-  const int64_t scratch = points() * squares * (channels + filters);
-  const double arithmetic = static_cast<double>(squares) / (2 * gemm_.lanes);
+  const int64_t channels = shape_.patches.channels, rows = squares_.most_slots(squares);
+  const auto weights = static_cast<double>(points() * point_depth() * filters);
+  const int64_t slots = rows + depth().taps - 1, scratch = points() * slots * (channels + filters);
+  const double arithmetic = static_cast<double>(rows) / (2 * gemm_.lanes);
   // Of the tiles that use the same weights, the first brings them from memory.
-  const double first = static_cast<double>(squares) / static_cast<double>(square_count());
+  const double first = static_cast<double>(squares) / static_cast<double>(squares_.count());
   return weights * (first * overlapped(arithmetic, kMemoryCycles) +
                     (1 - first) * overlapped(arithmetic, kSharedCycles)) +
-         static_cast<double>(points() * squares) * transform_cycles(channels, filters) /
-             gemm_.lanes +
-         spill_cycles(scratch);
+         static_cast<double>(points() * slots) * transform_cycles(channels, filters) / gemm_.lanes +
+         static_cast<double>(points()) * kPointCycles + spill_cycles(scratch);
 }
 
 // For a pixel of padding, and later for the direct method's patches.
@@ -177,11 +197,18 @@ int64_t TiledWinograd::scratch_floats() const {
          ceil_div(grid_.max_columns(), check_width());
 }
 
-TiledWinograd::Corner TiledWinograd::corner(int64_t square) const {
-  const int64_t line = square / squares_across_;
-  return {.image = line / squares_down_,
-          .y = line % squares_down_ * shape_.side,
-          .x = square % squares_across_ * shape_.side};
+int64_t TiledWinograd::product_rows(const Region& region) const {
+  return squares_.slot(region.row + region.rows - 1) - squares_.slot(region.row) + 1;
+}
+
+inline int64_t TiledWinograd::input_plane(const Place& slot) const {
+  const int64_t planes = depth().taps > 1 ? depth().input : 1, z = slot.plane - depth().padding;
+  if (z < 0 || z >= planes) return -1;
+  return (slot.image * planes + z) * height().input * width().input;
+}
+
+inline int64_t TiledWinograd::output_plane(const Place& square) const {
+  return (square.image * squares_.planes() + square.plane) * height().output * width().output;
 }
 
 void TiledWinograd::run(const GemmOperands& operands, const float* transformed, int64_t tile,
@@ -189,98 +216,117 @@ void TiledWinograd::run(const GemmOperands& operands, const float* transformed, 
   const Region region = grid_[tile];
   float* sums = scratch + points() * input_stride_;
   float* spare = sums + points() * sum_stride_;
-  auto* inaccurate = reinterpret_cast<uint8_t*>(spare + spare_floats());
   transform_inputs(operands.a, region, spare, scratch);
   multiply(scratch, transformed, tile, sums);
-  for (int64_t i = 0; i < region.rows; ++i) {
-    const Region square{region.row + i, 1, region.column, region.columns};
-    transform_output(operands, square, sums + i * grid_.max_columns(), inaccurate);
-    recompute(operands, square, inaccurate, spare);
-  }
+  transform_outputs(operands, region, sums, spare);
 }
 
 void TiledWinograd::transform_inputs(const float* input, const Region& region, float* zeros,
                                      float* out) const {
   const int64_t channels = shape_.patches.channels;
   std::fill_n(zeros, channels, 0.0F);
-  for (int64_t i = 0; i < region.rows; ++i) {
-    const auto [image, y, x] = corner(region.row + i);
-    transforms_.input({.y = y - height().padding,
-                       .x = x - width().padding,
-                       .height = height().input,
+  Place slot = squares_.place(region.row);
+  for (int64_t left = product_rows(region) + depth().taps - 1; left > 0; --left) {
+    const int64_t plane = input_plane(slot);
+    transforms_.input({.y = slot.y - height().padding,
+                       .x = slot.x - width().padding,
+                       .height = plane >= 0 ? height().input : 0,
                        .width = width().input,
+                       .y_step = height().dilation,
+                       .x_step = width().dilation,
                        .pixel_stride = channels,
                        .channels = channels,
                        .point_stride = input_stride_},
-                      input + image * height().input * width().input * channels, zeros,
-                      out + i * channels);
+                      input + std::max<int64_t>(plane, 0) * channels, zeros, out);
+    slot = squares_.next_slot(slot);
+    out += channels;
   }
 }
 
 void TiledWinograd::multiply(const float* inputs, const float* weights, int64_t tile,
                              float* sums) const {
   const Region region = grid_[tile];
-  const int64_t channels = shape_.patches.channels;
+  const int64_t rows = product_rows(region), next_column = grid_[(tile + 1) % grid_.size()].column;
   for (int64_t point = 0; point < points(); ++point) {
-    const float* panels = weights + point * weight_stride_ + region.column * channels;
-    const float* following = point + 1 < points()
-                                 ? panels + weight_stride_
-                                 : weights + grid_[(tile + 1) % grid_.size()].column * channels;
+    const float* panels = weights + point * weight_stride_ + region.column * point_depth();
+    const float* following =
+        point + 1 < points() ? panels + weight_stride_ : weights + next_column * point_depth();
     point_.run_region(
         {.a = inputs + point * input_stride_, .b = panels, .c = sums + point * sum_stride_},
-        {0, region.rows, 0, region.columns}, following, nullptr);
+        {0, rows, 0, region.columns}, following, nullptr);
   }
 }
 
-void TiledWinograd::transform_output(const GemmOperands& operands, const Region& square,
-                                     const float* sums, uint8_t* inaccurate) const {
-  const auto [image, y, x] = corner(square.row);
-  const int64_t first_pixel = image * height().output * width().output;
-  transforms_.output({.y = y,
-                      .x = x,
-                      .height = height().output,
-                      .width = width().output,
-                      .pixel_stride = shape_.filters,
-                      .channels = square.columns,
-                      .point_stride = sum_stride_},
-                     sums, offset(operands.epilogue, first_pixel, square.column),
-                     operands.c + first_pixel * shape_.filters + square.column, check_width(),
-                     inaccurate);
+void TiledWinograd::transform_outputs(const GemmOperands& operands, const Region& region,
+                                      const float* sums, float* spare) const {
+  auto* inaccurate = reinterpret_cast<uint8_t*>(spare + spare_floats());
+  const int64_t groups = ceil_div(region.columns, check_width()), row_floats = grid_.max_columns();
+  const RegisterEpilogue epilogue = offset(operands.epilogue, 0, region.column);
+  // The planes lie one below another, so each is the bottom of a taller image.
+  WinogradSquare out{.width = width().output,
+                     .y_step = height().dilation,
+                     .x_step = width().dilation,
+                     .pixel_stride = shape_.filters,
+                     .channels = region.columns,
+                     .point_stride = sum_stride_};
+  Place square = squares_.place(region.row);
+  for (int64_t i = 0; i < region.rows; ++i) {
+    const int64_t top = (square.image * squares_.planes() + square.plane) * height().output;
+    out.y = top + square.y, out.x = square.x, out.height = top + height().output;
+    transforms_.output(out, sums, epilogue, operands.c + region.column, check_width(), inaccurate);
+    if (std::any_of(inaccurate, inaccurate + groups, std::identity())) {
+      recompute(operands, square, region, inaccurate, spare);
+    }
+    square = squares_.next_square(square);
+    // The rows that straddle two stacks mean nothing.
+    sums += (square.plane == 0 ? depth().taps : 1) * row_floats;
+  }
 }
 
-void TiledWinograd::recompute(const GemmOperands& operands, const Region& square,
-                              const uint8_t* inaccurate, float* scratch) const {
-  const int64_t groups = ceil_div(square.columns, check_width());
-  for (int64_t first = 0, end = 0; first < groups; first = end) {
+template <class Visit>
+void TiledWinograd::for_each_run(const Place& square, int64_t count, int64_t line,
+                                 Visit visit) const {
+  const int64_t y = square.y + line * height().dilation, step = width().dilation;
+  if (y >= height().output) return;
+  const int64_t start = output_plane(square) + y * width().output;
+  const int64_t end = std::min(square.x + count * shape_.side * step, width().output);
+  if (step == 1) return visit(start + square.x, end - square.x);
+  for (int64_t x = square.x; x < end; x += step) visit(start + x, 1);
+}
+
+void TiledWinograd::recompute(const GemmOperands& operands, const Place& square,
+                              const Region& region, const uint8_t* inaccurate,
+                              float* scratch) const {
+  for (int64_t first = 0, end = 0; first * check_width() < region.columns; first = end) {
     // Neighbouring groups with the same lines share one copy of the patches.
-    while (end < groups && inaccurate[end] == inaccurate[first]) ++end;
+    while (end * check_width() < region.columns && inaccurate[end] == inaccurate[first]) ++end;
     if (inaccurate[first] == 0) continue;
     const int64_t skipped = first * check_width();
-    const int64_t columns = std::min(end * check_width(), square.columns) - skipped;
-    int line = 0;
-    const auto convolve = [&](const Region& run) {
-      if ((inaccurate[first] >> line++ & 1) == 0) return;
-      GemmOperands from_row = operands;
-      from_row.c += run.row * shape_.filters;
-      direct_.run_region(from_row, run, nullptr, scratch);
-    };
-    for_each_run({square.row, 1, square.column + skipped, columns}, std::cref(convolve));
+    const int64_t columns = std::min(end * check_width(), region.columns) - skipped;
+    for (int line = 0; line < shape_.side; ++line) {
+      if ((inaccurate[first] >> line & 1) == 0) continue;
+      for_each_run(square, 1, line, [&](int64_t pixel, int64_t pixels) {
+        GemmOperands from_row = operands;
+        from_row.c += pixel * shape_.filters;
+        direct_.run_region(from_row, {pixel, pixels, region.column + skipped, columns}, nullptr,
+                           scratch);
+      });
+    }
   }
 }
 
 void TiledWinograd::for_each_run(const Region& region,
                                  const std::function<void(const Region&)>& visit) const {
-  const int64_t end = region.row + region.rows;
-  for (int64_t square = region.row; square < end;) {
-    const auto [image, y, x] = corner(square);
-    const int64_t squares = std::min(end - square, squares_across_ - x / shape_.side);
-    for (int64_t line = y; line < std::min(y + shape_.side, height().output); ++line) {
-      visit({.row = (image * height().output + line) * width().output + x,
-             .rows = std::min(squares * shape_.side, width().output - x),
-             .column = region.column,
-             .columns = region.columns});
+  const bool adjoin = squares_.planes() == 1 && width().dilation == 1;
+  for (int64_t done = 0, count = 0; done < region.rows; done += count) {
+    const Place square = squares_.place(region.row + done);
+    count =
+        adjoin ? std::min(region.rows - done, ceil_div(width().output - square.x, shape_.side)) : 1;
+    for (int line = 0; line < shape_.side; ++line) {
+      for_each_run(square, count, line, [&](int64_t pixel, int64_t pixels) {
+        visit({pixel, pixels, region.column, region.columns});
+      });
     }
-    square += squares;
   }
 }
 

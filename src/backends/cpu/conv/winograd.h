@@ -1,4 +1,5 @@
-// A 3 x 3 convolution of stride 1 with fewer multiplications, by Winograd's method.
+// A 3 x 3 convolution of stride 1 with fewer multiplications, by Winograd's method. In a volume
+// the method serves each plane, and the window's depth lengthens the products.
 #pragma once
 
 #include <algorithm>
@@ -6,6 +7,7 @@
 #include <functional>
 
 #include "backends/cpu/conv/kernels/winograd.h"
+#include "backends/cpu/conv/winograd_squares.h"
 #include "backends/cpu/gemm/gemm.h"
 #include "backends/cpu/gemm/weights/weights.h"
 
@@ -22,7 +24,7 @@ struct WinogradShape {
 // does not apply. It decides how the weights are packed, and so ignores the number of threads.
 int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_t filters);
 
-// Whether every filter of [filters, channels, 3, 3] is one whose rounding the method may change.
+// Whether every filter of [filters, ..., 3, 3] is one whose rounding the method may change.
 bool suits_winograd(const Tensor& filters);
 
 // A matrix for each of Winograd's points.
@@ -44,35 +46,39 @@ class TiledWinograd {
   void for_each_run(const Region& region, const std::function<void(const Region&)>& visit) const;
 
  private:
-  struct Corner {
-    int64_t image;
-    int64_t y;
-    int64_t x;
-  };
+  using Place = Squares::Place;
 
+  const WindowAxis& depth() const { return shape_.patches.axes[0]; }
   const WindowAxis& height() const { return shape_.patches.axes[1]; }
   const WindowAxis& width() const { return shape_.patches.axes[2]; }
   int64_t points() const { return (shape_.side + 2) * (shape_.side + 2); }
-  int64_t square_count() const { return shape_.images * squares_down_ * squares_across_; }
+  int64_t point_depth() const { return depth().taps * shape_.patches.channels; }
   int64_t spare_floats() const;
-  Corner corner(int64_t square) const;
   double tile_cycles(int64_t squares, int64_t filters) const;
+  // Of the products at each point: the region's slots, but for those that only the last one reads.
+  int64_t product_rows(const Region& region) const;
+  // The first pixel of a slot's plane, or -1 for padding.
+  int64_t input_plane(const Place& slot) const;
+  int64_t output_plane(const Place& square) const;
   void transform_inputs(const float* input, const Region& region, float* zeros, float* out) const;
   void multiply(const float* inputs, const float* weights, int64_t tile, float* sums) const;
   // How many filters are checked together. No tile starts within such a group.
   int64_t check_width() const { return std::min(gemm_.panel_width, 16); }
-  void transform_output(const GemmOperands& operands, const Region& square, const float* sums,
-                        uint8_t* inaccurate) const;
-  void recompute(const GemmOperands& operands, const Region& square, const uint8_t* inaccurate,
-                 float* scratch) const;
+  void transform_outputs(const GemmOperands& operands, const Region& region, const float* sums,
+                         float* spare) const;
+  void recompute(const GemmOperands& operands, const Place& square, const Region& region,
+                 const uint8_t* inaccurate, float* scratch) const;
+  // Visits the runs of pixels in one line of `count` squares that lie side by side.
+  template <class Visit>
+  void for_each_run(const Place& square, int64_t count, int64_t line, Visit visit) const;
 
   const GemmKernels& gemm_;
   const WinogradTransforms& transforms_;
   WinogradShape shape_;
-  int64_t squares_down_;
-  int64_t squares_across_;
+  Squares squares_;
   int64_t weight_stride_;
   TileGrid grid_;
+  int64_t most_rows_;     // of a product
   int64_t input_stride_;  // from one point to the next, in scratch memory
   int64_t sum_stride_;
   Gemm point_;  // The product at one point.

@@ -63,7 +63,7 @@ double product_cost(Isa isa, const Graph& graph, const Node& product, Bindings s
 
   // Winograd's method saves float32 multiplications, and integers round each tap's pixel again.
   double exact = 1;
-  if (weight.size() == 4) {
+  if (weight.size() >= 4) {
     Patches patches = describe_patches(graph, product, resolve);
     patches.pixel_stride = weight[1];
     const int side = choose_winograd_side(isa, resolve(shape[0]), patches, weight[0]);

@@ -52,7 +52,32 @@ TEST(Conv, ReadsLongLinesInPlaceForThinGroups) {
     const Value x = g.input({2, 4, g.between(50, 90), groups * channels});
     const Value y = emit(op::Conv{sliding, groups}, {x, g.weight({filters, channels, 3, 3})});
     EXPECT_TRUE(g.check(apply(Fn::silu, y + g.weight({filters})))) << "seed " << seed;
-    EXPECT_TRUE(uses(g, "thin conv"));
+    EXPECT_TRUE(uses(g, "indirect conv"));
+    EXPECT_TRUE(g.ignores_threads());
+  }
+}
+
+TEST(Conv, FillsVectorsWithAnyNumberOfFilters) {
+  for (int64_t filters = 1; filters <= 64; filters += filters < 34 ? 1 : 6) {
+    RandomGraph g(filters);
+    const int64_t channels = g.between(2, 6);
+    const Value y = conv2d(g.input({1, 5, g.between(3, 25), channels}),
+                           g.weight({filters, channels, 3, 3}), 1, 1);
+    const Value sum = y + g.weight({filters}) + g.input(evaluate(y.shape(), {}));
+    EXPECT_TRUE(g.check(apply(Fn::max, sum, 0))) << filters << " filters";
+    EXPECT_TRUE(uses(g, "indirect conv"));
+  }
+}
+
+TEST(Conv, LeavesOutTapsThatLieInThePadding) {
+  for (const int64_t dilation : {3, 6, 11}) {
+    RandomGraph g;
+    // Some windows hold nothing but padding.
+    const op::Sliding sliding{
+        {1, 1}, {dilation, dilation}, {2 * dilation + 2, dilation}, {dilation, dilation}};
+    const Value y = emit(op::Conv{sliding}, {g.input({2, 7, 8, 5}), g.weight({70, 5, 3, 3})});
+    EXPECT_TRUE(g.check(apply(Fn::silu, y + g.weight({70})))) << "dilation " << dilation;
+    EXPECT_TRUE(uses(g, "indirect conv"));
     EXPECT_TRUE(g.ignores_threads());
   }
 }
@@ -90,6 +115,24 @@ TEST(Winograd, CoversPartialSquaresAndChannelTails) {
     const Value sum = y + g.weight({filters}) + g.input(evaluate(y.shape(), {}));
     EXPECT_TRUE(g.check(apply(Fn::max, sum, 0) * g.input({filters}), 3)) << "seed " << seed;
     EXPECT_TRUE(uses(g, "winograd"));
+    EXPECT_TRUE(g.ignores_threads());
+  }
+}
+
+TEST(Winograd, TakesVolumesAndDilation) {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    RandomGraph g(seed);
+    const int64_t taps = seed % 3 + 1, before = taps > 1 ? seed % 2 : 0,
+                  filters = g.between(32, 40);
+    const int64_t down = seed % 4 == 3 ? 2 : 1, across = seed / 2 % 3 + 1;
+    const op::Sliding sliding{
+        {1, 1, 1}, {1, down, across}, {before, down, across}, {taps / 2, down, seed % 2}};
+    const Value x = g.input(
+        {seed % 2 + 1, g.between(5, 7), g.between(7, 8) * down, g.between(9, 12) * across, 16});
+    const Value y = emit(op::Conv{sliding}, {x, g.weight({filters, 16, taps, 3, 3})});
+    const Value sum = y + g.weight({filters}) + g.input(evaluate(y.shape(), {}));
+    EXPECT_TRUE(g.check(apply(Fn::max, sum, 0) * g.input({filters}), 3)) << "seed " << seed;
+    EXPECT_TRUE(uses(g, "winograd")) << "seed " << seed;
     EXPECT_TRUE(g.ignores_threads());
   }
 }

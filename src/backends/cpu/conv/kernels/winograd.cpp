@@ -105,7 +105,7 @@ template <class F>
 void transform_weights(const WinogradWeights& w, const float* taps, float* points) {
   for (int64_t c = 0; c < w.channels; ++c) {
     for (int64_t lane = 0; lane < w.width; lane += kLanes) {
-      const float* in = taps + c * 9 * w.width + lane;
+      const float* in = taps + c * w.channel_stride + lane;
       float* out = points + c * w.width + lane;
       transform_square<3, F::kPoints, F::weights>(
           [&](int i, int j) { return load(in + (i * 3 + j) * w.width); },
@@ -119,29 +119,50 @@ FUSEE_INLINE int64_t vector_start(int64_t channel, int64_t channels) {
   return channel + kLanes <= channels ? channel : channels - kLanes;
 }
 
+// `find(i, j)` gives the address of a pixel.
+template <class F, class Find>
+FUSEE_INLINE void transform_channels(int64_t channels, int64_t point_stride, float* points,
+                                     Find find) {
+  for (int64_t channel = 0; channel < channels; channel += kLanes) {
+    const int64_t c = vector_start(channel, channels);
+    float* out = points + c;
+    transform_square<F::kPoints, F::kPoints, F::input>(
+        [&](int i, int j) { return load(find(i, j) + c); },
+        [&](int, int, Vec v) {
+          store(out, v);
+          out += point_stride;
+          asm("" : "+r"(out));  // Or GCC keeps an offset for each point, in memory.
+        });
+  }
+}
+
 template <class F>
-void transform_input(const WinogradSquare& square, const float* image, const float* zeros,
+void transform_input(const WinogradSquare& s, const float* image, const float* zeros,
                      float* points) {
   constexpr int kN = F::kPoints;
-  const WinogradSquare s = square;  // A copy cannot alias the stores.
+  if (s.y >= 0 && s.x >= 0 && s.y + (kN - 1) * s.y_step < s.height &&
+      s.x + (kN - 1) * s.x_step < s.width) {
+    const int64_t down = s.y_step * s.width * s.pixel_stride, across = s.x_step * s.pixel_stride;
+    const float* top = image + (s.y * s.width + s.x) * s.pixel_stride;
+    // The pixels are read down each column in turn.
+    transform_channels<F>(s.channels, s.point_stride, points, [=, at = top](int i, int j) mutable {
+      at = i == 0 ? top + j * across : at + down;
+      asm("" : "+r"(at));
+      return at;
+    });
+    return;
+  }
   const float* pixels[kN][kN];
   for (int i = 0; i < kN; ++i) {
     for (int j = 0; j < kN; ++j) {
-      const int64_t y = s.y + i;
-      const int64_t x = s.x + j;
+      const int64_t y = s.y + i * s.y_step;
+      const int64_t x = s.x + j * s.x_step;
       const bool inside = y >= 0 && y < s.height && x >= 0 && x < s.width;
       pixels[i][j] = inside ? image + (y * s.width + x) * s.pixel_stride : zeros;
     }
   }
-  for (int64_t channel = 0; channel < s.channels; channel += kLanes) {
-    const int64_t c = vector_start(channel, s.channels);
-    float* out = points + c;
-    transform_square<kN, kN, F::input>([&](int i, int j) { return load(pixels[i][j] + c); },
-                                       [&](int, int, Vec v) {
-                                         store(out, v);
-                                         out += s.point_stride;
-                                       });
-  }
+  transform_channels<F>(s.channels, s.point_stride, points,
+                        [&](int i, int j) { return pixels[i][j]; });
 }
 
 // The transforms give each of a filter's sums an error of about 2^-20 of its largest sum in the
@@ -151,37 +172,46 @@ void transform_input(const WinogradSquare& square, const float* image, const flo
 template <int M>
 class AccuracyCheck {
  public:
-  AccuracyCheck(int64_t rows, int64_t columns) : rows_(rows), columns_(columns) {}
+  // The arrays lie apart, so that the other members can stay in registers.
+  AccuracyCheck(int64_t rows, int64_t columns, Vec (&sizes)[M][M], Vec (&least)[M])
+      : rows_(rows), columns_(columns), sizes_(sizes), least_(least) {}
 
-  // Takes a vector of filters. Sums beyond the image's edge count only toward the largest.
-  FUSEE_INLINE void add(const Vec (&sums)[M][M]) {
-    Vec largest = zero();
+  // Takes the lines of a vector of filters in order. Sums beyond the image's edge count only toward
+  // the largest.
+  FUSEE_INLINE void add_line(int line, const Vec (&sums)[M]) {
+    Vec in_line = abs(sums[0]), least = in_line;
     FUSEE_UNROLL
-    for (int i = 0; i < M; ++i) {
-      Vec in_line = abs(sums[i][0]);
-      FUSEE_UNROLL
-      for (int j = 1; j < M; ++j) in_line = max(in_line, abs(sums[i][j]));
-      largest = max(largest, in_line);
+    for (int j = 0; j < M; ++j) {
+      const Vec size = sizes_[line][j] = abs(sums[j]);
+      if (j > 0) in_line = max(in_line, size);
+      if (j > 0 && j < columns_) least = min(least, size);
     }
-    const Vec one = broadcast(1), small = largest * broadcast(kSmall);
-    Vec count = zero();
-    FUSEE_UNROLL
-    for (int i = 0; i < M; ++i) {
-      if (i >= rows_) break;
-      Vec least = largest, in_line = zero();
+    least_[line] = least;
+    largest_ = max(largest_, in_line);
+    // A NaN spreads over the square, and an infinity turns into one. Every point reaches an end.
+    ends_ = ends_ + (sums[0] + sums[M - 1]);
+  }
+
+  FUSEE_INLINE void end_vector() {
+    const Vec small = largest_ * broadcast(kSmall), noise = largest_ * broadcast(kNoise);
+    // Counting signs spares the units that multiply, which comparisons would need.
+    IVec minus_count = broadcast_int(0);
+    Vec least = largest_;
+    for (int i = 0; i < rows_; ++i) {
+      least = min(least, least_[i]);
       FUSEE_UNROLL
       for (int j = 0; j < M; ++j) {
-        if (j >= columns_) break;
-        least = min(least, abs(sums[i][j]));
-        in_line = in_line + select(abs(sums[i][j]) < small, one, zero());
+        if (j < columns_) minus_count = minus_count + shift_right<31>(bits(sizes_[i][j] - small));
       }
-      count = count + in_line;
-      lines_ |= static_cast<int>(any(least < largest * broadcast(kNoise))) << i;
     }
-    // A NaN spreads over the square, and an infinity turns into one. Every point reaches a corner.
-    const Vec corners = (sums[0][0] + sums[0][M - 1]) + (sums[M - 1][0] + sums[M - 1][M - 1]);
-    if (any(is_nan(corners * zero()) | (count >= broadcast(kMany)))) lines_ = kAllLines;
-    majority_ = majority_ + select(count > zero(), one, -one);
+    const Vec count = -to_float(minus_count);
+    const Mask spoilt = is_nan(ends_ * zero()) | (count >= broadcast(kMany));
+    if (any(spoilt | (least < noise))) [[unlikely]] {
+      for (int i = 0; i < rows_; ++i) lines_ |= static_cast<int>(any(least_[i] < noise)) << i;
+      if (any(spoilt)) lines_ = kAllLines;
+    }
+    majority_ = majority_ + (min(count, broadcast(1)) - broadcast(0.5F));
+    largest_ = ends_ = zero();
   }
 
   FUSEE_INLINE uint8_t inaccurate_lines() const {
@@ -198,43 +228,85 @@ class AccuracyCheck {
 
   int64_t rows_;
   int64_t columns_;
+  Vec (&sizes_)[M][M];
+  Vec (&least_)[M];  // in each line
+  Vec largest_ = zero();
+  Vec ends_ = zero();
   int lines_ = 0;
-  Vec majority_ = zero();  // filters that have a small sum, less those that have none
+  Vec majority_ = zero();  // half the filters that have a small sum, less half the others
 };
 
+// `rows` and `columns` of the square lie inside the image. The loops over its columns and lines are
+// not unrolled, or GCC would mix their work and spill most of it.
 template <class F>
-void transform_output(const WinogradSquare& square, const float* points,
-                      const RegisterEpilogue& epilogue, float* image, int64_t group,
-                      uint8_t* inaccurate) {
-  constexpr int kM = F::kOutputs;
-  const WinogradSquare s = square;
-  const RegisterEpilogue f = epilogue;
-  const int64_t rows = s.height - s.y < kM ? s.height - s.y : kM;
-  const int64_t columns = s.width - s.x < kM ? s.width - s.x : kM;
+FUSEE_INLINE void write_square(const WinogradSquare& s, int64_t rows, int64_t columns,
+                               const float* points, const RegisterEpilogue& f, float* image,
+                               int64_t group, uint8_t* inaccurate) {
+  constexpr int kM = F::kOutputs, kN = F::kPoints;
+  const int64_t corner = s.y * s.width + s.x, down = s.y_step * s.width;
+  const int64_t across = s.x_step * s.pixel_stride, line_of_points = kN * s.point_stride;
   const Vec low = broadcast(f.clamp ? f.low : -__builtin_inff());
   const Vec high = broadcast(f.clamp ? f.high : __builtin_inff());
+  Vec halfway[kM][kN], sizes[kM][kM], least[kM];
   for (int64_t channel = 0; channel < s.channels;) {
-    AccuracyCheck<kM> check(rows, columns);
+    AccuracyCheck<kM> check(rows, columns, sizes, least);
     for (const int64_t end = channel + group; channel < end && channel < s.channels;
          channel += kLanes) {
       const int64_t c = vector_start(channel, s.channels);
-      Vec sums[kM][kM];
-      transform_square<F::kPoints, kM, F::output>(
-          [&](int i, int j) { return load(points + (i * F::kPoints + j) * s.point_stride + c); },
-          [&](int i, int j, Vec y) { sums[i][j] = y; });
-      check.add(sums);
+      Vec sums[kM];
+#pragma GCC unroll 1
+      for (int j = 0; j < kN; ++j) {
+        Vec column[kN];
+        FUSEE_UNROLL
+        for (int i = 0; i < kN; ++i)
+          column[i] = load(points + c + j * s.point_stride + i * line_of_points);
+        F::output(column, sums);
+        FUSEE_UNROLL
+        for (int i = 0; i < kM; ++i) halfway[i][j] = sums[i];
+      }
       const Vec bias = f.bias != nullptr ? load(f.bias + c) : zero();
-      for (int i = 0; i < rows; ++i) {
-        int64_t pixel = (s.y + i) * s.width + s.x;
-        for (int j = 0; j < columns; ++j, ++pixel) {
-          Vec y = sums[i][j] + bias;
-          if (f.residual != nullptr) y = y + load(f.residual + pixel * f.residual_stride + c);
-          store(image + pixel * s.pixel_stride + c, min(high, max(low, y)));
+#pragma GCC unroll 1
+      for (int i = 0; i < kM; ++i) {
+        F::output(halfway[i], sums);
+        check.add_line(i, sums);
+        if (i >= rows) continue;
+        const int64_t pixel = corner + i * down;
+        FUSEE_UNROLL
+        for (Vec& sum : sums) sum = sum + bias;
+        if (f.residual != nullptr) {
+          FUSEE_UNROLL
+          for (int j = 0; j < kM; ++j) {
+            if (j < columns)
+              sums[j] = sums[j] + load(f.residual + (pixel + j * s.x_step) * f.residual_stride + c);
+          }
+        }
+        float* out = image + pixel * s.pixel_stride + c;
+        FUSEE_UNROLL
+        for (int j = 0; j < kM; ++j) {
+          if (j < columns) store(out + j * across, min(high, max(low, sums[j])));
         }
       }
+      check.end_vector();
     }
     *inaccurate++ = check.inaccurate_lines();
   }
+}
+
+template <class F>
+void transform_output(const WinogradSquare& s, const float* points,
+                      const RegisterEpilogue& epilogue, float* image, int64_t group,
+                      uint8_t* inaccurate) {
+  constexpr int kM = F::kOutputs;
+  if (s.y + (kM - 1) * s.y_step < s.height && s.x + (kM - 1) * s.x_step < s.width) {
+    return write_square<F>(s, kM, kM, points, epilogue, image, group, inaccurate);
+  }
+  const auto inside = [](int64_t pixels, int64_t step) {
+    int64_t count = 1;
+    while (count < kM && count * step < pixels) ++count;
+    return count;
+  };
+  write_square<F>(s, inside(s.height - s.y, s.y_step), inside(s.width - s.x, s.x_step), points,
+                  epilogue, image, group, inaccurate);
 }
 
 template <class F>

@@ -11,6 +11,7 @@ namespace fusee::detail::cpu {
 // Panels of weights: [channel, tap, width] on one side, [point][channel, width] on the other.
 struct WinogradWeights {
   int64_t channels;
+  int64_t channel_stride;  // of the taps
   int64_t width;
   int64_t point_stride;
 };
@@ -21,6 +22,8 @@ struct WinogradSquare {
   int64_t x;
   int64_t height;  // of the image
   int64_t width;
+  int64_t y_step;  // between the square's pixels, which is the dilation
+  int64_t x_step;
   int64_t pixel_stride;
   int64_t channels;
   int64_t point_stride;
