@@ -8,6 +8,7 @@
 #include "eval/conversion.h"
 #include "runtime/session.h"
 #include "support/compare.h"
+#include "support/setting.h"
 
 namespace fusee::detail::testing {
 namespace {
@@ -186,6 +187,7 @@ const Path paths[] = {
     {"InvertedBlock", "", {1, 15, 14, 32}, {32, 32}, inverted_block},
     inexact({"GatedConv", "gemm unpacked", {1, 15, 14, 24}, {20, 24, 1, 1}, gated_conv}),
     {"Product", "gemm", {8, 14, 40}, {40, 24}, matmul},
+    {"PairedProduct", "gemm", {4, 10, 128}, {128, 256}, matmul},
     {"RowProduct", "", {1, 1, 40}, {40, 70}, matmul},
     {"UnpackedProduct", "gemm unpacked", {8, 14, 40}, {24, 14}, [](Value x, Value w) { return matmul(w, x); }},
     {"ColumnProduct", "gemv", {8, 40, 1}, {24, 40}, [](Value x, Value w) { return matmul(w, x); }},
@@ -274,6 +276,8 @@ class AccuracyRule : public ::testing::TestWithParam<size_t> {
     const Tensor alone = run_on_cpu(graph, x, cpu::best_isa(), 1)[0];
     EXPECT_TRUE(agrees(run_on_cpu(graph, x, cpu::best_isa(), 5)[0], alone, 0)) << "on 5 threads";
   }
+
+  Setting pairs_on_any_processor_{"FUSEE_PAIRED", "1"};
 };
 
 TEST_P(AccuracyRule, DependsOnAnOutputsOwnInputsAlone) {

@@ -58,6 +58,7 @@ class CostModel {
     const DepthLayout& layout = kernel_.layout;
     const int64_t depth = std::max<int64_t>(shape_.depth, 1);
     if (!kernel_.wants_blocks) return depth;
+    if (kernel_.block_depth > 0) return kernel_.block_depth;
     int64_t limit =
         std::max<int64_t>(ceil_div(l2_floats() / 8, layout.panel_words), 1) * layout.unit;
     if (packs_rows()) limit = std::min(limit, std::max<int64_t>(shape_.rows, 128));

@@ -9,8 +9,9 @@ namespace fusee::detail::cpu {
 namespace {
 
 constexpr int64_t kWordBytes = sizeof(float);
-// What one more task costs, with its results passing between cores.
+// What one more task costs, and each word of its results that passes between cores.
 constexpr double kTaskCycles = 3000;
+constexpr double kPassingCycles = 0.5;
 constexpr int64_t kFewRows = 16;
 
 RowsPtr input_rows(const GemmJob& job) {
@@ -78,7 +79,8 @@ Driver choose_driver(Planner& planner, const GemmJob& job) {
   }
   // Each tile may encode its own rows, or tiles that share rows may have them encoded once.
   Gemm own(shape, floats, kernel, threads);
-  const double each = floats->cycles(shape.depth) + kernel.encoding->cycles * shape.depth;
+  const double each = floats->cycles(shape.depth) + kernel.encoding->cycles * shape.depth +
+                      kPassingCycles * kernel.layout.row_size(shape.depth);
   const double once = each * static_cast<double>(shape.rows) / threads + kTaskCycles;
   if (own.grid().max_columns() >= shape.columns || once < 2 * kTaskCycles) {
     return {std::move(own), input.ref};

@@ -3,7 +3,7 @@
 #include "backends/cpu/conv/conv_patches.h"
 #include "backends/cpu/conv/winograd.h"
 #include "backends/cpu/gemm/weights/units.h"
-#include "backends/cpu/machine/extensions.h"
+#include "backends/cpu/gemm/weights/weights.h"
 
 namespace fusee::detail::cpu {
 namespace {
@@ -18,7 +18,7 @@ constexpr int64_t kFewestChannels = 32;
 double share_of_float32(Isa isa, Accuracy accuracy, int64_t rows) {
   const bool multiplies_pairs = isa != Isa::baseline && isa != Isa::neon;
   if (accuracy == Accuracy::exact) return 1;
-  if (accuracy == Accuracy::int16) return isa == Isa::avx2 || extensions(isa).vnni ? 0.63 : 1;
+  if (accuracy == Accuracy::int16) return 0.68;
   const WeightFormat format =
       accuracy == Accuracy::int8 ? WeightFormat::int8 : WeightFormat::bfloat16;
   switch (choose_arithmetic(isa, offer_for(isa, format, true), rows).unit) {
@@ -55,9 +55,9 @@ double product_cost(Isa isa, const Graph& graph, const Node& product, Bindings s
   const auto* conv = product.as<op::Conv>();
   if (weight[conv != nullptr ? 1 : 0] < kFewestChannels) return work;
   const int64_t columns = weight[conv != nullptr ? 0 : 1];
-  const bool is_narrow = columns < 48 || weight.product() < 64 * columns;
-  const double share =
-      accuracy == Accuracy::int16 && is_narrow ? 1 : share_of_float32(isa, accuracy, rows);
+  const bool declines =
+      accuracy == Accuracy::int16 && !takes_int16(isa, weight.product() / columns, columns);
+  const double share = declines ? 1 : share_of_float32(isa, accuracy, rows);
   if (conv == nullptr) return work * share;
   if (conv->groups != 1 || weight.size() > 5) return work;
 

@@ -50,15 +50,19 @@ bool has_tiles() {
          (palette.ecx & 0xFFFF) >= 16;
 }
 
+// AMD's processors from Zen 3 on, whose family is 0xF and an extension.
+bool has_adders() { return __builtin_cpu_is("amd") && (cpuid(1, 0).eax >> 20 & 0xFF) >= 0xA; }
+
 // A processor that can use either set has XCR0, and saves that set's registers.
 Extensions query(Isa isa) {
   const Leaf first = cpuid(7, 0), second = first.eax >= 1 ? cpuid(7, 1) : Leaf{};
-  if (isa == Isa::avx2) return {.vnni = has(second.eax, 4)};
+  if (isa == Isa::avx2) return {.vnni = has(second.eax, 4), .adders = has_adders()};
   const bool bf16 = has(second.eax, 5), tiles = has_tiles();
   return {.vnni = has(first.ecx, 11),
           .avx512_bf16 = bf16,
           .amx_bf16 = tiles && bf16 && has(first.edx, 22),
-          .amx_int8 = tiles && has(first.edx, 25)};
+          .amx_int8 = tiles && has(first.edx, 25),
+          .adders = has_adders()};
 }
 
 // On Sapphire Rapids, vdpbf16ps takes twice as long as the two FMAs that it replaces.
@@ -82,7 +86,7 @@ Extensions queried() {
 Extensions present(Isa isa) {
   if (isa == Isa::avx2) return queried<Isa::avx2>();
   if (isa == Isa::avx512) return queried<Isa::avx512>();
-  return isa == Isa::avx512_emulated ? Extensions{true, true, true, true} : Extensions{};
+  return isa == Isa::avx512_emulated ? Extensions{true, true, true, true, true} : Extensions{};
 }
 
 }  // namespace
@@ -94,7 +98,9 @@ Extensions extensions(Isa isa) {
           .avx512_bf16 = found.avx512_bf16 && bf16 &&
                          (gains_from_avx512_bf16() || is_set_to("FUSEE_BF16", "1")),
           .amx_bf16 = found.amx_bf16 && amx && bf16,
-          .amx_int8 = found.amx_int8 && amx};
+          .amx_int8 = found.amx_int8 && amx,
+          .adders = isa >= Isa::avx2 &&
+                    (found.adders ? is_allowed("FUSEE_PAIRED") : is_set_to("FUSEE_PAIRED", "1"))};
 }
 
 bool request_amx() {

@@ -1,4 +1,4 @@
-// Instructions for small numbers, which only some processors of an instruction set have.
+// What only some processors of an instruction set have.
 #pragma once
 
 #include "backends/cpu/machine/isa.h"
@@ -10,10 +10,11 @@ struct Extensions {
   bool avx512_bf16 = false;  // Only where it is faster than float32, or with FUSEE_BF16=1.
   bool amx_bf16 = false;
   bool amx_int8 = false;
+  bool adders = false;  // Whether floats are added beside the FMA units, or FUSEE_PAIRED is 1.
 };
 
-// Those that this processor has, less any that FUSEE_VNNI=0, FUSEE_BF16=0 or FUSEE_AMX=0 forbids.
-// The emulated set has them all.
+// Those that this processor has, less any that FUSEE_VNNI, FUSEE_BF16, FUSEE_AMX or FUSEE_PAIRED
+// forbids by being 0. The emulated set has them all.
 Extensions extensions(Isa isa);
 
 // Asks Linux to let this process use AMX, which makes each signal's frame 8 KB larger for good.

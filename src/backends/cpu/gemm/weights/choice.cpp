@@ -1,6 +1,23 @@
 #include "backends/cpu/gemm/weights/weights.h"
 
 namespace fusee::detail::cpu {
+namespace {
+
+Accuracy accuracy_of(const Node& node) {
+  const auto* conv = node.as<op::Conv>();
+  return conv != nullptr ? conv->accuracy : node.as<op::Matmul>()->accuracy;
+}
+
+// A few rows times small weights take as long as reading those, and encoding the rows would only
+// add to that. Large weights keep one format for any rows, so that a program's methods share them.
+bool waits_for_cache(const Node& node, const FloatWeights& floats) {
+  constexpr int64_t kFewRows = 4, kLargestCached = 1 << 18;
+  const Shape& shape = node.type.shape;
+  return product(std::span(shape).first(shape.size() - 1)).range().max <= kFewRows &&
+         floats.depth() * floats.columns() <= kLargestCached;
+}
+
+}  // namespace
 
 Weights choose_weights(const Context& context, const Node& node) {
   if (node.type.dtype == f64) return float64_weights(context, node);
@@ -8,9 +25,13 @@ Weights choose_weights(const Context& context, const Node& node) {
   return choose_float_weights(context, node, FloatWeights(context, node));
 }
 
-Weights choose_float_weights(const Context& context, const Node& /*node*/,
-                             const FloatWeights& floats) {
-  return float32_weights(context, floats);
+Weights choose_float_weights(const Context& context, const Node& node, const FloatWeights& floats) {
+  std::optional<Weights> weights;
+  if (!waits_for_cache(node, floats)) {
+    if (accuracy_of(node) == Accuracy::int16) weights = int16_weights(context, floats);
+    if (!weights) weights = paired_weights(context, floats);
+  }
+  return weights ? *weights : float32_weights(context, floats);
 }
 
 }  // namespace fusee::detail::cpu

@@ -22,8 +22,13 @@ Weights choose_float_weights(const Context& context, const Node& node, const Flo
 
 // The formats, each in a file of its own. One that does not suit the node gives nothing.
 std::optional<Weights> quantised_weights(const Context& context, const Node& node);
+std::optional<Weights> int16_weights(const Context& context, const FloatWeights& floats);
+std::optional<Weights> paired_weights(const Context& context, const FloatWeights& floats);
 Weights float32_weights(const Context& context, const FloatWeights& floats);
 Weights float64_weights(const Context& context, const Node& node);
+
+// Whether 16-bit integers are the faster for one matrix of this size.
+bool takes_int16(Isa isa, int64_t depth, int64_t columns);
 
 // The kernels that also take a right operand that is not constant.
 Microkernel float32_kernel(Isa isa, int64_t rows, int64_t depth);

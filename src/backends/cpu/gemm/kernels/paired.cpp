@@ -1,0 +1,295 @@
+#include "backends/cpu/gemm/kernels/scaled_tiles.h"
+
+namespace fusee::detail::cpu::FUSEE_TARGET {
+namespace {
+
+#ifdef __AVX2__
+
+// Of each eight depths, the first vector pairs 0 with 1 and 4 with 5, and the second the others.
+// Half of the products are then in pairs, which is what the adders can take. In the later four the
+// operands are subtracted, so that a mean other than zero does not build up in the starts.
+
+constexpr float kNan = __builtin_nanf("");
+
+// The root mean square that blocks are scaled to. It is so small that no sum overflows which the
+// plain product would have kept finite.
+constexpr float kSize = 0x1p-8F;
+
+// What a block needs to be multiplied in pairs. Together they keep the error within a small
+// multiple of the rounding of the terms' magnitudes, whichever row meets whichever column.
+constexpr float kLeastSquare = 0x1p-80F;  // Of the mean square.
+constexpr float kMostSquare = 0x1p80F;
+// The mean magnitude squared, over the mean square. It is the share of a row that is not nearly
+// zero.
+constexpr float kLeastSpread = 1.0F / 6;
+// A column may have only so many weights under a share of its root mean square.
+constexpr float kMostSmall = 1.0F / 8;
+constexpr float kSmall = 1.0F / 32;
+// A start, over the usual size of a whole sum. A larger one comes from a pair of outliers.
+constexpr float kLargestStart = 3;
+
+// The nearest power of two to the square root.
+FUSEE_INLINE Vec nearest_root(Vec square) {
+  const IVec exponent = shift_right<23>(bits(square));
+  return from_bits(shift_left<23>(shift_right<1>(exponent) + broadcast_int(64)));
+}
+
+FUSEE_INLINE float first_lane(Vec x) { return reinterpret_cast<const float*>(&x)[0]; }
+
+// `next` is fetched meanwhile, as it may lie in another core's cache.
+void encode_block(const float* x, const float* next, const float* factors, int64_t depth,
+                  float* header) {
+  float* const out = header + kPairedHeader;
+  Vec magnitudes[2] = {zero(), zero()}, squares[2] = {zero(), zero()}, pairs[2] = {zero(), zero()};
+  const auto add = [&](int i, int64_t k, Vec raw) {
+    const Vec even = raw * load(factors + k);
+    magnitudes[i] = magnitudes[i] + abs(even);
+    squares[i] = fma(even, even, squares[i]);
+    pairs[i] = fma(even, from_bits(odd_lanes(bits(even))), pairs[i]);
+    store(out + k, even);
+  };
+  int64_t end = 0;
+  for (; end + 2 * kLanes <= depth; end += 2 * kLanes) {
+    prefetch_tile<1, 2>(next + end, 0);
+    add(0, end, load(x + end)), add(1, end + kLanes, load(x + end + kLanes));
+  }
+  for (; end < padded(depth); end += kLanes) add(0, end, load_within(x, end, depth));
+
+  const auto count = static_cast<float>(depth);
+  const float magnitude = reduce_sum(magnitudes[0] + magnitudes[1]);
+  const float square = reduce_sum(squares[0] + squares[1]), mean_square = square / count;
+  float lanes[kLanes], starts[2] = {};
+  store(lanes, pairs[0] + pairs[1]);
+  FUSEE_UNROLL
+  for (int i = 0; i < kLanes; i += 8) {
+    starts[0] += lanes[i + 4] - lanes[i], starts[1] += lanes[i + 6] - lanes[i + 2];
+  }
+  const float largest_start = kLargestStart * __builtin_sqrtf(count) * mean_square;
+  if (!(mean_square > kLeastSquare && mean_square < kMostSquare &&
+        magnitude * magnitude >= kLeastSpread * count * square &&
+        __builtin_fabsf(starts[0]) <= largest_start &&
+        __builtin_fabsf(starts[1]) <= largest_start)) {
+    // A scale of zero makes the sums of zeros exact.
+    header[0] = magnitude == 0 ? 0 : 1;
+    header[1] = header[2] = magnitude == 0 ? 0 : kNan;
+    return;
+  }
+  const Vec scale = nearest_root(broadcast(mean_square)) * broadcast(1 / kSize);
+  const Vec inverse = from_bits(broadcast_int(254 << 23) - bits(scale));
+  for (int64_t k = 0; k < end; k += kLanes) store(out + k, load(out + k) * inverse);
+  header[0] = first_lane(scale);
+  for (int v = 0; v < 2; ++v) header[1 + v] = starts[v] * first_lane(inverse * inverse);
+}
+
+void encode(const EncodingBlock& job, const float* factors) {
+  for (int64_t row = 0; row < job.rows; ++row) {
+    const float* x = job.x + row * job.x_stride;
+    encode_block(x, x + job.x_stride, factors, job.depth, job.out + row * job.out_stride);
+  }
+}
+
+// Writes the block of one vector of columns, times `inverse`.
+void write_columns(const ScaledPacking& job, int v, Vec inverse, float* out) {
+  for (int64_t k = 0; k < padded(job.depth); ++k) {
+    const Vec weights = k < job.depth ? load(job.source + k * job.stride + v * kLanes) *
+                                            (inverse * broadcast(1 / job.factors[k]))
+                                      : zero();
+    store(out + (kPanelHeaderLines + k) * kWidth, weights);
+  }
+}
+
+// Gives whether every column of the vector may be multiplied in pairs.
+bool pack_columns(const ScaledPacking& job, int v) {
+  const float* const source = job.source + v * kLanes;
+  float* const out = job.panel + v * kLanes;
+  const Vec count = broadcast(static_cast<float>(job.depth)), one = broadcast(1);
+  Vec square = zero(), largest = zero();
+  for (int64_t k = 0; k < job.depth; ++k) {
+    const Vec raw = load(source + k * job.stride), even = raw * broadcast(1 / job.factors[k]);
+    square = fma(even, even, square), largest = max(largest, abs(raw));
+  }
+  const Vec mean_square = square / count;
+  const Mask is_used = (largest != zero()) | is_nan(square);
+  const Mask is_in_range =
+      (mean_square > broadcast(kLeastSquare)) & (mean_square < broadcast(kMostSquare));
+  const Vec scale = select(is_in_range, nearest_root(mean_square) * broadcast(1 / kSize), one);
+  write_columns(job, v, one / scale, out);
+
+  const Vec size = sqrt(mean_square) / scale, small = size * broadcast(kSmall);
+  // Integers and other numbers of up to 12 bits are multiples of this, and their sums must be
+  // exact.
+  const Vec unit = from_bits(bits(largest) & broadcast_int(0xFF << 23)) * broadcast(0x1p-12F);
+  const Vec units = one / select(is_in_range, unit, one);
+  Vec smalls = zero(), fractions = zero(), starts[2] = {zero(), zero()};
+  const float* const weights = out + kPanelHeaderLines * kWidth;
+  for (int64_t k = 0; k < job.depth; ++k) {
+    const Vec multiple = load(source + k * job.stride) * units;
+    fractions = fractions + abs(multiple - round(multiple));
+    smalls = smalls + select(abs(load(weights + k * kWidth)) < small, one, zero());
+  }
+  for (int64_t k = 2 * v; k < padded(job.depth); k += 4) {
+    const Vec pair = load(weights + k * kWidth) * broadcast(k % 8 < 4 ? -1 : 1);
+    starts[k / 8 % 2] = fma(pair, load(weights + (k + 1) * kWidth), starts[k / 8 % 2]);
+  }
+  const Vec start = starts[0] + starts[1];
+  store(out, select(is_used, scale, zero()));
+  store(out + kWidth, start);
+  const Mask suits = is_in_range & (fractions > zero()) &
+                     (smalls <= count * broadcast(kMostSmall)) &
+                     (abs(start) <= broadcast(kLargestStart) * sqrt(count) * size * size);
+  return !any(is_used & (select(suits, one, zero()) == zero()));
+}
+
+bool pack(const ScaledPacking& job) {
+  if (pack_columns(job, 0) && pack_columns(job, 1)) return true;
+  for (int v = 0; v < 2; ++v) {
+    write_columns(job, v, broadcast(kSize), job.panel + v * kLanes);
+    store(job.panel + v * kLanes, broadcast(1 / kSize));
+    store(job.panel + kWidth + v * kLanes, broadcast(kNan));
+  }
+  return false;
+}
+
+// Two depths, which vector V multiplies as a pair, and the other plainly. Subtracted, the pair's
+// product holds the two terms with a minus sign.
+template <int V, bool kSubtract, int R>
+FUSEE_INLINE void add_pair(Vec (&sums)[R][2], const float* const (&a)[R], int64_t k,
+                           const float* b) {
+  const Vec first[2] = {load(b), load(b + kLanes)};
+  const Vec second[2] = {load(b + kWidth), load(b + kWidth + kLanes)};
+  FUSEE_UNROLL
+  for (int r = 0; r < R; ++r) {
+    Vec &plain = sums[r][1 - V], &paired = sums[r][V];
+#ifdef FUSEE_TARGET_EMULATED
+    const Vec x = broadcast(a[r][k]), y = broadcast(a[r][k + 1]);
+    plain = fma(y, second[1 - V], fma(x, first[1 - V], plain));
+    paired = kSubtract ? fnma(x - second[V], y - first[V], paired)
+                       : fma(x + second[V], y + first[V], paired);
+#else
+    // As one statement, or GCC moves sums between registers and spills some from a full tile.
+#define FUSEE_ADD_PAIR(combine, multiply)                                                          \
+  asm volatile(                                                                                    \
+      "vbroadcastss %[a0], %[x]\n\tvbroadcastss %[a1], %[y]\n\t"                                   \
+      "vfmadd231ps %[c0], %[x], %[plain]\n\tvfmadd231ps %[c1], %[y], %[plain]\n\t" combine         \
+      " %[b1], %[x], %[x]\n\t" combine " %[b0], %[y], %[y]\n\t" multiply " %[x], %[y], %[paired]"  \
+      : [plain] "+v"(plain.raw), [paired] "+v"(paired.raw), [x] "=&v"(x), [y] "=&v"(y)             \
+      : [a0] "m"(a[r][k]), [a1] "m"(a[r][k + 1]), [b0] "v"(first[V].raw), [b1] "v"(second[V].raw), \
+        [c0] "v"(first[1 - V].raw), [c1] "v"(second[1 - V].raw))
+    decltype(Vec::raw) x, y;
+    if constexpr (kSubtract) {
+      FUSEE_ADD_PAIR("vsubps", "vfnmadd231ps");
+    } else {
+      FUSEE_ADD_PAIR("vaddps", "vfmadd231ps");
+    }
+#undef FUSEE_ADD_PAIR
+#endif
+  }
+}
+
+struct Paired {
+  // 5 x 2 sums, 4 vectors of weights and 2 broadcasts fill 16 registers.
+  static constexpr int kHeight = kRegisters == 16 ? 5 : 8;
+  static constexpr int kWordsPerPrefetch = 4 * kWidth;
+
+  static int64_t panel_words(int64_t depth) { return (kPanelHeaderLines + depth) * kWidth; }
+  static bool is_plain(const float* row) { return __builtin_isnan(row[1]); }
+
+  template <int R, int P, class Store>
+  FUSEE_INLINE static void multiply(const float* const (&a)[R], const TilePanels& panels,
+                                    const Store& store) {
+    int plain = 0;
+    for (int p = 0; p < P; ++p) {
+      plain += panels.is_plain || __builtin_isnan(panels.b[p * panels.stride + kWidth]) ? 1 : 0;
+    }
+    if (plain == 0) return multiply_as<true, R, P>(a, panels, store);
+    if (plain == P) return multiply_as<false, R, P>(a, panels, store);
+    if constexpr (P > 1) {
+      TilePanels one = panels;
+      for (int p = 0; p < P; ++p, one.b += one.stride) {
+        multiply<R, 1>(a, one, [&](int, Vec(&sums)[R][2]) { store(p, sums); });
+      }
+    }
+  }
+
+  template <bool kPairs, int R, int P, class Store>
+  FUSEE_INLINE static void multiply_as(const float* const (&rows)[R], const TilePanels& panels,
+                                       const Store& store) {
+    const float* a[R];
+    Vec sums[P][R][2];
+    FUSEE_UNROLL
+    for (int r = 0; r < R; ++r) {
+      a[r] = rows[r] + kPairedHeader;
+      FUSEE_UNROLL
+      for (int i = 0; i < 2 * P; ++i) {
+        const int p = i / 2, v = i % 2;
+        const float* starts = panels.b + p * panels.stride + kWidth + v * kLanes;
+        sums[p][r][v] = kPairs ? broadcast(rows[r][1 + v]) + load(starts) : zero();
+      }
+    }
+    constexpr int kStep = !kPairs ? 4 : P == 1 ? kScaledStep : 8;
+    const float *ahead = panels.ahead, *b = panels.b + kPanelHeaderLines * kWidth;
+    for (const float* const end = b + panels.depth * kWidth; b != end;) {
+      FUSEE_UNROLL
+      for (int k = 0; k < kStep; k += 2, b += 2 * kWidth) {
+        // Weights leave L2 half again as fast as for the plain tile, too fast to be left to wait.
+        if (P == 1) prefetch_tile<1, 4>(b + 8 * kWidth, 0);
+        if (P == 1 && k % 4 == 0) prefetch_and_step(ahead, panels.ahead_step);
+        FUSEE_UNROLL
+        for (int p = 0; p < P; ++p) {
+          const float* weights = b + p * panels.stride;
+          if (!kPairs) add_plain_pair(sums[p], a, k, weights);
+          if (kPairs && k % 8 == 0) add_pair<0, false>(sums[p], a, k, weights);
+          if (kPairs && k % 8 == 2) add_pair<1, false>(sums[p], a, k, weights);
+          if (kPairs && k % 8 == 4) add_pair<0, true>(sums[p], a, k, weights);
+          if (kPairs && k % 8 == 6) add_pair<1, true>(sums[p], a, k, weights);
+        }
+      }
+      advance(a, kStep);
+    }
+    FUSEE_UNROLL
+    for (int p = 0; p < P; ++p) {
+      const float* scales = panels.b + p * panels.stride;
+      FUSEE_UNROLL
+      for (int i = 0; i < 2 * R; ++i) {
+        Vec& sum = sums[p][i / 2][i % 2];
+        sum = sum * broadcast(*rows[i / 2]) * load(scales + i % 2 * kLanes);
+      }
+      store(p, sums[p]);
+    }
+  }
+
+  template <int R>
+  FUSEE_INLINE static void add_plain_pair(Vec (&sums)[R][2], const float* const (&a)[R], int64_t k,
+                                          const float* b) {
+    FUSEE_UNROLL
+    for (int i = 0; i < 2; ++i) {
+      const Vec weights[2] = {load(b + i * kWidth), load(b + i * kWidth + kLanes)};
+      FUSEE_UNROLL
+      for (int r = 0; r < R; ++r) {
+        const Vec x = broadcast(a[r][k + i]);
+        accumulate(sums[r][0], x, weights[0]), accumulate(sums[r][1], x, weights[1]);
+      }
+    }
+  }
+};
+
+constexpr PairedKernels kKernels{
+    .panel_width = kWidth, .pack = pack, .encode = encode, .multiply = multiply_scaled<Paired>};
+
+#else
+
+constexpr PairedKernels kKernels{};
+
+#endif
+
+}  // namespace
+}  // namespace fusee::detail::cpu::FUSEE_TARGET
+
+namespace fusee::detail::cpu {
+
+template <>
+const PairedKernels& kernel_table<PairedKernels, FUSEE_TARGET::kIsa>() {
+  return FUSEE_TARGET::kKernels;
+}
+
+}  // namespace fusee::detail::cpu
