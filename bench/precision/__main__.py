@@ -8,7 +8,7 @@ from bench.case import Case
 from bench.precision import runtimes
 from bench.worker import import_pytorch_once
 
-IS_TRANSFORMER = {"minilm": True, "bert_base": True, "resnet50": False}
+IS_TRANSFORMER = {"minilm": True, "bert_base": True, "resnet50": False, "mobilenet_v2": False}
 MEASURES = ("embeddings", "images", "perplexity")
 PRECISIONS = ("bfloat16", "float16", "int8", "int4")
 
