@@ -2,8 +2,6 @@
 
 #include <set>
 
-#include "passes/quantisation.h"
-
 namespace fusee::detail {
 namespace {
 
@@ -38,14 +36,14 @@ std::vector<Group> form_groups(const Graph& graph, const std::vector<bool>& comp
   const auto follows_anchor = [&](const Node& node) {
     return std::ranges::any_of(node.inputs, [&](ValueId operand) {
       return computed[operand] && readers[operand].size() == 1 &&
-             !acts_on_elements(graph[operand]) && rules.anchors(operand);
+             !graph[operand].is_elementwise() && rules.anchors(operand);
     });
   };
 
   for (ValueId value = graph.size(); value-- > 0;) {
     if (!computed[value]) continue;
     const Node& node = graph[value];
-    const bool fuses = acts_on_elements(node) && rules.fuses(value);
+    const bool fuses = node.is_elementwise() && rules.fuses(value);
     int group = readers_group(value);
     if (fuses && group >= 0 && anchors[group] >= 0 && follows_anchor(node)) group = -1;
     if (!fuses && group >= 0 && anchors[group] < 0 && rules.anchors(value) &&

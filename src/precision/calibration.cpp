@@ -1,13 +1,23 @@
 #include "precision/calibration.h"
 
 #include "fusee/error.h"
+#include "passes/fold_long_constants.h"
 
 namespace fusee::detail {
+namespace {
+
+Program without_deep_constants(Program program) {
+  for (Variant& variant : program.methods.at(0).variants)
+    variant.graph = fold_deep_constants(variant.graph);
+  return program;
+}
+
+}  // namespace
 
 // A probe's outputs are the variant's own, each site's summary, the variant's position, and then
 // the new state once more. That alone counts as written.
 Calibration::Calibration(Program program)
-    : program_(std::move(program)),
+    : program_(without_deep_constants(std::move(program))),
       probe_{{program_.methods.at(0)}, program_.state},
       sites_(find_sites(program_)) {
   for (const Site& site : sites_) {
@@ -52,7 +62,7 @@ void Calibration::observe(Session& session, std::span<const Tensor> arguments) {
 
 Program Calibration::finish(int threads) const {
   if (batches_ == 0) throw InputError("calibration has no batch. It needs at least one.");
-  return with_fixed_steps(program_, sites_, statistics_, threads);
+  return quantise_statically(program_, sites_, statistics_, threads);
 }
 
 }  // namespace fusee::detail

@@ -1,9 +1,8 @@
 #pragma once
 
-// Static int8: what convolutions read on typical arguments decides their steps and their weights.
+// Static int8: what convolutions read on typical arguments decides their scales and their weights.
 
-#include "precision/precision.h"
-#include "precision/statistics.h"
+#include "precision/static_quantisation.h"
 #include "runtime/session.h"
 
 namespace fusee::detail {

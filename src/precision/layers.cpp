@@ -58,25 +58,6 @@ void find_last_products(const Graph& graph, Constants& constants, std::set<const
   }
 }
 
-void find_leading_filters(const Graph& graph, Constants& constants,
-                          std::set<const void*>& leading) {
-  std::vector<std::pair<const void*, int64_t>> filters;
-  int64_t total = 0;
-  for (ValueId value = 0; value < graph.size(); ++value) {
-    const Node& node = graph[value];
-    if (!node.is<op::Conv>() || !constants.known(node.inputs[1])) continue;
-    const Weight weight = weight_of(graph, constants, node).value_or(Weight{node.inputs[1]});
-    filters.emplace_back(identity(constants, weight),
-                         *product(graph[weight.value].type.shape).constant());
-    total += filters.back().second;
-  }
-  int64_t left = total / leading_share;
-  for (const auto& [which, elements] : filters) {
-    left -= elements;
-    if (left >= 0) leading.insert(which);
-  }
-}
-
 Tensor transposed(const Tensor& x) {
   return {x.dtype(),
           {x.shape()[1], x.shape()[0]},
@@ -151,6 +132,21 @@ const void* identity(Constants& constants, const Weight& weight) {
   return constants.derive<char>(weight.value, "identity", [] { return '\0'; }).get();
 }
 
+std::vector<ValueId> leading_convolutions(const Graph& graph, const Constants& constants) {
+  std::vector<ValueId> convs;
+  std::vector<int64_t> totals;  // Of the weights of each and of those before it.
+  for (ValueId value = 0; value < graph.size(); ++value) {
+    const Node& node = graph[value];
+    if (!node.is<op::Conv>() || !constants.known(node.inputs[1])) continue;
+    convs.push_back(value);
+    totals.push_back((totals.empty() ? 0 : totals.back()) +
+                     *product(graph[node.inputs[1]].type.shape).constant());
+  }
+  if (convs.empty()) return {};
+  convs.resize(std::ranges::upper_bound(totals, totals.back() / leading_share) - totals.begin());
+  return convs;
+}
+
 Precision Layer::nearest(Precision asked) const {
   using enum Precision;
   if (asked == int4 && takes_int4) return int4;
@@ -168,7 +164,11 @@ Layers::Layers(Program program, int threads)
       variant.graph = fold_deep_constants(variant.graph);
       Constants constants(variant.graph, shared_);
       find_last_products(variant.graph, constants, last);
-      find_leading_filters(variant.graph, constants, leading);
+      for (const ValueId conv : leading_convolutions(variant.graph, constants)) {
+        const std::optional<Weight> weight =
+            weight_of(variant.graph, constants, variant.graph[conv]);
+        if (weight) leading.insert(identity(constants, *weight));
+      }
     }
   }
   std::map<std::pair<const void*, size_t>, size_t> numbers;

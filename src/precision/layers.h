@@ -22,6 +22,9 @@ std::optional<Weight> weight_of(const Graph& graph, const Constants& constants, 
 // The same for one weight in all of a program's graphs.
 const void* identity(Constants& constants, const Weight& weight);
 
+// The first convolutions, which are never given integers.
+std::vector<ValueId> leading_convolutions(const Graph& graph, const Constants& constants);
+
 // The nodes that use one weight in one way. A table that is tied to a product is two layers.
 struct Layer {
   struct Use {

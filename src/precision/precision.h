@@ -6,8 +6,6 @@
 
 namespace fusee::detail {
 
-struct Statistics;
-
 // `tf32` leaves the program as it is: it only lets a GPU round the operands of products.
 // `automatic` is a choice for each layer, which tuning.h makes.
 enum class Precision : uint8_t { exact, tf32, int16, bfloat16, float16, int8, int4, automatic };
@@ -23,19 +21,5 @@ void check_options(Precision precision, std::optional<double> tolerance, bool ha
 // Gives every layer this precision or its nearest, with no measuring.
 // The signature and every value's dtype stay as they are. `threads` is 0 for the default.
 Program with_precision(Program program, Precision precision, int threads);
-
-// A convolution of the first method that int8 would round the input of, outside any branch or loop.
-struct Site {
-  size_t variant;
-  ValueId conv;
-  size_t filters;  // Counts from zero, and is the same where sites share their filters.
-};
-
-std::vector<Site> find_sites(const Program& program);
-
-// Gives the sites fixed steps, and leaves all other layers. There are statistics for each of their
-// `filters`.
-Program with_fixed_steps(Program program, std::span<const Site> sites,
-                         std::span<const Statistics> statistics, int threads);
 
 }  // namespace fusee::detail

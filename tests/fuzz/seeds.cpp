@@ -11,7 +11,7 @@
 #include "fuzz/graph_text.h"
 #include "generate/language_model.h"
 #include "ir/text_form.h"
-#include "precision/fixed_steps.h"
+#include "precision/static_scales.h"
 #include "suite/case.h"
 
 namespace fusee::detail::fuzz {
@@ -71,17 +71,17 @@ std::map<std::string, Graph> named_graphs(const fs::path& path) {
   return graphs;
 }
 
-Graph with_fixed_steps() {
+Graph with_static_scales() {
   constexpr int64_t channels = 32;
   Statistics seen{1000, std::vector(channels, -1.0F), std::vector(channels, 2.0F),
                   std::vector(channels * channels, 1.0F)};
   for (int64_t c = 0; c < channels; ++c) seen.products[c * channels + c] = 2;
-  const FixedConv fixed = fix_steps(plain_weight(f32, {29, channels, 3, 3}), seen, 1).value();
+  const StaticConv quantised =
+      choose_static_scales(plain_weight(f32, {29, channels, 3, 3}), seen, 1).value();
   Graph graph;
   const Value x = input(graph, "x", {f32, {1, 5, 6, channels}});
   const op::Conv conv{{{1, 1}, {1, 1}, {1, 1}, {1, 1}}};
-  graph.add_output(
-      emit(conv, {round_to_steps(x, fixed), decode(graph, fixed.filters, std::identity())}).id);
+  graph.add_output(convolve(conv, x, quantised).id);
   return graph;
 }
 
@@ -168,7 +168,7 @@ void write_seeds(const fs::path& tests, Seeds seeds) {
                 with_precision(program_of(graph, {}), precision_named(precision), 1));
     }
   }
-  seeds.add("fixed_steps", program_of(with_fixed_steps(), {}));
+  seeds.add("static_scales", program_of(with_static_scales(), {}));
   seeds.add("cache", {{method_of(graphs.at("step"), "forward", {4})}});
   for (size_t i = 0; i < std::size(settings); ++i) {
     const bool hears = settings[i].find("speech") != std::string_view::npos;

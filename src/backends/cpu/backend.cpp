@@ -1,12 +1,12 @@
 #include "backends/cpu/backend.h"
 
+#include "backends/cpu/conv/conv_step.h"
 #include "backends/cpu/conv/indirect_conv.h"
-#include "backends/cpu/conv/static_int8_step.h"
 #include "backends/cpu/gemm/product_cost.h"
+#include "backends/cpu/gemm/quantiser.h"
 #include "backends/cpu/gemm/weights/weights.h"
 #include "backends/cpu/steps/quantisation.h"
 #include "backends/cpu/steps/steps.h"
-#include "passes/quantisation.h"
 #include "runtime/host_executable.h"
 
 namespace fusee::detail::cpu {
@@ -15,12 +15,12 @@ namespace {
 std::optional<Step> select_step(const Context& context, const Group& group) {
   const Graph& graph = context.graph;
   const ValueId first = group.first();
-  if (acts_on_elements(graph[first])) {
+  if (graph[first].is<op::Quantise>()) return quantise_step(context, first);
+  if (graph[first].is_elementwise()) {
     if (!fuses(graph, first)) return single_step(context, first);
     return elementwise_step(context, group);
   }
   if (!anchors(graph, first)) return single_step(context, first);
-  if (std::optional<Step> step = fixed_step(context, group)) return step;
   if (std::optional<Step> step = gemv_step(context, group)) return step;
   if (graph[first].is<op::Matmul>()) return matmul_step(context, group);
   if (quantised_weights(context, graph[first])) return conv_step(context, group);
@@ -32,6 +32,7 @@ std::optional<Step> select_step(const Context& context, const Group& group) {
 
 std::optional<Step> join_steps(const Context& context, std::span<const Group>& chain) {
   if (std::optional<Step> step = separable_step(context, chain)) return step;
+  if (std::optional<Step> step = static_chain_step(context, chain)) return step;
   return rotary_step(context, chain);
 }
 

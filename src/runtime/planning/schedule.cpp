@@ -67,7 +67,7 @@ void drop_unread(const Graph& graph, std::span<const ValueId> owners,
 // The first few groups, as far as each is read only once, by the next.
 std::span<const Group> leading_chain(const std::vector<std::vector<ValueId>>& readers,
                                      std::span<const Group> groups) {
-  constexpr size_t longest = 4;
+  constexpr size_t longest = 6;
   size_t count = 1;
   for (; count < std::min(groups.size(), longest); ++count) {
     const std::vector<ValueId>& reads = readers[groups[count - 1].result()];

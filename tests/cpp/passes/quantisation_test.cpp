@@ -133,12 +133,13 @@ TEST_F(Quantisation, WhatNoKernelTakesIsFused) {
   EXPECT_TRUE(check(emit(op::Dequantise{4, 8}, {bytes, held(f16, {5, 3}), held(u8, {3})})));
 }
 
-TEST_F(Quantisation, AnIntegerProductsInputIsRoundedByTheEpilogueBeforeIt) {
+TEST_F(Quantisation, AnIntegerProductReadsTheBytesAndNothingDequantisesThem) {
   const Value y = matmul(input({9, 1}), weight({1, 128}));
   EXPECT_TRUE(check(matmul(round_trip(y, number(0.03)), int8(70))));
   const std::vector<std::string> kernels = cpu_kernels(graph, inputs, cpu::best_isa());
-  EXPECT_TRUE(kernels.back().starts_with("gemm int8"));
-  EXPECT_TRUE(std::ranges::none_of(kernels, [](auto& name) { return name.ends_with("ise"); }));
+  ASSERT_EQ(kernels.size(), 3);
+  EXPECT_EQ(kernels[1], "quantise");
+  EXPECT_TRUE(kernels[2].starts_with("gemm int8 fixed"));
 }
 
 TEST_F(Quantisation, WeightsThatNoKernelReadsGiveTheirResults) {

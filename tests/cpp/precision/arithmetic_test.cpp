@@ -319,20 +319,6 @@ TEST(Arithmetic, PatchesMayComeFromOnePixelOrFromEveryOther) {
   }
 }
 
-TEST(Arithmetic, DequantisedBytesStayExactOnAmx) {
-  for (const int zero : {-128, 3, 127}) {
-    RandomGraph g;
-    const auto dequantise = [&](Value bytes, double scale, double offset) {
-      return emit(op::Dequantise{},
-                  {bytes, scalar(g.graph, f32, scale), scalar(g.graph, f32, offset)});
-    };
-    const Value x = dequantise(convert(g.input({19, 150}) * 70, i8), 0.37, zero);
-    const Value bytes = constant(g.graph, eval::converted(g.values({150, 60}), i8));
-    finish(g, matmul(x, dequantise(bytes, 1, 0)), Precision::exact);
-    expect_on_amx(g, "gemm int8 amx", without_rounding(g));
-  }
-}
-
 // Each weight is seen through an identity matrix, whose rows AMX holds exactly.
 TEST(Arithmetic, Int4WeightsStayWithinHalfAStepOfInt8) {
   for (const auto& [depth, columns] : {std::pair(96, 210), {128, 150}}) {

@@ -85,7 +85,7 @@ def test_uneven_channels_lose_nothing():
 
 
 def test_errors_of_the_weights_cancel_on_channels_that_move_together(monkeypatch):
-    monkeypatch.setenv("FUSEE_AMX", "0")  # Its rounding of rows is finer than any fixed steps.
+    monkeypatch.setenv("FUSEE_AMX", "0")  # Its rounding of rows is finer than static scales.
     module, mixture = nn.Conv1d(128, 128, 1, bias=False), torch.rand(128, 4)
     x, *data = (mixture @ each.abs() for each in batches(3, (4, 4, 8000)))
     plain = fusee.compile(module, (x,), precision="int8")

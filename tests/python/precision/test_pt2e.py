@@ -28,7 +28,7 @@ def test_static_layers_run_on_integers(tmp_path):
     x = torch.randn(2, 32, 6, 6)
     program = quantised(module, x)
     model = fusee.compile(program)
-    assert model.explain().count("gemm int8") == 2
+    assert model.explain().count("int8 fixed") == 2
     assert_agrees(model(x), program.module()(x))
     model.save(tmp_path / "m.fusee")
     weights = sum(each.numel() for each in module.parameters())

@@ -117,9 +117,8 @@ void Conv::plan(Planner& planner, const View& input, const View& result) const {
 Step conv_step(const Context& context, const Group& group) {
   Conv conv(context, group);
   Step step{.reads = conv.epilogue.reads()};
-  ValueId input = conv.node->inputs[0];
+  const ValueId input = conv.input();
   if (conv.weights) {
-    input = conv.weights->input.value_or(input);
     step.packed_bytes =
         conv.weights->packed->bytes() + (conv.transformed ? conv.transformed->bytes() : 0);
   } else {

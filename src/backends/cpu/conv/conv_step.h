@@ -19,6 +19,9 @@ int winograd_side(const Context& context, const Node& conv);
 struct Conv {
   Conv(const Context& context, const Group& group);
 
+  // What it reads as its image, which is not its operand if it does a `quantise` itself.
+  ValueId input() const { return weights && weights->input ? *weights->input : node->inputs[0]; }
+
   // Both views are dense.
   void plan(Planner& planner, const View& input, const View& result) const;
 
@@ -29,6 +32,9 @@ struct Conv {
   int side = 0;                                      // of its squares
   Epilogue epilogue;
 };
+
+// For statically quantised products and the `quantise` after each, as `HostKernels::join` does.
+std::optional<Step> static_chain_step(const Context& context, std::span<const Group>& chain);
 
 // Constant filters of a depthwise conv, as dense [taps..., channel].
 std::shared_ptr<const Tensor> depthwise_filters(const Context& context, ValueId filters);

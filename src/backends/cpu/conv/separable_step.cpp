@@ -7,11 +7,13 @@
 #include "backends/cpu/gemm/gemm.h"
 #include "backends/cpu/machine/cache_model.h"
 #include "backends/cpu/steps/quantisation.h"
+#include "backends/cpu/steps/static_operand.h"
 
 namespace fusee::detail::cpu {
 namespace {
 
-constexpr int64_t kMostTaps = 16;  // down the image
+constexpr int64_t kMostTaps = 16;   // down the image
+constexpr int64_t kUsualRows = 48;  // of a product in one pass
 
 // Rough cycles.
 constexpr double kPassCycles = 1000;
@@ -26,6 +28,18 @@ struct Lines {
   int64_t end;
 };
 
+// A product's arithmetic and the size of its weights, as shares of float32's.
+struct Shares {
+  double time = 1;
+  double size = 1;
+};
+
+Shares shares_of(const Conv& conv) {
+  const Microkernel kernel = conv.weights->microkernel(kUsualRows);
+  if (!kernel.bytes) return {};
+  return {static_cast<double>(kernel.panel_width) / kernel.costs.rate, 0.25};
+}
+
 struct Geometry {
   WindowAxis height;
   WindowAxis width;
@@ -34,6 +48,8 @@ struct Geometry {
   int64_t depth;     // of the product before it
   int64_t filters;   // of the product after it, or 0 if that is not part of the task
   bool gathers;      // whether the first product copies patches
+  Shares first;
+  Shares last;
 
   int64_t span() const { return (height.taps - 1) * height.dilation + 1; }
 
@@ -54,7 +70,11 @@ struct Geometry {
     return ceil_div(lines, ceil_div(lines, most));
   }
 
-  int64_t weights(int64_t columns) const { return (depth + filters) * columns; }
+  int64_t weights(int64_t columns) const {
+    const double each =
+        static_cast<double>(depth) * first.size + static_cast<double>(filters) * last.size;
+    return static_cast<int64_t>(each) * columns;
+  }
 
   double cycles(int64_t lines, int64_t columns, int lanes) const {
     const int64_t read = std::min((lines - 1) * height.stride + span(), images * height.input);
@@ -62,8 +82,9 @@ struct Geometry {
     const auto outputs = static_cast<double>(lines * width.output);
     const auto passes = static_cast<double>(ceil_div(lines, pass_lines(lines, columns)));
     const double fetches = weights(columns) > l2_floats() / 2 ? passes : 1;
-    const double steps = inputs * (static_cast<double>(depth) + kEpilogueSteps) +
-                         outputs * static_cast<double>(2 * height.taps * width.taps + filters);
+    const double steps = inputs * (static_cast<double>(depth) * first.time + kEpilogueSteps) +
+                         outputs * (static_cast<double>(2 * height.taps * width.taps) +
+                                    static_cast<double>(filters) * last.time);
     return passes * kPassCycles + steps * static_cast<double>(columns) / (2 * lanes) +
            fetches * static_cast<double>(weights(columns)) * kWeightCycles +
            inputs * static_cast<double>(depth) * (gathers ? kPatchCycles : kWeightCycles / 4);
@@ -87,6 +108,11 @@ struct Stage {
   const float* weights;
   PlannedEpilogue epilogue;
 };
+
+std::string name_of(const Stage& stage) {
+  const Microkernel& kernel = stage.product.kernel();
+  return kernel.bytes ? kernel.family + kernel.name : "gemm";
+}
 
 struct SeparableTask {
   Geometry g;
@@ -217,7 +243,7 @@ struct Separable {
   }
 
   void operator()(Planner& planner) const {
-    const View input = planner.dense(planner.read(first.node->inputs[0]));
+    const View input = planner.dense(planner.read(first.input()));
     const Patches patches = describe_patches(planner, *first.node);
     const Patches window = describe_patches(planner, *depthwise);
     const View result = planner.result();
@@ -227,7 +253,9 @@ struct Separable {
                .channels = window.pixel_stride,
                .depth = planner.shape(first.node->inputs[1]).product() / window.pixel_stride,
                .filters = last ? result.shape.back() : 0,
-               .gathers = !is_pointwise(patches)};
+               .gathers = !is_pointwise(patches),
+               .first = shares_of(first),
+               .last = last ? shares_of(*last) : Shares{}};
     if (!last || takes_last(g, planner.threads())) return emit(planner, g, input, result);
     g.filters = 0;
     const View between = planner.temporary(f32, planner.shape(last->node->inputs[0]));
@@ -269,11 +297,11 @@ struct Separable {
                        .windows = &kernels<WindowKernels>(first.isa),
                        .taps = taps->data<float>(),
                        .window_epilogue = epilogue.plan(planner, shaped(*depthwise))};
-    std::string name = cat("gemm, depthwise ", g.height.taps, 'x', g.width.taps);
+    std::string name = cat(name_of(task.first), ", depthwise ", g.height.taps, 'x', g.width.taps);
     if (last && g.filters > 0) {
       task.last.emplace(last_gemm(g, pass_lines * g.width.output, 1),
                         last->weights->packed->matrix(0), last->epilogue.plan(planner, result));
-      name += ", gemm";
+      name += ", " + name_of(*task.last);
     }
     const auto expanded = static_cast<double>(shaped(*first.node).numel());
     const auto filtered = static_cast<double>(shaped(*depthwise).numel());
@@ -300,11 +328,15 @@ bool has_constant_filters(const Context& context, const Group& group) {
          context.constants.known(node.inputs[1]);
 }
 
-// Quantised filters have products of their own.
+// Of the convolutions with quantised filters, those that quantise floats for a single tap.
 bool is_direct(const Context& context, const Group& group) {
-  const Node& node = context.graph[group.first()];
-  return has_constant_filters(context, group) && node.as<op::Conv>()->groups == 1 &&
-         !find_quantised_weight(context.graph, node) && winograd_side(context, node) == 0;
+  const Graph& graph = context.graph;
+  const Node& node = graph[group.first()];
+  if (!has_constant_filters(context, group) || node.as<op::Conv>()->groups != 1) return false;
+  if (!find_quantised_weight(graph, node)) return winograd_side(context, node) == 0;
+  const Shape& filters = graph[node.inputs[1]].type.shape;
+  return find_static_operand(graph, node) && graph[node.inputs[0]].is<op::Quantise>() &&
+         filters[2] == 1 && filters[3] == 1;
 }
 
 bool is_pointwise(const Graph& graph, const Node& conv) {
@@ -325,9 +357,12 @@ size_t count_groups(const Context& context, std::span<const Group> chain) {
       graph[graph[chain[1].first()].inputs[1]].type.shape[2].range().max > kMostTaps) {
     return 1;
   }
-  const bool projects =
-      continues(2) && is_direct(context, chain[2]) && is_pointwise(graph, graph[chain[2].first()]);
-  return projects ? 3 : 2;
+  // The last product does its own `quantise`.
+  const size_t last = chain.size() > 2 && graph[chain[2].first()].is<op::Quantise>() ? 3 : 2;
+  const bool projects = continues(last) && is_direct(context, chain[last]) &&
+                        is_pointwise(graph, graph[chain[last].first()]) &&
+                        (last == 2 || find_static_operand(graph, graph[chain[last].first()]));
+  return projects ? last + 1 : 2;
 }
 
 }  // namespace
@@ -341,7 +376,7 @@ std::optional<Step> separable_step(const Context& context, std::span<const Group
                       .depthwise = &depthwise,
                       .taps = depthwise_filters(context, depthwise.inputs[1]),
                       .epilogue = Epilogue(context, chain[1])};
-  Step step{.reads = {separable.first.node->inputs[0]},
+  Step step{.reads = {separable.first.input()},
             .packed_bytes = separable.first.weights->packed->bytes() + separable.taps->bytes()};
   const auto add_reads = [&](const Epilogue& epilogue) {
     std::ranges::copy(epilogue.reads(), std::back_inserter(step.reads));
@@ -349,7 +384,7 @@ std::optional<Step> separable_step(const Context& context, std::span<const Group
   add_reads(separable.first.epilogue);
   add_reads(separable.epilogue);
   if (chain.size() > 2) {
-    const Conv& last = separable.last.emplace(context, chain[2]);
+    const Conv& last = separable.last.emplace(context, chain.back());
     add_reads(last.epilogue);
     step.packed_bytes += last.weights->packed->bytes();
   }

@@ -8,7 +8,6 @@
 #include "backends/cpu/elementwise/idioms.h"
 #include "backends/cpu/elementwise/scalar_rows.h"
 #include "core/element.h"
-#include "passes/quantisation.h"
 
 namespace fusee::detail::cpu {
 namespace {
@@ -42,9 +41,7 @@ bool has_kernels(DType dtype) { return !is_complex(dtype) && dtype != u64; }
 
 bool fuses(const Graph& graph, ValueId value) {
   const Node& node = graph[value];
-  if (!acts_on_elements(node) || node.is<op::Quantise>() || !has_kernels(node.type.dtype)) {
-    return false;
-  }
+  if (!node.is_elementwise() || !has_kernels(node.type.dtype)) return false;
   const bool shifts = node.is(Fn::shift_left) || node.is(Fn::shift_right);
   if (shifts && node.type.dtype == boolean) return false;
   return std::ranges::all_of(node.inputs,
@@ -70,8 +67,6 @@ class ProgramCompiler {
       places_[value] = emit(idiom->function, f32, std::move(in));
     } else if (const auto* elementwise = node.as<op::Elementwise>()) {
       places_[value] = function(elementwise->fn, node);
-    } else if (node.is<op::Dequantise>()) {
-      places_[value] = dequantise(node);
     } else {
       places_[value] = convert(place(node.inputs[0]), node.type.dtype);
     }
@@ -144,16 +139,6 @@ class ProgramCompiler {
       direct = kernels<TypedRows>(context_.isa).conversion(from.dtype, to);
     if (direct.kernel != nullptr) return emit(direct, to, {from});
     return convert(convert(from, stopover(from.dtype, to)), to);
-  }
-
-  Place dequantise(const Node& node) {
-    const auto operand = [&](size_t index) {
-      const Place own = place(node.inputs[index]);
-      return own.dtype == f32 ? own : convert(own, f32);
-    };
-    const Place centred =
-        emit(find_function(context_.isa, Fn::sub, f32), f32, {operand(0), operand(2)});
-    return emit(find_function(context_.isa, Fn::mul, f32), f32, {centred, operand(1)});
   }
 
   std::optional<float> constant_float(ValueId value) const {

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu/gemm/quantiser.h"
+
 namespace fusee::detail::cpu {
 namespace {
 
@@ -26,6 +28,11 @@ std::optional<float> constant_bound(const Context& context, std::optional<ValueI
   }
   const float bound = *context.constants.evaluate(*value).data<float>();
   return std::isnan(bound) ? std::nullopt : std::optional(bound);
+}
+
+std::shared_ptr<const Quantiser> last_quantiser(const Context& context, const Group& group) {
+  const Node& last = context.graph[group.result()];
+  return last.is<op::Quantise>() ? std::make_shared<const Quantiser>(context, last) : nullptr;
 }
 
 }  // namespace
@@ -56,8 +63,12 @@ Epilogue::Prefix Epilogue::match_prefix(const Context& context, const Group& gro
 }
 
 Epilogue::Epilogue(const Context& context, const Group& group)
-    : prefix_(match_prefix(context, group)),
-      rest_(context, std::span(group.nodes).subspan(prefix_.nodes),
+    : quantiser_(last_quantiser(context, group)),
+      prefix_(match_prefix(context, group)),
+      rest_(context,
+            std::span(group.nodes)
+                .first(group.nodes.size() - (quantiser_ ? 1 : 0))
+                .subspan(prefix_.nodes),
             group.nodes[prefix_.nodes - 1]) {}
 
 std::vector<ValueId> Epilogue::reads() const {
@@ -84,8 +95,22 @@ PlannedEpilogue Epilogue::plan(Planner& planner, const View& result) const {
     planned.in_registers_.residual_stride = in_place ? (*strides)[0] : columns;
     planned.residual_bytes_ = static_cast<double>(view.bytes());
   }
-  planned.rest_ = rest_.bind(planner, result);
+  View floats = result;
+  if (quantiser_) floats.dtype = f32;  // For its shape alone: the rest is told where its rows lie.
+  planned.rest_ = rest_.bind(planner, floats);
+  planned.quantiser_ = quantiser_.get();
   return planned;
+}
+
+void PlannedEpilogue::requantise(const Region& region, const float* rows, uint8_t* result,
+                                 int64_t stride) const {
+  quantiser_->run({.x = rows + region.column,
+                   .x_stride = stride,
+                   .rows = region.rows,
+                   .channels = region.columns,
+                   .bytes = result + region.row * stride + region.column,
+                   .byte_stride = stride},
+                  region.column);
 }
 
 RegisterEpilogue PlannedEpilogue::in_registers(const Frame& frame) const {

@@ -1,5 +1,6 @@
 // The elementwise nodes that follow a product or a convolution. A leading bias, residual and clamp
-// are applied in registers, and the rest to each tile while it is still in the cache.
+// are applied in registers, and the rest to each tile while it is still in the cache. So is a last
+// `quantise`, which makes the result bytes.
 #pragma once
 
 #include "backends/cpu/elementwise/elementwise_program.h"
@@ -7,6 +8,8 @@
 #include "backends/cpu/gemm/tile_grid.h"
 
 namespace fusee::detail::cpu {
+
+class Quantiser;
 
 // Rows are all the result's axes but the last.
 class PlannedEpilogue {
@@ -19,6 +22,10 @@ class PlannedEpilogue {
     rest_.run_tile(frame, region.row, region.rows, region.column, region.columns, rows);
   }
 
+  bool requantises() const { return quantiser_ != nullptr; }
+  // After the rest. `rows` is as there, and both it and the result have rows of `stride` elements.
+  void requantise(const Region& region, const float* rows, uint8_t* result, int64_t stride) const;
+
   double operand_bytes() const { return residual_bytes_ + rest_.operand_bytes(); }
 
  private:
@@ -29,6 +36,7 @@ class PlannedEpilogue {
   std::optional<Ref> residual_;
   double residual_bytes_ = 0;
   BoundProgram rest_;
+  const Quantiser* quantiser_ = nullptr;
 };
 
 class Epilogue {
@@ -49,6 +57,7 @@ class Epilogue {
 
   static Prefix match_prefix(const Context& context, const Group& group);
 
+  std::shared_ptr<const Quantiser> quantiser_;
   Prefix prefix_;
   ElementwiseProgram rest_;
 };

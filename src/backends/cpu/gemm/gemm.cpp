@@ -25,7 +25,7 @@ int64_t Gemm::scratch_words(int64_t rows) const {
   const int64_t packed_columns = std::min(tiling_.block_columns, grid().max_columns());
   return round_up(rows_->scratch_words(rows, tiling_.block_depth), kLineFloats) +
          (shape_.b ? tiling_.block_depth * packed_columns * kernel_.element_words
-                   : kernel_.scratch_words);
+                   : kernel_.scratch_words + rows * kernel_.row_scratch_words);
 }
 
 const float* Gemm::panels_at(const float* b, int64_t k, int64_t column) const {

@@ -45,6 +45,7 @@ struct Matmul {
 
 View Matmul::read_rows(Planner& planner, const Dims& b_shape) const {
   View left = planner.read(a);
+  if (!is_floating(left.dtype)) return planner.dense(left);
   if (left.dtype == f64 && left.numel() > 0) left = planner.rows(left);
   // With one matrix for all, gathering the rows costs less than reading that matrix again and
   // again.
@@ -60,7 +61,7 @@ void Matmul::operator()(Planner& planner) const {
   const Dims b_shape = planner.shape(b);
   const View right = weights ? View{} : planner.read(b);
   const View left = read_rows(planner, b_shape);
-  const int64_t words = element_size(result.dtype) / int64_t{sizeof(float)};
+  const int64_t words = result.dtype == f64 ? 2 : 1;
 
   GemmBatch batch{.shape = leading(result.shape)};
   batch.a = times(batch_strides(left, batch.shape), words);

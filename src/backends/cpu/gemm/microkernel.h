@@ -42,8 +42,11 @@ struct MicrokernelCosts {
   double unsteadiness = 0;  // The share by which one core may lag another for a whole step.
 };
 
+struct ByteInput;
+
 struct Microkernel {
-  std::string name;  // What reports add to "gemm", such as " int8 vnni".
+  std::string name;              // What reports add to "gemm", such as " int8 vnni".
+  const char* family = nullptr;  // What they say in its place, if anything.
   void (*multiply)(const GemmBlock&);
   void (*pack)(const PanelPacking&) = nullptr;  // If it takes a right operand that is not constant.
   int64_t element_words = 1;                    // Of a result.
@@ -56,10 +59,12 @@ struct Microkernel {
   int64_t block_depth = 0;  // If the kernel decides it.
   DepthLayout layout;
   std::optional<RowEncoding> encoding;
+  std::shared_ptr<const ByteInput> bytes;  // If its rows are statically quantised.
   MicrokernelCosts costs;
   const float* table = nullptr;  // As in `GemmBlock`, from the first column on.
   int64_t table_stride = 0;
   int64_t scratch_words = 0;
+  int64_t row_scratch_words = 0;  // More, for each row.
   // Rows whose encoding has set this word of their header are multiplied again, by `fallback`.
   int64_t fallback_flag = 0;
   std::shared_ptr<const Microkernel> fallback;

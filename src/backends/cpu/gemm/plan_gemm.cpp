@@ -1,5 +1,6 @@
 #include "backends/cpu/gemm/plan_gemm.h"
 
+#include "backends/cpu/gemm/inputs/bytes.h"
 #include "backends/cpu/gemm/weights/packed_weights.h"
 #include "backends/cpu/machine/cache_model.h"
 #include "backends/cpu/steps/grain.h"
@@ -69,12 +70,33 @@ Driver from_encoded_pixels(Planner& planner, const GemmJob& job, Patches patches
           pixels};
 }
 
+// Floats that several taps read are quantised once, by a task of their own. Bytes are dense.
+Driver from_bytes(Planner& planner, const GemmJob& job) {
+  const GemmShape& shape = job.shape;
+  View bytes = job.input;
+  if (bytes.dtype == f32) {
+    bytes = planner.temporary(u8, bytes.shape);
+    job.kernel.bytes->quantiser->plan(planner, job.input, bytes);
+  }
+  const Patches matrix{
+      {{}, {}, {.input = shape.rows, .output = shape.rows}}, shape.depth, shape.depth};
+  const auto* patches = std::get_if<Patches>(&job.rows);
+  const RowsPtr rows = byte_rows(patches != nullptr ? *patches : matrix, *job.kernel.bytes);
+  return {Gemm(shape, rows, job.kernel, choose_tiling(shape, *rows, job.kernel, planner.threads())),
+          bytes.ref};
+}
+
 Driver choose_driver(Planner& planner, const GemmJob& job) {
   const auto& [isa, shape, input, source, packed, unpacked, batch, kernel, result, epilogue] = job;
   const RowsPtr floats = input_rows(job);
   const int threads = planner.threads();
+  const auto* patches = std::get_if<Patches>(&source);
+  if (kernel.bytes &&
+      (input.dtype != f32 || (patches != nullptr && patches->channels < shape.depth))) {
+    return from_bytes(planner, job);
+  }
   if (!kernel.encoding) return {Gemm(shape, floats, kernel, threads), input.ref};
-  if (const auto* patches = std::get_if<Patches>(&source); patches && kernel.encoding->is_gapless) {
+  if (patches != nullptr && kernel.encoding->is_gapless) {
     return from_encoded_pixels(planner, job, *patches);
   }
   // Each tile may encode its own rows, or tiles that share rows may have them encoded once.
@@ -111,11 +133,13 @@ class GemmTask {
 
   int64_t scratch_words() const {
     return round_up(gemm_.scratch_words(), kLineFloats) +
-           (fallback_ ? fallback_->scratch_words(kFewRows) : 0);
+           (fallback_ ? fallback_->scratch_words(kFewRows) : 0) +
+           (epilogue_.requantises() ? grid().max_rows() * shape_.c_stride : 0);
   }
 
   void operator()(const Frame& frame, int64_t tile, std::byte* bytes) const {
     auto* scratch = reinterpret_cast<float*>(bytes);
+    if (epilogue_.requantises()) return store_bytes(frame, grid()[tile], scratch);
     const int64_t matrix = tile / grid().size();
     tile %= grid().size();
     const int64_t row = batch_.is_side_by_side ? 0 : matrix * shape_.rows;
@@ -140,6 +164,15 @@ class GemmTask {
   }
 
  private:
+  // The tile's floats never leave the thread's cache. Such a product has one packed matrix.
+  void store_bytes(const Frame& frame, const Region& region, float* scratch) const {
+    float* floats = scratch + round_up(gemm_.scratch_words(), kLineFloats);
+    gemm_.run_region({frame.at<float>(input_), packed_, floats, epilogue_.in_registers(frame)},
+                     region, nullptr, scratch);
+    epilogue_.run_rest(frame, region, floats);
+    epilogue_.requantise(region, floats, frame.at<uint8_t>(result_), shape_.c_stride);
+  }
+
   // The runs of rows that their encoding has flagged.
   void multiply_again(const Frame& frame, GemmOperands operands, const Region& region,
                       const GemmBlock& block, float* scratch) const {
@@ -205,7 +238,8 @@ decltype(Task::run) one_row(const GemmJob& job, const TileGrid& grid) {
 void plan_gemm(Planner& planner, GemmJob job) {
   GemmShape& shape = job.shape;
   shape.matrices = job.batch.shape.product();
-  shape.rereads_results = job.kernel.wants_blocks || job.epilogue.has_rest();
+  shape.rereads_results =
+      job.kernel.wants_blocks || job.epilogue.has_rest() || job.epilogue.requantises();
   // Rows of one element have no stride along them.
   if (auto* strides = std::get_if<MatrixStrides>(&job.rows); strides && shape.depth <= 1) {
     strides->column = 1;
@@ -220,8 +254,9 @@ void plan_gemm(Planner& planner, GemmJob job) {
                               static_cast<double>(job.kernel.panel_stride) /
                               static_cast<double>(job.kernel.panel_width);
   const bool gathers = std::holds_alternative<Patches>(job.rows);
-  Task task{.kernel = cat(gathers ? "conv gemm" : "gemm", job.kernel.name,
-                          shape.b && !gathers ? " unpacked" : ""),
+  const char* family = gathers ? "conv gemm" : "gemm";
+  Task task{.kernel = cat(job.kernel.family != nullptr ? job.kernel.family : family,
+                          job.kernel.name, shape.b && !gathers ? " unpacked" : ""),
             .tiles = shape.matrices * grid.size(),
             .scratch_bytes = tiles.scratch_words() * kWordBytes,
             .flops = 2 * static_cast<double>(job.result.numel()) * static_cast<double>(shape.depth),

@@ -3,6 +3,8 @@
 //   add_pairs(s, w, x)  adds to each 16-bit half of s the products of two unsigned bytes of w with
 //                       two signed bytes of x. Their sum must fit in 16 bits; the addition wraps.
 //   multiply_pairs      the same, added to nothing
+//   add_int16(s, h)     adds the halves apart, and wraps
+//   add_int16_pairs     adds to each lane of s the products of the signed halves of the other two
 //   join_halves(s)      the sum of each lane's two signed halves
 //   add_halves(s, h)    s + join_halves(h)
 //   add_quads(s, w, x)  adds all four products to the whole lane: VNNI's instruction, if kHasQuads
@@ -30,9 +32,19 @@ FUSEE_INLINE IVec multiply_pairs(IVec w, IVec x) {
   return products;
 }
 
+FUSEE_INLINE IVec add_int16(IVec sums, IVec halves) {
+  asm volatile("vpaddw %2, %1, %0" : "=v"(sums.raw) : "v"(sums.raw), "v"(halves.raw));
+  return sums;
+}
+
 FUSEE_INLINE IVec add_pairs(IVec sums, IVec w, IVec x) {
-  const IVec products = multiply_pairs(w, x);
-  asm volatile("vpaddw %2, %1, %0" : "=v"(sums.raw) : "v"(sums.raw), "v"(products.raw));
+  return add_int16(sums, multiply_pairs(w, x));
+}
+
+FUSEE_INLINE IVec add_int16_pairs(IVec sums, IVec a, IVec b) {
+  IVec products;
+  asm volatile("vpmaddwd %2, %1, %0" : "=v"(products.raw) : "v"(a.raw), "v"(b.raw));
+  asm volatile("vpaddd %1, %0, %0" : "+v"(sums.raw) : "v"(products.raw));
   return sums;
 }
 
@@ -80,6 +92,21 @@ FUSEE_INLINE IVec add_pairs(IVec sums, IVec w, IVec x) {
   const Halves products =
       (weights & 0xFF) * high_byte(values << 8) + (weights >> 8) * high_byte(values);
   return {reinterpret_cast<decltype(sums.raw)>(reinterpret_cast<Halves>(sums.raw) + products)};
+}
+
+FUSEE_INLINE IVec add_int16(IVec sums, IVec halves) {
+  return {reinterpret_cast<decltype(sums.raw)>(reinterpret_cast<Halves>(sums.raw) +
+                                               reinterpret_cast<Halves>(halves.raw))};
+}
+
+FUSEE_INLINE IVec add_int16_pairs(IVec sums, IVec a, IVec b) {
+  using Wide = int32_t __attribute__((vector_size(4 * kLanes)));
+  const auto low = [](IVec x) {
+    return reinterpret_cast<Wide>(shift_right<16>(shift_left<16>(x)).raw);
+  };
+  const auto high = [](IVec x) { return reinterpret_cast<Wide>(shift_right<16>(x).raw); };
+  return sums + IVec{reinterpret_cast<decltype(sums.raw)>(low(a) * low(b))} +
+         IVec{reinterpret_cast<decltype(sums.raw)>(high(a) * high(b))};
 }
 
 FUSEE_INLINE IVec multiply_pairs(IVec w, IVec x) { return add_pairs(broadcast_int(0), w, x); }
@@ -134,37 +161,6 @@ FUSEE_INLINE void store_bytes(uint8_t* p, const IVec (&v)[4]) {
     const Bytes bytes = __builtin_convertvector(reinterpret_cast<Wide>(v[i].raw), Bytes);
     __builtin_memcpy(p, &bytes, kLanes);
   }
-#endif
-}
-
-// Of each 32 bytes, the squares of pairs 0, 2, 4... have one total and those of the others another.
-// This is the largest of them all.
-FUSEE_INLINE int32_t largest_squares(const uint8_t* bytes, int64_t count) {
-#ifdef __AVX2__
-  __m256i largest = _mm256_setzero_si256();
-  for (const auto *at = reinterpret_cast<const __m128i*>(bytes), *end = at + count / 16; at != end;
-       at += 2) {
-    const __m256i a = _mm256_cvtepu8_epi16(_mm_loadu_si128(at));
-    const __m256i b = _mm256_cvtepu8_epi16(_mm_loadu_si128(at + 1));
-    __m256i totals = _mm256_add_epi32(_mm256_madd_epi16(a, a), _mm256_madd_epi16(b, b));
-    totals = _mm256_add_epi32(totals, _mm256_shuffle_epi32(totals, 0x4E));
-    totals = _mm256_add_epi32(totals, _mm256_permute2x128_si256(totals, totals, 1));
-    largest = _mm256_max_epi32(largest, totals);
-  }
-  const __m128i both = _mm256_castsi256_si128(largest);
-  return _mm_cvtsi128_si32(_mm_max_epi32(both, _mm_shuffle_epi32(both, 1)));
-#else
-  int32_t largest = 0;
-  for (const uint8_t* end = bytes + count; bytes != end; bytes += 32) {
-    int32_t totals[4] = {};
-    for (int i = 0; i < 32; i += 4) {
-      for (int j = 0; j < 4; ++j) totals[j] += bytes[i + j] * bytes[i + j];
-    }
-    for (int j = 0; j < 4; j += 2) {
-      if (totals[j] + totals[j + 1] > largest) largest = totals[j] + totals[j + 1];
-    }
-  }
-  return largest;
 #endif
 }
 

@@ -1,7 +1,6 @@
 #include "backends/cpu/steps/quantisation.h"
 
-#include <cmath>
-
+#include "backends/cpu/steps/static_operand.h"
 #include "passes/dependence.h"
 #include "passes/quantisation.h"
 #include "passes/quantised_weights.h"
@@ -42,21 +41,8 @@ std::optional<QuantisedWeight> find_quantised_weight(const Graph& graph, const N
                          weight.inputs[1]};
 }
 
-std::optional<QuantisedInput> find_quantised_input(const Graph& graph, const Node& product) {
-  ValueId value = product.inputs[0];
-  while (graph[value].is_view()) value = graph[value].inputs[0];
-  const Node& node = graph[value];
-  if (!node.is<op::Dequantise>() || !acts_on_elements(node)) return std::nullopt;
-  const DType bytes = graph[node.inputs[0]].type.dtype;
-  const float scale = number_in(graph[node.inputs[1]]).value_or(NAN);
-  const float zero = number_in(graph[node.inputs[2]]).value_or(NAN);
-  const float lowest = bytes == i8 ? -128 : 0;
-  const bool fits = (bytes == i8 || bytes == u8) && scale > 0x1p-100F && scale < 0x1p100F &&
-                    zero == std::round(zero) && zero >= lowest && zero <= lowest + 255;
-  return fits ? std::optional(QuantisedInput{value, scale}) : std::nullopt;
-}
-
-Graph lower_quantisation(const Graph& graph) {
+Graph lower_quantisation(const Graph& source) {
+  const Graph graph = separate_static_operands(source);
   const std::vector<bool> constant = constant_values(graph);
   std::vector<bool> kept(graph.size());
   for (ValueId value = 0; value < graph.size(); ++value) {
@@ -64,7 +50,13 @@ Graph lower_quantisation(const Graph& graph) {
     const std::optional<ValueId> weight = quantised_weight(graph, node);
     if (!weight || !constant[*weight] || !find_quantised_weight(graph, node)) continue;
     kept[*weight] = true;
-    if (const auto input = find_quantised_input(graph, node)) kept[input->dequantise] = true;
+    const std::optional<StaticOperand> operand = find_static_operand(graph, node);
+    if (!operand) continue;
+    kept[operand->node] = true;
+    if (graph[operand->node].is<op::Quantise>()) continue;
+    ValueId bytes = graph[operand->node].inputs[0];
+    while (graph[bytes].is_view()) bytes = graph[bytes].inputs[0];
+    kept[bytes] = quantises_to_bytes(graph, graph[bytes]);
   }
   return expand_quantisation(graph, kept);
 }

@@ -19,14 +19,6 @@ struct QuantisedWeight {
 // For a matmul or a conv whose weight is constant. Gives nothing unless a kernel reads its format.
 std::optional<QuantisedWeight> find_quantised_weight(const Graph& graph, const Node& product);
 
-// A product's first operand that is dequantised bytes, so at most 255 times one constant scale.
-struct QuantisedInput {
-  ValueId dequantise;  // The product may read it through views.
-  float scale;
-};
-
-std::optional<QuantisedInput> find_quantised_input(const Graph& graph, const Node& product);
-
 // Spells out all other quantising and dequantising.
 Graph lower_quantisation(const Graph& graph);
 

@@ -11,11 +11,6 @@ using enum WeightFormat;
 
 constexpr bool kIsAvx512 = kLanes == 16;
 
-struct QuantisedBlock {
-  const GemmBlock& gemm;
-  bool split;  // Whether two records in a row share each block of weights.
-};
-
 template <int R, int P>
 FUSEE_INLINE void start(const GemmBlock& g, const Tile& tile, const float* (&a)[R],
                         Vec (&sums)[P][R][2]) {
@@ -29,16 +24,16 @@ FUSEE_INLINE void start(const GemmBlock& g, const Tile& tile, const float* (&a)[
 }
 
 template <int R>
-[[gnu::noinline]] void scale_and_store(const QuantisedBlock& block, int64_t row, int64_t panel,
+[[gnu::noinline]] void scale_and_store(const GemmBlock& g, int64_t row, int64_t panel,
                                        const Vec (&sums)[R][2]) {
   const int64_t column = panel * kWidth;
-  const Vec scales[2] = {load(block.gemm.table + column), load(block.gemm.table + column + kLanes)};
+  const Vec scales[2] = {load(g.table + column), load(g.table + column + kLanes)};
   Vec scaled[R][2];
   FUSEE_UNROLL
   for (int r = 0; r < R; ++r) {
     scaled[r][0] = sums[r][0] * scales[0], scaled[r][1] = sums[r][1] * scales[1];
   }
-  apply_panel_epilogue(block.gemm, scaled, row, column);
+  apply_panel_epilogue(g, scaled, row, column);
 }
 
 template <WeightFormat kFormat>
@@ -82,9 +77,8 @@ FUSEE_INLINE void add_products(Vec (&sums)[P][R][2], const float* const (&a)[R],
 }
 
 template <WeightFormat kFormat, int R, int P>
-void multiply_halves(const QuantisedBlock& block, const Tile& tile) {
+void multiply_halves(const GemmBlock& g, const Tile& tile) {
   constexpr int kUnroll = 4;
-  const GemmBlock& g = block.gemm;
   const float* a[R];
   Vec sums[P][R][2];
   start(g, tile, a, sums);
@@ -107,7 +101,7 @@ void multiply_halves(const QuantisedBlock& block, const Tile& tile) {
     Vec spilled[R][2];  // Giving out the address of the sums would keep them in memory.
     FUSEE_UNROLL
     for (int r = 0; r < R; ++r) spilled[r][0] = sums[p][r][0], spilled[r][1] = sums[p][r][1];
-    scale_and_store(block, tile.row, tile.panel + p * tile.spacing, spilled);
+    scale_and_store(g, tile.row, tile.panel + p * tile.spacing, spilled);
   }
 }
 
@@ -163,9 +157,8 @@ FUSEE_INLINE void add_blocks(Vec (*sums)[R][2], const float* const (&a)[R], int6
 }
 
 template <WeightFormat kFormat, bool kVnni, int R, int P>
-void multiply_codes(const QuantisedBlock& block, const Tile& tile) {
+void multiply_codes(const GemmBlock& g, const Tile& tile) {
   constexpr int kWords = kFormat == int8 ? 8 * kWidth : kLanes + 4 * kWidth;
-  const GemmBlock& g = block.gemm;
   const float* a[R];
   Vec sums[P][R][2];
   start(g, tile, a, sums);
@@ -174,11 +167,9 @@ void multiply_codes(const QuantisedBlock& block, const Tile& tile) {
   if constexpr (4 * R * P + 6 > kRegisters) asm volatile("" : "+r"(kept) : : "memory");
   Fetcher<R, P, kWords> fetch(tile);
   const float* b = g.b + tile.panel * g.panel_stride;
-  const int64_t records = (g.depth + kBlockDepth - 1) / kBlockDepth * (block.split ? 2 : 1);
+  const int64_t records = (g.depth + kBlockDepth - 1) / kBlockDepth;
   const int64_t end = records * kRecordWords, spacing = tile.spacing * g.panel_stride;
-  int64_t step = block.split ? 0 : kWords;
-  const int64_t steps = step + kWords;  // Of two records together.
-  for (int64_t at = 0; at < end; at += kRecordWords, b += step, step = steps - step) {
+  for (int64_t at = 0; at < end; at += kRecordWords, b += kWords) {
     fetch();
     // Where the registers allow it, the panels take turns by the line. Memory is faster that way.
     constexpr int kTogether = kIsAvx512 ? P : 1;
@@ -186,41 +177,38 @@ void multiply_codes(const QuantisedBlock& block, const Tile& tile) {
       add_blocks<kFormat, kVnni, R, kTogether>(kept + p, a, at, b + p * spacing, spacing);
     }
   }
-  for (int p = 0; p < P; ++p)
-    scale_and_store(block, tile.row, tile.panel + p * tile.spacing, sums[p]);
+  for (int p = 0; p < P; ++p) scale_and_store(g, tile.row, tile.panel + p * tile.spacing, sums[p]);
 }
 
 template <WeightFormat kFormat, bool kVnni, int R, int P = 1>
-void multiply_tile(const QuantisedBlock& block, const Tile& tile) {
+void multiply_tile(const GemmBlock& g, const Tile& tile) {
   if constexpr (kFormat == int8 || kFormat == int4) {
-    multiply_codes<kFormat, kVnni, R, P>(block, tile);
+    multiply_codes<kFormat, kVnni, R, P>(g, tile);
   } else {
-    multiply_halves<kFormat, R, P>(block, tile);
+    multiply_halves<kFormat, R, P>(g, tile);
   }
 }
 
 // Few rows wait for memory, so they read from P places at once. Gives the panels that it did.
 template <WeightFormat kFormat, bool kVnni, int R, int P>
-int64_t multiply_streams(const QuantisedBlock& block, int64_t panels) {
+int64_t multiply_streams(const GemmBlock& g, int64_t panels) {
   Tile tile{.spacing = panels / P};
-  for (; tile.panel < tile.spacing; ++tile.panel) multiply_tile<kFormat, kVnni, R, P>(block, tile);
+  for (; tile.panel < tile.spacing; ++tile.panel) multiply_tile<kFormat, kVnni, R, P>(g, tile);
   return P * tile.spacing;
 }
 
-template <WeightFormat kFormat, bool kVnni = false, bool kSplit = false>
+template <WeightFormat kFormat, bool kVnni = false>
 void multiply(const GemmBlock& g) {
-  static constexpr int64_t (*kStreams[])(const QuantisedBlock&, int64_t) = {
+  static constexpr int64_t (*kStreams[])(const GemmBlock&, int64_t) = {
       multiply_streams<kFormat, kVnni, 1, 4>, multiply_streams<kFormat, kVnni, 2, 2>,
       multiply_streams<kFormat, kVnni, 3, 2>};
-  static constexpr void (*kTiles[kHeight])(const QuantisedBlock&, const Tile&) = {
+  static constexpr void (*kTiles[kHeight])(const GemmBlock&, const Tile&) = {
       multiply_tile<kFormat, kVnni, 1>, multiply_tile<kFormat, kVnni, 2>,
       multiply_tile<kFormat, kVnni, 3>, multiply_tile<kFormat, kVnni, 4>,
       multiply_tile<kFormat, kVnni, 5>, multiply_tile<kFormat, kVnni, 6>};
-  const QuantisedBlock block{g, kSplit};
   const int64_t panels = (g.columns + kWidth - 1) / kWidth;
-  const int64_t done = g.rows <= 3 ? kStreams[g.rows - 1](block, panels) : 0;
-  for_each_tile(g, done, block.split ? 128 : 256,
-                [&](int64_t rows, const Tile& tile) { kTiles[rows - 1](block, tile); });
+  const int64_t done = g.rows <= 3 ? kStreams[g.rows - 1](g, panels) : 0;
+  for_each_tile(g, done, 256, [&](int64_t rows, const Tile& tile) { kTiles[rows - 1](g, tile); });
 }
 
 template <bool kVnni>
@@ -230,7 +218,6 @@ constexpr IntegerKernels integer_kernels() {
   } else {
     return {.round = round_blocks<kVnni>,
             .multiply_int8 = multiply<int8, kVnni>,
-            .multiply_split_int8 = multiply<int8, kVnni, true>,
             .multiply_int4 = multiply<int4, kVnni>};
   }
 }

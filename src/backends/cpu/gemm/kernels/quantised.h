@@ -36,16 +36,12 @@ inline constexpr float kInt4Total = 16 * 127;
 struct BlockRounding {
   WeightFormat format;
   float total;  // As in `round_blocks`.
-  // If not zero, every element is at most 255 of these already, and is kept exactly: in two
-  // records for each block, of its high and its low four bits.
-  float step;
 };
 
 // A block's table has the scale of each column.
 struct IntegerKernels {
   void (*round)(const EncodingBlock&, const BlockRounding&);
   void (*multiply_int8)(const GemmBlock&);
-  void (*multiply_split_int8)(const GemmBlock&);  // For two records to a block.
   void (*multiply_int4)(const GemmBlock&);
 };
 

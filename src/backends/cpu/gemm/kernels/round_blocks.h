@@ -50,10 +50,10 @@ FUSEE_INLINE Vec choose_step(const Blocks& x, float total) {
   return max(step, broadcast(0x1p-100F)) + nan_unless_finite;
 }
 
-// `code(k)` gives each block's kth byte. The records are `stride` words apart.
+// `code(k)` gives each block's kth byte.
 template <bool kVnni, class Code>
-FUSEE_INLINE void store_records(WeightFormat format, Vec step, Code code, int count, float* records,
-                                int stride) {
+FUSEE_INLINE void store_records(WeightFormat format, Vec step, Code code, int count,
+                                float* records) {
   float words[kRecordWords][kLanes];
   const IVec none = broadcast_int(0), half = broadcast_int(0xFFFF), byte = broadcast_int(0xFF);
   IVec low = none, high = none;
@@ -70,7 +70,7 @@ FUSEE_INLINE void store_records(WeightFormat format, Vec step, Code code, int co
   store(
       words[kRecordStart],
       from_bits(kVnni ? offset(low + high) : (offset(low) & half) | shift_left<16>(offset(high))));
-  for (int lane = 0; lane < count; ++lane, records += stride) {
+  for (int lane = 0; lane < count; ++lane, records += kRecordWords) {
     FUSEE_UNROLL
     for (int word = 0; word < kRecordWords; ++word) records[word] = words[word][lane];
   }
@@ -85,23 +85,9 @@ void round_blocks(const EncodingBlock& rows, const BlockRounding& rounding) {
     const int count = blocks - first < kLanes ? static_cast<int>(blocks - first) : kLanes;
     Blocks x;
     load_blocks(job, row, column, count, x);
-    const Vec step = how.step == 0 ? choose_step(x, how.total) : broadcast(how.step);
-    const Vec inverse = broadcast(1) / step;
+    const Vec step = choose_step(x, how.total), inverse = broadcast(1) / step;
     const auto whole = [&](int k) { return to_int(x[k] * inverse); };
-    if (how.step == 0) {
-      store_records<kVnni>(how.format, step, whole, count, job.out + first * kRecordWords,
-                           kRecordWords);
-      continue;
-    }
-    // Toward zero, so that neither part exceeds 15 and sixteen of them stay within the total.
-    const auto high = [&](int k) {
-      const IVec code = whole(k);
-      return shift_right<4>(code + (shift_right<31>(code) & broadcast_int(15)));
-    };
-    const auto low = [&](int k) { return whole(k) - shift_left<4>(high(k)); };
-    float* records = job.out + first * 2 * kRecordWords;
-    store_records<kVnni>(how.format, step * broadcast(16), high, count, records, 2 * kRecordWords);
-    store_records<kVnni>(how.format, step, low, count, records + kRecordWords, 2 * kRecordWords);
+    store_records<kVnni>(how.format, step, whole, count, job.out + first * kRecordWords);
   }
 }
 

@@ -1,61 +1,59 @@
-// Convolutions of int8 filters with activations whose steps are fixed. The activations become an
-// image of unsigned bytes that includes its padding, so each tap of each window lies at a constant
-// distance from the window's first, and no patch is gathered.
+// Products of statically quantised bytes with int8 weights. Their integer sums are exact for any
+// bytes and any weights, so every kernel gives the same bits.
 //
-// Without VNNI, summing a block in 16 bits halves the multiplications. No such sum exceeds the
-// length of its bytes, as a vector, times that of its weights. Rounding marks the few pixels for
-// which that could overflow, and the rows that read one widen each pair instead.
+// Without VNNI, the fastest way is to sum a block of the depth in 16 bits, which may overflow. No
+// such sum exceeds the length of its activations, as a vector, times that of its weights. So the
+// kernel measures each block of a strip of rows once, and where that length is beyond the limit of
+// a panel's block, it widens both operands to 16 bits first. That takes twice as long.
 #pragma once
 
 #include "backends/cpu/gemm/kernels/gemm.h"
 
 namespace fusee::detail::cpu {
 
-// So many channels are summed in 16 bits: pairs 0, 2, 4... in one sum, and the others in another.
-inline constexpr int kFixedDepth = 32;
+// A block has two 16-bit sums: one of pairs 0, 2, 4... of its depths, and one of the others.
+inline constexpr int kStaticBlock = 32;
 
-// A pixel's marks.
-inline constexpr uint8_t kHasNan = 1;  // No byte can hold it.
-inline constexpr uint8_t kLoud = 2;
+// Beyond this, sums in 32 bits could overflow.
+inline constexpr int64_t kDeepestStatic = 65536;
 
-// As `quiet`, for a kernel that has no sums in 16 bits.
-inline constexpr int32_t kNeverLoud = INT32_MAX;
+// A block of activations is measured by the squares of their halved magnitudes, each rounded up,
+// which total at most this. No limit may reach it.
+inline constexpr int32_t kLargestMeasure = 65535;
 
-// Some pixels, to be written as bytes: `min(max(round(x * factor), low), high) - low`.
-struct FixedRounding {
-  const float* x;
-  int64_t x_stride;
-  int64_t pixels;
-  int64_t channels;
-  const float* factors;  // One for each channel, and zeros up to a multiple of `kFixedOverrun`.
-  float low;
-  float high;
-  uint8_t* bytes;
-  int64_t byte_stride;  // The channels, in whole blocks; or more, with `kNeverLoud`.
-  int32_t quiet;        // The most that the squares of one sum's bytes total in a pixel not loud.
-  uint8_t* marks;
+// The instructions multiply unsigned bytes by signed ones.
+enum class ByteSigns : uint8_t {
+  // Activations are unsigned and weights are signed. Each column's start takes off the zero point.
+  unsigned_rows,
+  // Activations have their zero point taken off, modulo 256, and weights have 128 added. This keeps
+  // the 16-bit sums small where the zero point is not. Only the plain kernel takes it.
+  centred_rows,
 };
 
-inline constexpr int kFixedOverrun = 64;
+// A row is its bytes, zeros to the end of a block, and then this word. That is not zero if one of
+// the bytes stands for a NaN, and the row's results are then NaN.
+[[gnu::always_inline]] constexpr int64_t static_flag_at(int64_t depth) {
+  return (depth + kStaticBlock - 1) / kStaticBlock * (kStaticBlock / 4);
+}
 
-// `gemm.depth` counts blocks, and `gemm.a` is not used. A panel has, for each four channels, two
-// vectors with a signed byte for each.
-struct FixedBlock {
-  GemmBlock gemm;
-  const uint8_t* const* windows;  // For each row, its first byte.
-  const int64_t* offsets;         // From there to each block.
-  const float* scales;            // One for each column of whole panels.
-  const float* starts;            // Likewise: the bits of the int32 that its sum starts from.
-  const float* poison;            // For each row, zero or NaN.
-  const uint8_t* marks;           // For each row, those of all its pixels.
-};
+// A panel has two vectors for each of so many fours of depths, with a byte for each depth. AMX
+// takes two blocks at once. Then it has an int32 for each block: the largest measure that cannot
+// overflow.
+[[gnu::always_inline]] constexpr int64_t static_quads(int64_t depth) {
+  return (depth + 2 * kStaticBlock - 1) / (2 * kStaticBlock) * (kStaticBlock / 2);
+}
 
-struct FixedConvKernels {
+// The rows of the table, of which the first has the scales.
+inline constexpr int kStaticStarts = 1;  // The bits of an int32 that takes off the zero point.
+inline constexpr int kStaticZeros = 2;   // The activations' zero point, from 0 to 255.
+inline constexpr int kStaticTableRows = 3;
+
+// The first two need two words of scratch memory for each row and block.
+struct StaticInt8Kernels {
   int panel_width;
-  void (*round)(const FixedRounding&);
-  // No pair of weights may total more than 128, or less than -128.
-  void (*multiply)(const FixedBlock&);
-  void (*multiply_vnni)(const FixedBlock&);  // Null unless the set is AVX2 or AVX-512.
+  void (*multiply)(const GemmBlock&);
+  void (*multiply_centred)(const GemmBlock&);
+  void (*multiply_vnni)(const GemmBlock&);  // Null unless the set is AVX2 or AVX-512.
 };
 
 }  // namespace fusee::detail::cpu

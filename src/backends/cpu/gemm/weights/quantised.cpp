@@ -41,36 +41,18 @@ struct Kernels {
   Microkernel on_vectors(Unit unit, int64_t rows) const {
     const auto& family = kernels<QuantisedKernels>(isa);
     const IntegerKernels& integers = integer_kernels(isa, unit);
-    const bool split = rounding && rounding->step != 0;
     const std::array by_format{family.multiply_bfloat16, family.multiply_float16,
-                               split ? integers.multiply_split_int8 : integers.multiply_int8,
-                               integers.multiply_int4};
-    const bool waits = rows <= 4;  // Few rows hide no wait for memory.
+                               integers.multiply_int8, integers.multiply_int4};
     Microkernel kernel = of_panels(by_format[static_cast<int>(weights->format)],
-                                   {.rate = family.panel_width * (!rounding ? 1
-                                                                  : split   ? 1.4
-                                                                            : 2.8),
-                                    .read_cycles = waits ? 0.5 : 0.15,
-                                    .tile_cycles = waits ? 4000.0 : 500.0,
-                                    .least_rows = 3});
+                                   vector_costs(family.panel_width * (rounding ? 2.8 : 1), rows));
     if (!rounding) return kernel;
-    kernel.layout = {.unit = kBlockDepth, .row_words = kRecordWords * (split ? 2 : 1)};
+    kernel.layout = {.unit = kBlockDepth, .row_words = kRecordWords};
     kernel.encoding = {.name = "round blocks",
                        .cycles = 0.9,
                        .encode = [round = integers.round, how = *rounding](
                                      const EncodingBlock& block) { round(block, how); },
                        .is_gapless = true};
     return kernel;
-  }
-
-  // `words` is the products of words in a cycle. AMX's peak is 256, of which it often gives a
-  // quarter, and it is up to four times slower on a core at some times than at others.
-  static MicrokernelCosts unit_costs(double words, int elements_in_word, int64_t row_unit) {
-    return {.rate = words * elements_in_word,
-            .read_cycles = 0.4,
-            .tile_cycles = 2000,
-            .row_unit = row_unit,
-            .unsteadiness = 0.25};
   }
 
   Microkernel on_bfloat16_unit(Unit unit) const {
@@ -90,10 +72,7 @@ struct Kernels {
     Microkernel kernel = of_panels(is_int4 ? family.multiply_int4_amx : family.multiply_int8_amx,
                                    unit_costs(100, 4, 2 * kAmxRows));
     kernel.layout = {.unit = kAmxBytes, .row_words = 2 * kAmxWords, .header_words = kAmxWords};
-    kernel.encoding = {.name = "round rows",
-                       .cycles = 0.4,
-                       .encode = [round = family.round_bytes, step = rounding->step](
-                                     const EncodingBlock& block) { round(block, step); }};
+    kernel.encoding = {.name = "round rows", .cycles = 0.4, .encode = family.round_bytes};
     kernel.table = amx_table->data();
     kernel.table_stride = std::ssize(weights->scales);
     if (is_int4) {
@@ -116,6 +95,7 @@ std::optional<Weights> quantised_weights(const Context& context, const Node& nod
       (conv != nullptr ? conv->groups != 1 : graph[operand].type.rank() != 2)) {
     return std::nullopt;
   }
+  if (std::optional<Weights> weights = static_int8_weights(context, node)) return weights;
   const int axis = conv != nullptr ? 0 : 1;
   const std::optional<QuantisedWeight> weight = find_quantised_weight(graph, node);
   if (!weight) return std::nullopt;
@@ -127,15 +107,9 @@ std::optional<Weights> quantised_weights(const Context& context, const Node& nod
   std::optional<BlockRounding> rounding;
   bool may_round = accuracy == Accuracy::bfloat16;
   if (is_int8 || weight->format == WeightFormat::int4) {
-    if (accuracy == Accuracy::int8) {
-      rounding = {.format = weight->format, .total = is_int8 ? kInt8Total : kInt4Total};
-    } else if (const auto bytes = find_quantised_input(graph, node);
-               bytes && is_int8 && channels >= kBlockDepth) {
-      rounding = {.format = weight->format, .step = bytes->scale};
-    } else {
-      return std::nullopt;
-    }
-    // Bytes that were dequantised stay exact. Patches of floats have no room between their taps.
+    if (accuracy != Accuracy::int8) return std::nullopt;
+    rounding = {.format = weight->format, .total = is_int8 ? kInt8Total : kInt4Total};
+    // Patches of floats have no room between their taps.
     may_round = taps * channels <= kDeepestByteRow && (taps == 1 || channels % kBlockDepth == 0);
   }
   Kernels kernels{.isa = context.isa,

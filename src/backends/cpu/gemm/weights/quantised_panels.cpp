@@ -22,13 +22,14 @@ Source evaluate_source(const Constants& constants, const QuantisedWeight& weight
   return {codes.rank() > 2 ? codes.dense() : codes};
 }
 
+constexpr uint32_t kOffsets = 0x80808080U;  // Of four int8 weights.
+
 struct Layout {
   WeightFormat format;
   int64_t width;
   bool is_avx512;
   int64_t channels;
   int64_t taps;
-  uint32_t offsets;  // Of four int8 weights.
 
   int64_t blocks() const { return ceil_div(channels, kBlockDepth); }
 
@@ -67,10 +68,10 @@ struct Layout {
       for (; k + 4 <= count; k += 4, out += stride) {
         const uint32_t word = (in[k * step] | in[(k + 1) * step] << 8 | in[(k + 2) * step] << 16 |
                                uint32_t{in[(k + 3) * step]} << 24) ^
-                              offsets;
+                              kOffsets;
         std::memcpy(out, &word, sizeof word);
       }
-      for (; k < count; ++k) out[k % 4] = in[k * step] ^ offsets;
+      for (; k < count; ++k) out[k % 4] = in[k * step] ^ kOffsets;
     }
   }
 
@@ -113,15 +114,14 @@ std::vector<float> column_scales(const Constants& constants, const QuantisedWeig
 }  // namespace
 
 QuantisedPanels pack_quantised(const Context& context, const QuantisedWeight& weight,
-                               int64_t channels, int64_t taps, Bytes bytes) {
+                               int64_t channels, int64_t taps) {
   const auto& family = kernels<QuantisedKernels>(context.isa);
   const int64_t width = family.panel_width;
-  const Layout layout{weight.format, width, family.is_avx512,
-                      channels,      taps,  bytes == Bytes::offset ? 0x80808080U : 0};
+  const Layout layout{weight.format, width, family.is_avx512, channels, taps};
   const Source source = evaluate_source(context.constants, weight);
   const int64_t count = ceil_div(weight.columns, width);
   const PackedWeights panels(count, layout.words());
-  const int zero = weight.format == int8 && bytes == Bytes::offset ? 0x80 : 0;
+  const int zero = weight.format == int8 ? 0x80 : 0;
   ParallelRegion(context.threads).for_each(count, 0, [&](int64_t index, std::byte*) {
     auto* panel = reinterpret_cast<std::byte*>(panels.matrix(index));
     std::memset(panel, zero, panels.stride() * sizeof(float));

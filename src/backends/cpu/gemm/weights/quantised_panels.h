@@ -13,12 +13,8 @@ struct QuantisedPanels {
   std::vector<float> scales;  // One for each column of whole panels.
 };
 
-// How int8 weights are stored: plus 128 to meet signed activations, or signed to meet unsigned
-// ones.
-enum class Bytes : uint8_t { offset, as_they_are };
-
 // The depth runs over taps, then channels. For integers each tap's are padded to whole blocks.
 QuantisedPanels pack_quantised(const Context& context, const QuantisedWeight& weight,
-                               int64_t channels, int64_t taps, Bytes bytes = Bytes::offset);
+                               int64_t channels, int64_t taps);
 
 }  // namespace fusee::detail::cpu

@@ -38,6 +38,24 @@ Arithmetic choose_arithmetic(Isa isa, Offer offer, int64_t rows) {
           cat(kUnitNames[static_cast<int>(unit)], unit == best ? "" : " (amx refused by Linux)")};
 }
 
+MicrokernelCosts vector_costs(double rate, int64_t rows) {
+  const bool waits = rows <= 4;  // Few rows hide no wait for memory.
+  return {.rate = rate,
+          .read_cycles = waits ? 0.5 : 0.15,
+          .tile_cycles = waits ? 4000.0 : 500.0,
+          .least_rows = 3};
+}
+
+// AMX's peak is 256 words, of which it often gives a quarter, and it is up to four times slower on
+// a core at some times than at others.
+MicrokernelCosts unit_costs(double words, int elements_in_word, int64_t row_unit) {
+  return {.rate = words * elements_in_word,
+          .read_cycles = 0.4,
+          .tile_cycles = 2000,
+          .row_unit = row_unit,
+          .unsteadiness = 0.25};
+}
+
 const IntegerKernels& integer_kernels(Isa isa, Unit unit) {
   const auto& family = kernels<QuantisedKernels>(isa);
   return unit == plain ? family.integers : family.vnni;

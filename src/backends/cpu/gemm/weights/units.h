@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backends/cpu/gemm/kernels/avx512/amx.h"
+#include "backends/cpu/gemm/microkernel.h"
 #include "backends/cpu/machine/isa.h"
 
 namespace fusee::detail::cpu {
@@ -28,6 +29,11 @@ struct Arithmetic {
 
 // For a product of so many rows. The first to need AMX gets permission to use it.
 Arithmetic choose_arithmetic(Isa isa, Offer offer, int64_t rows);
+
+// `rate` is the products in a cycle.
+MicrokernelCosts vector_costs(double rate, int64_t rows);
+// For AMX and AVX512-BF16. `words` is the products of words in a cycle.
+MicrokernelCosts unit_costs(double words, int elements_in_word, int64_t row_unit);
 
 const IntegerKernels& integer_kernels(Isa isa, Unit unit);
 

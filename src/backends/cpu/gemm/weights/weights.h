@@ -24,6 +24,7 @@ Weights choose_float_weights(const Context& context, const Node& node, const Flo
 std::optional<Weights> quantised_weights(const Context& context, const Node& node);
 std::optional<Weights> int16_weights(const Context& context, const FloatWeights& floats);
 std::optional<Weights> paired_weights(const Context& context, const FloatWeights& floats);
+std::optional<Weights> static_int8_weights(const Context& context, const Node& node);
 Weights float32_weights(const Context& context, const FloatWeights& floats);
 Weights float64_weights(const Context& context, const Node& node);
 

@@ -55,8 +55,9 @@ void multiply_bytes_amx(const GemmBlock& block) {
   AmxGemm(ByteRows(block, kInt4)).run();
 }
 
-void multiply_fixed_amx(const FixedBlock& block, const WindowSpacing& spacing) {
-  AmxGemm(FixedRows(block, spacing)).run();
+void multiply_static_amx(const GemmBlock& block) {
+  AmxGemm(StaticRows(block)).run();
+  spoil_flagged_rows(block);
 }
 
 }  // namespace
@@ -74,7 +75,7 @@ const AmxKernels& kernel_table<AmxKernels, FUSEE_TARGET::kIsa>() {
                                      .multiply_bfloat16_amx = multiply_bfloat16_amx,
                                      .multiply_int8_amx = multiply_bytes_amx<false>,
                                      .multiply_int4_amx = multiply_bytes_amx<true>,
-                                     .multiply_fixed_amx = multiply_fixed_amx};
+                                     .multiply_static_amx = multiply_static_amx};
   return kTable;
 }
 

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "backends/cpu/gemm/kernels/quantised.h"
-#include "backends/cpu/gemm/kernels/static_int8.h"
 
 namespace fusee::detail::cpu {
 
@@ -27,11 +26,6 @@ inline constexpr int kRowIsUneven = 6;
 // Beyond this, sums in 32 bits could overflow.
 inline constexpr int64_t kDeepestByteRow = 65536;
 
-struct WindowSpacing {
-  int64_t bytes;       // From one window to the next in its line.
-  bool paired_blocks;  // Whether each odd block lies directly after the one before it.
-};
-
 // For the same reason, int4 weights become int8 ones with a scale for each column, panel by panel.
 // This many of a column's steps make its largest block's scale, so that -8 of those fit in a byte.
 inline constexpr float kLargestBlockScale = 127.0F / 8;
@@ -42,17 +36,15 @@ inline constexpr int kTableTotals = 1;   // For integers: the sum of each column
 inline constexpr int kTableFactors = 2;  // For int4: 256 over each column's step.
 
 struct AmxKernels {
-  // Rows are filled up to whole chunks. If `step` is not zero, each spans at most 255 whole
-  // multiples of it.
+  // Rows are filled up to whole chunks.
   void (*round_bfloat16)(const EncodingBlock&);
-  void (*round_bytes)(const EncodingBlock&, float step);
+  void (*round_bytes)(const EncodingBlock&);
   void (*widen_nibbles)(const float* panel, int64_t depth, const float* factors, float* bytes);
   void (*multiply_bfloat16)(const GemmBlock&);
   void (*multiply_bfloat16_amx)(const GemmBlock&);
   void (*multiply_int8_amx)(const GemmBlock&);
   void (*multiply_int4_amx)(const GemmBlock&);
-  // It gives the other kernels' bits, and reads up to `kAmxRows` spacings past the last window.
-  void (*multiply_fixed_amx)(const FixedBlock&, const WindowSpacing&);
+  void (*multiply_static_amx)(const GemmBlock&);  // As static_int8.h describes.
 };
 
 }  // namespace fusee::detail::cpu

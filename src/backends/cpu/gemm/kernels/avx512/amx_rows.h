@@ -4,6 +4,7 @@
 
 #include "backends/cpu/gemm/kernels/avx512/round_rows.h"
 #include "backends/cpu/gemm/kernels/avx512/widen_nibbles.h"
+#include "backends/cpu/gemm/kernels/static_rows.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 
@@ -97,45 +98,17 @@ struct ByteRows : EvenRows {
   }
 };
 
-// No patch is gathered. A tile runs on past the end of a line, and some of its rows are no
-// window's.
-class FixedRows {
- public:
+struct StaticRows : EvenRows {
   static constexpr Dot kDot = Dot::unsigned_by_signed;
 
-  FixedRows(const FixedBlock& job, const WindowSpacing& spacing)
-      : gemm(job.gemm),
-        block(job),
-        blocks(spacing.paired_blocks ? 2 : 1),
-        words(blocks * kFixedDepth / 4),
-        steps(job.gemm.depth / blocks),
-        stride(spacing.bytes / 4) {}
+  explicit StaticRows(const GemmBlock& job) : EvenRows(job, parts(job.depth, kAmxBytes)) {}
 
-  int64_t offset(int64_t step) const { return block.offsets[step * blocks] >> 2; }
+  AmxStrip strip_at(int64_t row) const { return even_strip_at(row); }
 
-  AmxStrip strip_at(int64_t row) const {
-    const uint8_t* first = block.windows[row];
-    AmxStrip strip{reinterpret_cast<const float*>(first), row, row};
-    for (int place = 0; place < kAmxRows && strip.end < block.gemm.rows; ++place) {
-      if (block.windows[strip.end] - first == 4 * place * stride) {
-        strip.places[strip.end++ - row] = place;
-      }
-    }
-    return strip;
+  FUSEE_INLINE Vec result(Vec sum, int64_t /*row*/, int64_t column) const {
+    const IVec starts = bits(load(gemm.table + kStaticStarts * gemm.table_stride + column));
+    return to_float(bits(sum) + starts) * load(gemm.table + column);
   }
-
-  FUSEE_INLINE Vec result(Vec sum, int64_t row, int64_t column) const {
-    return fma(to_float(bits(sum) + bits(load(block.starts + column))), load(block.scales + column),
-               broadcast(block.poison[row]));
-  }
-
-  static constexpr int64_t height = kAmxRows;
-  const GemmBlock& gemm;
-  FixedBlock block;
-  int64_t blocks;  // In each step.
-  int64_t words;
-  int64_t steps;
-  int64_t stride;
 };
 
 }  // namespace fusee::detail::cpu::FUSEE_TARGET

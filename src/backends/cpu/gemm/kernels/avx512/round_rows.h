@@ -60,8 +60,7 @@ struct RowSteps {
 };
 
 // For up to `kLanes` rows.
-inline RowSteps choose_steps(const EncodingBlock& job, float given_step, int64_t first,
-                             int64_t count) {
+inline RowSteps choose_steps(const EncodingBlock& job, int64_t first, int64_t count) {
   // Scaling each magnitude keeps the sum of finite ones finite.
   const auto blocks = static_cast<float>(parts(job.depth, kBlockDepth));
   const Vec share = broadcast(0.5F / kInt8Total / blocks);
@@ -84,8 +83,8 @@ inline RowSteps choose_steps(const EncodingBlock& job, float given_step, int64_t
   const Vec of_one_byte = high / broadcast(254) - low / broadcast(254);
   const Vec of_two_bytes = max(max(high, -low) / broadcast(32000), broadcast(0x1p-100F));
   // NaN unless the row is finite.
-  const Vec chosen = max(min(of_one_byte, mean), of_two_bytes) + mean * zero();
-  const Vec step = given_step == 0 ? chosen : broadcast(given_step), inverse = broadcast(1) / step;
+  const Vec step = max(min(of_one_byte, mean), of_two_bytes) + mean * zero();
+  const Vec inverse = broadcast(1) / step;
   const Vec least = round(low * inverse), most = round(high * inverse);
   RowSteps steps;
   store(steps.step, step);
@@ -154,18 +153,18 @@ inline bool is_uneven(const float* x, int64_t depth, float step) {
   return faint >= kSeveral;
 }
 
-inline void round_bytes(const EncodingBlock& rounding, float given_step) {
+inline void round_bytes(const EncodingBlock& rounding) {
   const EncodingBlock job = rounding;  // A copy cannot alias the stores.
   for (int64_t first = 0; first < job.rows; first += kLanes) {
     const int64_t count = smaller(kLanes, job.rows - first);
-    const RowSteps steps = choose_steps(job, given_step, first, count);
+    const RowSteps steps = choose_steps(job, first, count);
     for (int i = 0; i < count; ++i) {
       const float* x = job.x + (first + i) * job.x_stride;
       float* row = job.out + (first + i) * job.out_stride;
       const Vec inverse = broadcast(steps.inverse[i]);
       const IVec base = to_int(broadcast(steps.base[i]));
       row[kRowStep] = steps.step[i], row[kRowBase] = steps.base[i];
-      row[kRowIsUneven] = given_step == 0 && is_uneven(x, job.depth, steps.step[i]) ? 1 : 0;
+      row[kRowIsUneven] = is_uneven(x, job.depth, steps.step[i]) ? 1 : 0;
       if (steps.span[i] <= 255) {
         round_row<false>(x, job.depth, inverse, base, row);
       } else {

@@ -1,4 +1,4 @@
-#include "precision/bounded_codes.h"
+#include "precision/compensated_rounding.h"
 
 #include <atomic>
 #include <cmath>
@@ -12,11 +12,6 @@ namespace {
 
 using Floats = float __attribute__((vector_size(16)));
 
-constexpr float largest_pair = 128;
-// The cpu backend sums every other pair of a block in 16 bits where it cannot overflow. The shorter
-// those codes are as a vector, the more often that is.
-constexpr int64_t block = 32;
-constexpr double longest_sum = 200;
 // How alike the activations under neighbouring taps are taken to be.
 constexpr float tap_likeness = 0.7F;
 // What is added to each channel's sum of squares, as a share of their mean. It stands for all that
@@ -40,20 +35,22 @@ float dot(const float* a, const float* b, int64_t count) {
 }
 
 // With errors e in its weights, a tap's results err by e' H e in all, where H holds the products of
-// the activations in steps. If H = U U' with U upper triangular, that is the sum of the squares of
+// the quantised activations. If H = U U' with U upper triangular, that is the sum of the squares of
 // U' e, whose element c depends only on the errors up to c. So channels are rounded in order, each
 // to where it cancels its element.
 class Compensation {
  public:
-  Compensation(std::span<const float> steps, std::span<const float> products, int threads)
-      : size_(std::ssize(steps)), matrix_(products.size()) {
+  Compensation(std::span<const float> input_scales, std::span<const float> products, int threads)
+      : size_(std::ssize(input_scales)), matrix_(products.size()) {
     double mean = 0;
     for (int64_t c = 0; c < size_; ++c) {
-      mean += double{products[c * size_ + c]} / steps[c] / steps[c] / static_cast<double>(size_);
+      mean += double{products[c * size_ + c]} / input_scales[c] / input_scales[c] /
+              static_cast<double>(size_);
     }
     for (int64_t i = 0; mean > 0 && i < size_; ++i) {
       for (int64_t j = i; j < size_; ++j) {
-        at(i, j) = static_cast<float>(products[i * size_ + j] / mean / steps[i] / steps[j]);
+        at(i, j) =
+            static_cast<float>(products[i * size_ + j] / mean / input_scales[i] / input_scales[j]);
       }
     }
     factorise(threads);
@@ -93,40 +90,32 @@ class Compensation {
 
 class Encoder {
  public:
-  Encoder(const Tensor& filters, std::span<const float> steps, const Compensation& compensation)
+  Encoder(const Tensor& filters, std::span<const float> input_scales,
+          const Compensation& compensation)
       : weights_(filters.data<float>()),
-        steps_(steps),
-        channels_(std::ssize(steps)),
+        input_scales_(input_scales),
+        channels_(std::ssize(input_scales)),
         taps_(filters.numel() / filters.shape()[0] / channels_),
         compensation_(compensation) {}
 
-  // The least at which the exact weights keep the bounds.
   float scale(int64_t filter) const {
-    double peak = 0, squares = 0;
-    for (int64_t tap = 0; tap < taps_; ++tap) {
-      std::array<double, 2> sums{};
-      for (int64_t c = 0; c < channels_; c += 2) {
-        if (c % block == 0) sums = {};
-        const double a = folded(filter, c, tap);
-        const double b = c + 1 < channels_ ? folded(filter, c + 1, tap) : 0;
-        peak = std::max({peak, std::abs(a), std::abs(b), std::abs(a + b)});
-        squares = std::max(squares, sums[c / 2 % 2] += a * a + b * b);
+    double peak = 0;
+    for (int64_t c = 0; c < channels_; ++c) {
+      for (int64_t tap = 0; tap < taps_; ++tap) {
+        peak = std::max(peak, std::abs(folded(filter, c, tap)));
       }
     }
-    return static_cast<float>(std::max({peak / 127, std::sqrt(squares) / longest_sum, 0x1p-120}));
+    return static_cast<float>(std::max(peak / 127, 0x1p-120));
   }
 
   // `errors` holds each channel's from the tap before, and then from this one.
   void round_tap(int64_t filter, int64_t tap, float scale, float* errors, int8_t* codes) const {
-    float code = 0;
     for (int64_t c = 0; c < channels_; ++c) {
       const float carried = tap > 0 ? tap_likeness * errors[c] : 0;
       const float aim = static_cast<float>(folded(filter, c, tap) / scale) - carried;
-      const float partner = c % 2 == 1 ? code : 0;
       // In this order a NaN would become a bound too.
-      const float wanted =
-          std::min(std::min(127.0F, largest_pair - partner), aim + compensation_.shift(c, errors));
-      code = nearest(std::max({-127.0F, -largest_pair - partner, wanted}));
+      const float wanted = std::min(127.0F, aim + compensation_.shift(c, errors));
+      const float code = nearest(std::max(-127.0F, wanted));
       codes[index(filter, c, tap)] = static_cast<int8_t>(code);
       errors[c] = code - aim;
     }
@@ -140,11 +129,11 @@ class Encoder {
   }
 
   double folded(int64_t filter, int64_t channel, int64_t tap) const {
-    return double{weights_[index(filter, channel, tap)]} * steps_[channel];
+    return double{weights_[index(filter, channel, tap)]} * input_scales_[channel];
   }
 
   const float* weights_;
-  std::span<const float> steps_;
+  std::span<const float> input_scales_;
   int64_t channels_;
   int64_t taps_;
   const Compensation& compensation_;
@@ -152,10 +141,10 @@ class Encoder {
 
 }  // namespace
 
-std::optional<Codes> encode_bounded(const Tensor& filters, std::span<const float> steps,
-                                    std::span<const float> products, int threads) {
-  const Compensation compensation(steps, products, threads);
-  const Encoder encoder(filters, steps, compensation);
+std::optional<Codes> round_compensated(const Tensor& filters, std::span<const float> input_scales,
+                                       std::span<const float> products, int threads) {
+  const Compensation compensation(input_scales, products, threads);
+  const Encoder encoder(filters, input_scales, compensation);
   Dims one_each = Dims::filled(filters.rank(), 1);
   one_each[0] = filters.shape()[0];
   const Tensor values = Tensor::empty(i8, filters.shape()), scales = Tensor::empty(f32, one_each);
@@ -168,7 +157,7 @@ std::optional<Codes> encode_bounded(const Tensor& filters, std::span<const float
                         values.data<int8_t>());
     }
   };
-  ParallelRegion(threads).for_each(one_each[0], std::ssize(steps) * 4, encode_filter);
+  ParallelRegion(threads).for_each(one_each[0], std::ssize(input_scales) * 4, encode_filter);
   return fits ? std::optional(Codes{values, scales}) : std::nullopt;
 }
 
