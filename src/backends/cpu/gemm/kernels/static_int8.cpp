@@ -119,6 +119,47 @@ FUSEE_INLINE void multiply_block(IVec (&dots)[R][2], ByteStrip a, const float* b
   }
 }
 
+// Whether no pair of unsigned bytes totals more than 256, so that no pair of products saturates.
+template <int R>
+FUSEE_INLINE bool has_small_pairs(const ByteStrip& a) {
+  using Pairs = uint16_t __attribute__((vector_size(kStaticBlock)));
+  Pairs large{};
+  FUSEE_UNROLL
+  for (int r = 0; r < R; ++r) {
+    Pairs both;
+    __builtin_memcpy(&both, a.row(r), sizeof both);
+    large |= ((both & 0xFF) + (both >> 8) + 255) >> 9;
+  }
+  uint64_t words[4];
+  __builtin_memcpy(words, &large, sizeof words);
+  return (words[0] | words[1] | words[2] | words[3]) == 0;
+}
+
+// Widens each pair of products as it is made. It gives false, and no results, if one may saturate.
+template <int R>
+[[gnu::noinline]] bool multiply_by_pairs(IVec (&results)[R][2], const uint8_t* rows, int64_t stride,
+                                         const float* b) {
+  const ByteStrip a{rows, rows + 3 * stride, stride};
+  if (!has_small_pairs<R>(a)) return false;
+  IVec sums[R][2];
+  FUSEE_UNROLL
+  for (int quad = 0; quad < kQuads; ++quad, b += kWidth) {
+    const IVec weights[2] = {bits(load(b)), bits(load(b + kLanes))};
+    FUSEE_UNROLL
+    for (int r = 0; r < R; ++r) {
+      const IVec x = broadcast_word(a.row(r) + 4 * quad);
+      FUSEE_UNROLL
+      for (int v = 0; v < 2; ++v) {
+        const IVec pairs = multiply_pairs(x, weights[v]);
+        sums[r][v] = quad == 0 ? join_halves(pairs) : add_halves(sums[r][v], pairs);
+      }
+    }
+  }
+  FUSEE_UNROLL
+  for (int r = 0; r < R; ++r) results[r][0] = sums[r][0], results[r][1] = sums[r][1];
+  return true;
+}
+
 // Any block, as 16-bit numbers: the even depths and the odd ones in turn.
 template <ByteSigns kSigns, int R>
 [[gnu::noinline]] void multiply_widened(IVec (&results)[R][2], const uint8_t* a, int64_t stride,
@@ -184,7 +225,9 @@ void multiply_tile(const GemmBlock& g, const Tile& tile) {
       multiply_block<kSigns>(sums, a, b, left, record + 1);
     } else {
       IVec widened[R][2];
-      multiply_widened<kSigns>(widened, a.upper, a.stride, b, zero);
+      if (kSigns == centred_rows || !multiply_by_pairs(widened, a.upper, a.stride, b)) {
+        multiply_widened<kSigns>(widened, a.upper, a.stride, b, zero);
+      }
       FUSEE_UNROLL
       for (int r = 0; r < R; ++r) sums[r][0] = widened[r][0], sums[r][1] = widened[r][1];
     }

@@ -4,7 +4,7 @@
 // Without VNNI, the fastest way is to sum a block of the depth in 16 bits, which may overflow. No
 // such sum exceeds the length of its activations, as a vector, times that of its weights. So the
 // kernel measures each block of a strip of rows once, and where that length is beyond the limit of
-// a panel's block, it widens both operands to 16 bits first. That takes twice as long.
+// a panel's block, it widens each pair of products, or else the operands, which is slower.
 #pragma once
 
 #include "backends/cpu/gemm/kernels/gemm.h"
