@@ -58,7 +58,8 @@ def main() -> int:
     if options.avx2:
         machine.cap_to_avx2()
     import_pytorch_once()
-    runtimes = [RUNTIMES[name] for name in dict.fromkeys(options.runtimes or RUNTIMES)]
+    usual = [name for name, runtime in RUNTIMES.items() if runtime.is_peer]
+    runtimes = [RUNTIMES[name] for name in dict.fromkeys(options.runtimes or usual)]
     if options.quick and not options.runtimes:
         runtimes = [runtime for runtime in runtimes if isinstance(runtime, Exporting)]
     preset = QUICK if options.quick else FULL

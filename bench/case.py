@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Array = NDArray[Any]
 
 TOLERANCE = 1e-4
+FLOAT64_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class Reference:
                 f"the output is {actual.dtype}{list(actual.shape)}, "
                 f"but eager gives {self.output.dtype}{list(self.output.shape)}"
             )
+        if actual.dtype == np.float64:
+            tolerance = min(tolerance, FLOAT64_TOLERANCE)
         error = float(np.abs(actual - self.output).max() / np.abs(self.output).max())
         if math.isnan(error) or error > tolerance:
             raise ValueError(f"the output differs from eager's by {error:.1e} of its largest value")

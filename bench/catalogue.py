@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
-GROUPS = ("workloads", "architectures", "applications", "libraries")
-# The libraries need a torchvision that was built for the installed PyTorch, so they are asked for.
+GROUPS = ("workloads", "architectures", "applications", "libraries", "doubles")
+# The libraries need a torchvision that was built for the installed PyTorch, and the doubles fewer
+# peers, so they are asked for.
 DEFAULT_GROUPS = GROUPS[:3]
 
 

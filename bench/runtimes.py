@@ -140,6 +140,14 @@ class Fusee(Exporting):
         return sum(float(number) * units[unit] for number, unit in sizes) / 1e6
 
 
+class FuseeWithinTolerance(Fusee):
+    name = "fusee-tolerance"
+    settings = "tolerance=1e-3, measured on the example"
+    is_peer = False
+    tolerance = 1e-3
+    options: ClassVar[dict[str, Any]] = {"tolerance": tolerance}
+
+
 class ExportingPeer(Exporting):
     """Has no way from the module to a call but through its file."""
 
@@ -189,7 +197,7 @@ class OnnxRuntime(ExportingPeer):
         for port, array in zip(session.get_inputs(), inputs, strict=True):
             binding.bind_cpu_input(port.name, array)
         (port,) = session.get_outputs()
-        output = np.zeros(port.shape, np.float32)
+        output = np.zeros(port.shape, np.float64 if port.type == "tensor(double)" else np.float32)
         binding.bind_output(port.name, "cpu", 0, output.dtype, output.shape, output.ctypes.data)
 
         def call() -> Array:
@@ -259,5 +267,13 @@ class OpenVino(ExportingPeer):
 
 RUNTIMES: dict[str, Runtime] = {
     kind.name: kind()
-    for kind in (Fusee, Eager, OnnxRuntime, OnnxRuntimeTransformers, OpenVino, Inductor)
+    for kind in (
+        Fusee,
+        FuseeWithinTolerance,
+        Eager,
+        OnnxRuntime,
+        OnnxRuntimeTransformers,
+        OpenVino,
+        Inductor,
+    )
 }
