@@ -147,10 +147,7 @@ RowFunction double_function(Fn fn) {
     case Fn::acosh: return rows<T>([](T a) { return std::acosh(a); });
     case Fn::atanh: return rows<T>([](T a) { return std::atanh(a); });
     case Fn::atan: return rows<T>([](T a) { return std::atan(a); });
-    case Fn::tanh: return rows<T>([](T a) { return std::tanh(a); });
     case Fn::erf: return rows<T>([](T a) { return std::erf(a); });
-    case Fn::sigmoid: return rows<T>([](T a) { return 1 / (1 + std::exp(-a)); });
-    case Fn::silu: return rows<T>([](T a) { return a / (1 + std::exp(-a)); });
     case Fn::gelu: return rows<T>([](T a) { return gelu(a); });
     case Fn::gelu_tanh: return rows<T>([](T a) { return gelu_tanh(a); });
     case Fn::pow: return rows<T>([](T a, T b) { return b == 2 ? a * a : std::pow(a, b); });

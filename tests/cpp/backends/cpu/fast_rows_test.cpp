@@ -89,6 +89,15 @@ TEST(CpuRows, ExponentsAreRightOverTheWholeRange) {
   expect_near_the_reference<double>(graph, doubles, 0x1p-51);
 }
 
+TEST(CpuRows, GivesActivationsOfDoublesToTheirLastBits) {
+  const Tensor doubles = spread_over(f64, 1e-18, 1000);
+  for (const Fn fn : {Fn::tanh, Fn::sigmoid, Fn::silu}) {
+    Graph graph;
+    graph.add_output(apply(fn, input(graph, "x", {f64, to_shape(doubles.shape())})).id);
+    expect_near_the_reference<double>(graph, doubles, 0x1p-50);
+  }
+}
+
 TEST(CpuRows, DividesIntegersByOneDivisorExactly) {
   const Tensor x = tensor_of(i64, {9}, {0, 1, 6, 7, -1, -15, 0x1p32 - 1, 0x1p32, 0x1p52 + 5});
   for (const double divisor : {1.0, 2.0, 7.0, -7.0, 0x1p32 - 1, 0x1p32}) {

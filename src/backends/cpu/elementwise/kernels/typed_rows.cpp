@@ -94,13 +94,23 @@ RowFunction bool_function(Fn fn) {
                                                             : fn);
 }
 
-// e^x = 2^k e^r, where Taylor's series for |r| <= log(2) / 2 is exact to the last bit.
-[[gnu::always_inline]] inline double exponential(double x) {
-  const auto bits = [](double value) { return __builtin_bit_cast(uint64_t, value); };
-  const auto from_bits = [](uint64_t word) { return __builtin_bit_cast(double, word); };
-  // By masks, since GCC would move the arithmetic into the arms of a `?:`, and not vectorise it.
-  const uint64_t beyond = uint64_t{0} - static_cast<uint64_t>(__builtin_fabs(x) > 800);
-  x = from_bits((bits(x) & ~beyond) | (bits(__builtin_copysign(800.0, x)) & beyond));
+[[gnu::always_inline]] inline uint64_t bits(double x) { return __builtin_bit_cast(uint64_t, x); }
+[[gnu::always_inline]] inline double from_bits(uint64_t x) { return __builtin_bit_cast(double, x); }
+
+// By masks, since GCC would move the arithmetic into the arms of a `?:`, and not vectorise it.
+[[gnu::always_inline]] inline double within(double x, double limit) {
+  const uint64_t beyond = uint64_t{0} - static_cast<uint64_t>(__builtin_fabs(x) > limit);
+  return from_bits((bits(x) & ~beyond) | (bits(__builtin_copysign(limit, x)) & beyond));
+}
+
+// e^x = 2^power (1 + rest).
+struct Exponential {
+  uint64_t power;  // In two's complement.
+  double rest;
+};
+
+// Taylor's series for e^r, where |r| <= log(2) / 2, is exact to the last bit.
+[[gnu::always_inline]] inline Exponential split_exponential(double x) {
   constexpr double kRounder = 0x1.8p52;  // Adding it leaves an integer in the low bits.
   const double rounded = x * 1.4426950408889634 + kRounder, k = rounded - kRounder;
   const double r = x - k * 0x1.62e42feep-1 - k * 0x1.a39ef35793c76p-33, s = r * r;
@@ -112,10 +122,21 @@ RowFunction bool_function(Fn fn) {
       1.0 / 6 +
       s * (1.0 / 120 +
            s * (1.0 / 5040 + s * (1.0 / 362880 + s * (1.0 / 39916800 + s * (1.0 / 6227020800)))));
+  return {bits(rounded) - bits(kRounder), r + s * (even + r * odd)};
+}
+
+[[gnu::always_inline]] inline double exponential(double x) {
+  const Exponential e = split_exponential(within(x, 800));
   // In two steps, so that it overflows and underflows as a product does.
-  const uint64_t biased = bits(rounded) - bits(kRounder) + 2046, half = biased >> 1;
-  return (1 + (r + s * (even + r * odd))) * from_bits(half << 52) *
-         from_bits((biased - half) << 52);
+  const uint64_t biased = e.power + 2046, half = biased >> 1;
+  return (1 + e.rest) * from_bits(half << 52) * from_bits((biased - half) << 52);
+}
+
+// From e^2x - 1, which keeps its accuracy near zero.
+[[gnu::always_inline]] inline double hyperbolic_tangent(double x) {
+  const Exponential e = split_exponential(2 * __builtin_fabs(within(x, 20)));
+  const double power = from_bits((e.power + 1023) << 52), less_one = power * e.rest + (power - 1);
+  return __builtin_copysign(less_one / (less_one + 2), x);
 }
 
 RowFunction double_function(Fn fn) {
@@ -130,6 +151,9 @@ RowFunction double_function(Fn fn) {
     case Fn::trunc: return unary<T>([](T a) { return __builtin_trunc(a); });
     case Fn::round: return unary<T>([](T a) { return __builtin_nearbyint(a); });
     case Fn::exp: return {.kernel = unary<T>([](T a) { return exponential(a); }).kernel, .cycles = 4};
+    case Fn::tanh: return {.kernel = unary<T>([](T a) { return hyperbolic_tangent(a); }).kernel, .cycles = 5};
+    case Fn::sigmoid: return {.kernel = unary<T>([](T a) { return 1 / (1 + exponential(-a)); }).kernel, .cycles = 5};
+    case Fn::silu: return {.kernel = unary<T>([](T a) { return a / (1 + exponential(-a)); }).kernel, .cycles = 5};
     case Fn::add: return binary<T>([](T a, T b) { return a + b; });
     case Fn::sub: return binary<T>([](T a, T b) { return a - b; });
     case Fn::mul: return binary<T>([](T a, T b) { return a * b; });

@@ -129,13 +129,12 @@ FUSEE_INLINE void add_blocks(Vec (*sums)[R][2], const float* const (&a)[R], int6
       IVec(&dot)[2] = dots[p][r];
       if (quad == 0) dot[0] = dot[1] = bits(broadcast(a[r][at + kRecordStart]));
       const IVec x = bits(broadcast(a[r][at + quad]));
-      FUSEE_UNROLL
-      for (int v = 0; v < 2; ++v) {
-        if constexpr (kVnni) {
-          dot[v] = add_quads(dot[v], weights[v], x);
-        } else {
-          dot[v] = add_pairs(dot[v], weights[v], x);
-        }
+      if constexpr (kVnni) {
+        dot[0] = add_quads(dot[0], weights[0], x), dot[1] = add_quads(dot[1], weights[1], x);
+      } else {
+        // Zen 3 shares its units better with both multiplications first.
+        const IVec first = multiply_pairs(weights[0], x), second = multiply_pairs(weights[1], x);
+        dot[0] = add_int16(dot[0], first), dot[1] = add_int16(dot[1], second);
       }
     }
   }
@@ -162,14 +161,14 @@ void multiply_codes(const GemmBlock& g, const Tile& tile) {
   const float* a[R];
   Vec sums[P][R][2];
   start(g, tile, a, sums);
-  // Where both kinds of sum do not fit in the registers, these belong in memory.
   Vec(*kept)[R][2] = sums;
-  if constexpr (4 * R * P + 6 > kRegisters) asm volatile("" : "+r"(kept) : : "memory");
   Fetcher<R, P, kWords> fetch(tile);
   const float* b = g.b + tile.panel * g.panel_stride;
   const int64_t records = (g.depth + kBlockDepth - 1) / kBlockDepth;
   const int64_t end = records * kRecordWords, spacing = tile.spacing * g.panel_stride;
   for (int64_t at = 0; at < end; at += kRecordWords, b += kWords) {
+    // Where both kinds of sum do not fit in the registers, these belong in memory, and only there.
+    if constexpr (4 * R * P + 6 > kRegisters) asm volatile("" : "+r"(kept) : : "memory");
     fetch();
     // Where the registers allow it, the panels take turns by the line. Memory is faster that way.
     constexpr int kTogether = kIsAvx512 ? P : 1;
