@@ -3,6 +3,9 @@
 #include <cmath>
 #include <cstdio>
 
+#include "core/debug.h"
+#include "precision/error_model.h"
+
 namespace fusee::detail {
 namespace {
 
@@ -14,8 +17,8 @@ constexpr int64_t fewest_telling_elements = 32;
 
 // Limits on the runs over the batches.
 constexpr int most_blocks = 8;
-constexpr int most_splits = 7;
-constexpr int most_trials = 6;
+constexpr int most_splits = 6;
+constexpr int most_trials = 8;
 
 // Ordinary layers have about 1% in int8 and 10% in int4.
 double ruinous_error(Precision precision) { return precision == int4 ? 0.3 : 0.1; }
@@ -98,10 +101,9 @@ class RuinSearch {
   int runs_left_ = 20;
 };
 
-// The errors of different layers are about independent, so their squares add up in the results. A
-// probe gives every layer's own error at once, and runs of a few groups of layers tell how much of
-// that reaches the results. Upgrades are then ranked by the error that they add for the time that
-// they save, and measurements decide how many to take.
+// A probe gives every layer's own error at once, and runs of a few groups of layers tell how much
+// of that reaches the results. Then the choices that an `ErrorModel` expects to fit are tried, and
+// each trial corrects it.
 class SpeedSearch {
  public:
   SpeedSearch(Layers& layers, Meter& meter, const Backend& backend, double tolerance)
@@ -109,22 +111,18 @@ class SpeedSearch {
         meter_(meter),
         backend_(backend),
         tolerance_(tolerance),
-        options_(layers.size()),
         fastest_(layers.size(), exact),
-        notes_(layers.size(), "nothing is faster") {}
+        notes_(layers.size(), "nothing is faster"),
+        model_(find_options()) {}
 
   Selection run() && {
-    add_options(int16, Accuracy::int16, 1e-4);
-    add_options(bfloat16, Accuracy::bfloat16, 3e-3);
-    add_options(int8, Accuracy::int8, 1e-2);
-    measure_blocks();
-    split_groups();
-    Selection result = take_upgrades(rank_upgrades());
+    std::vector<Group> groups = measure_blocks();
+    if (!groups.empty() && !is_settled_by(groups)) split_at_limit(std::move(groups));
+    Selection result = try_choices();
     for (size_t layer = 0; layer < layers_.size(); ++layer) {
-      for (const Option& option : options_[layer]) {
-        if (option.precision == result.choices[layer]) {
-          notes_[layer] = option.is_measured ? cat("own error ", format_error(option.error)) : "";
-        }
+      if (const Option* option = model_.option(layer, result.choices[layer])) {
+        notes_[layer] =
+            option->own_error ? cat("own error ", format_error(*option->own_error)) : "";
       }
     }
     result.notes = std::move(notes_);
@@ -132,25 +130,15 @@ class SpeedSearch {
   }
 
  private:
-  struct Option {
-    Precision precision;
-    double saving;  // Of time.
-    double error;   // Of the layer's own result.
-    bool is_measured;
-  };
-
-  // Layers that were measured together, each at its fastest.
+  // Layers that were measured together.
   struct Group {
     Members members;
     double error;
   };
 
-  struct Upgrade {
-    size_t layer;
-    Precision precision;
-    double squared_error;  // That it is expected to add to the results'.
-    double saving;
-  };
+  // The most accurate first.
+  static constexpr std::pair<Precision, Accuracy> candidates[] = {
+      {int16, Accuracy::int16}, {bfloat16, Accuracy::bfloat16}, {int8, Accuracy::int8}};
 
   // Over all the batches, or 0 if none reaches the layer.
   double cost(const Layer& layer, Accuracy accuracy) const {
@@ -164,27 +152,28 @@ class SpeedSearch {
     return total;
   }
 
-  // `typical` stands for the error of a layer that cannot be probed.
-  void add_options(Precision precision, Accuracy accuracy, double typical) {
+  std::vector<std::vector<Option>> find_options() {
     constexpr double least_saving = 0.1;
-    Choices choices = layers_.nearest(precision);
-    std::vector<double> savings(layers_.size());
-    for (size_t layer = 0; layer < layers_.size(); ++layer) {
-      const double before = layers_[layer].is_table ? 0 : cost(layers_[layer], Accuracy::exact);
-      if (before == 0 && !layers_[layer].is_table) notes_[layer] = not_reached;
-      if (before > 0) savings[layer] = before - cost(layers_[layer], accuracy);
-      if (savings[layer] <= least_saving * before) choices[layer] = exact;
+    std::vector<std::vector<Option>> options(layers_.size());
+    for (const auto& [precision, accuracy] : candidates) {
+      Choices choices = layers_.nearest(precision);
+      std::vector<double> savings(layers_.size());
+      for (size_t layer = 0; layer < layers_.size(); ++layer) {
+        const double before = layers_[layer].is_table ? 0 : cost(layers_[layer], Accuracy::exact);
+        if (before == 0 && !layers_[layer].is_table) notes_[layer] = not_reached;
+        if (before > 0) savings[layer] = before - cost(layers_[layer], accuracy);
+        if (savings[layer] <= least_saving * before) choices[layer] = exact;
+      }
+      const auto errors = meter_.own_errors(layers_, choices);
+      for (const size_t layer : lossy_layers(choices)) {
+        const bool is_unknown = !errors[layer] && !block_of(layer);
+        notes_[layer] = is_unknown ? not_reached : "needed for the tolerance";
+        if (is_unknown || errors[layer] > ruinous_error(precision)) continue;
+        options[layer].push_back({precision, savings[layer], errors[layer]});
+        fastest_[layer] = std::ranges::max(options[layer], {}, &Option::saving).precision;
+      }
     }
-    const auto errors = meter_.own_errors(layers_, choices);
-    for (const size_t layer : lossy_layers(choices)) {
-      const bool is_probed = !block_of(layer);
-      notes_[layer] = errors[layer] || !is_probed ? "needed for the tolerance" : not_reached;
-      if ((is_probed && !errors[layer]) || errors[layer] > ruinous_error(precision)) continue;
-      std::vector<Option>& options = options_[layer];
-      options.push_back(
-          {precision, savings[layer], errors[layer].value_or(typical), errors[layer].has_value()});
-      fastest_[layer] = std::ranges::max(options, {}, &Option::saving).precision;
-    }
+    return options;
   }
 
   // For a layer that is used only within branches or loops, where its first use's block starts.
@@ -211,138 +200,104 @@ class SpeedSearch {
            node.is<op::While>() || node.is<op::End>();
   }
 
-  // Layers that change no result, as in a branch that no batch takes, have an unknown error.
-  void add_group(Members members) {
-    const Choices choices = only(fastest_, members);
-    const Measurement measured = measure(choices);
+  Measurement measure(const Choices& choices) {
+    if (const auto found = measured_.find(choices); found != measured_.end()) return found->second;
+    const Measurement measured = meter_.measure(layers_.rewrite(choices));
+    debug("precision", [&] {
+      std::string text;
+      for (const Precision choice : choices)
+        text += choice == exact ? '.' : choice == bfloat16 ? 'b' : name(choice).back();
+      return cat(text, ' ', format_error(measured.error), '\n');
+    });
     elements_ = std::min(elements_, measured.elements);
-    if (measured.error == 0) return leave_exact(members, not_reached);
-    groups_.push_back({std::move(members), std::min(measured.error, 1.0)});
+    model_.observe(choices, measured.error);
+    return measured_[choices] = measured;
   }
 
   void leave_exact(const Members& members, std::string_view note) {
-    for (const size_t layer : members) options_[layer].clear(), notes_[layer] = note;
+    for (const size_t layer : members) {
+      model_.rule_out(layer);
+      fastest_[layer] = exact;
+      notes_[layer] = note;
+    }
   }
 
-  Measurement measure(const Choices& choices) {
-    if (const auto found = measured_.find(choices); found != measured_.end()) return found->second;
-    return measured_[choices] = meter_.measure(layers_.rewrite(choices));
-  }
-
-  void measure_blocks() {
+  // Layers that change no result, as in a branch that no batch takes, have an unknown error.
+  std::vector<Group> measure_blocks() {
     std::map<std::optional<std::tuple<size_t, size_t, ValueId>>, Members> blocks;
     for (const size_t layer : lossy_layers(fastest_)) blocks[block_of(layer)].push_back(layer);
+    std::vector<Group> groups;
     int runs_left = most_blocks;
     for (auto& [block, members] : blocks) {
-      if (runs_left-- > 0) {
-        add_group(std::move(members));
-      } else {
+      if (runs_left-- <= 0) {
         leave_exact(members, "not measured: too many branches and loops");
+      } else if (const double error = measure(only(fastest_, members)).error; error == 0) {
+        leave_exact(members, not_reached);
+      } else {
+        groups.push_back({std::move(members), error});
       }
     }
+    return groups;
   }
 
   // Other arguments give other errors, the more so the fewer elements were seen.
   double target() const { return tolerance_ / (2 + 4 / std::sqrt(static_cast<double>(elements_))); }
 
-  // Splits the group with the most error, to tell sensitive layers from the rest.
-  void split_groups() {
-    for (int split = 0; split < most_splits && !groups_.empty(); ++split) {
-      double total = 0;
-      for (const Group& group : groups_) total += group.error * group.error;
-      if (std::sqrt(total) <= target() && elements_ >= fewest_telling_elements) return;
-      const auto worst = std::ranges::max_element(groups_, {}, [](const Group& group) {
-        return group.members.size() > 1 ? group.error : 0;
+  // Whether the groups fit together, so that there is no need to tell their layers apart.
+  bool is_settled_by(const std::vector<Group>& groups) const {
+    double total = 0;
+    for (const Group& group : groups) total += group.error * group.error;
+    return std::sqrt(total) <= target() && elements_ >= fewest_telling_elements;
+  }
+
+  // Layers have to be told apart in the most accurate precision that not all of them can take.
+  void split_at_limit(std::vector<Group> at_fastest) {
+    for (const auto& [precision, accuracy] : candidates) {
+      Choices choices(layers_.size(), exact);
+      for (const size_t layer : lossy_layers(fastest_)) {
+        if (model_.option(layer, precision) != nullptr) choices[layer] = precision;
+      }
+      const Members members = lossy_layers(choices);
+      if (members.empty() || choices == only(fastest_, members)) continue;
+      const double error = measure(choices).error;
+      if (error > target()) return split(choices, {{members, error}});
+    }
+    split(fastest_, std::move(at_fastest));
+  }
+
+  // Always splits the group with the most error.
+  void split(const Choices& choices, std::vector<Group> groups) {
+    for (int count = 0; count < most_splits; ++count) {
+      const auto worst = std::ranges::max_element(groups, {}, [](const Group& group) {
+        return group.members.size() > 1 ? group.error : -1;
       });
       if (worst->members.size() == 1) return;
       const std::array<Members, 2> parts = halves(worst->members);
-      groups_.erase(worst);
-      for (const Members& part : parts) add_group(part);
+      groups.erase(worst);
+      for (const Members& part : parts)
+        groups.push_back({part, measure(only(choices, part)).error});
     }
   }
 
-  // How many times its layers' own squared errors a group gives the results.
-  double amplification(const Group& group) const {
-    double own = 0;
-    for (const size_t layer : group.members) {
-      own += std::pow(std::ranges::max(options_[layer], {}, &Option::saving).error, 2);
-    }
-    return own > 0 ? group.error * group.error / own : 1;
-  }
-
-  // The best bargains first. A layer's upgrades keep their order, as each is a worse one.
-  std::vector<Upgrade> rank_upgrades() const {
-    const auto price = [](const Upgrade& upgrade) {
-      return upgrade.squared_error / upgrade.saving;
-    };
-    std::vector<Upgrade> upgrades;
-    for (const Group& group : groups_) {
-      const double factor = amplification(group);
-      for (const size_t layer : group.members) {
-        for (Option present{exact};;) {
-          std::optional<Upgrade> best;
-          Option next = present;
-          for (const Option& option : options_[layer]) {
-            const double added = option.error * option.error - present.error * present.error;
-            const Upgrade upgrade{layer, option.precision, factor * std::max(added, 0.0),
-                                  option.saving - present.saving};
-            if (upgrade.saving > 0 && (!best || price(upgrade) < price(*best))) {
-              best = upgrade, next = option;
-            }
-          }
-          if (!best) break;
-          upgrades.push_back(*best);
-          present = next;
-        }
-      }
-    }
-    std::ranges::stable_sort(upgrades, {}, price);
-    return with_misfits_last(upgrades);
-  }
-
-  // One large upgrade that does not fit, such as a head's, must not hold up the small ones after
-  // it.
-  std::vector<Upgrade> with_misfits_last(const std::vector<Upgrade>& upgrades) const {
-    std::vector<Upgrade> fitting, misfits;
-    std::vector<bool> is_held_up(layers_.size());
-    double left = target() * target();
-    for (const Upgrade& upgrade : upgrades) {
-      if (upgrade.squared_error > left) is_held_up[upgrade.layer] = true;
-      if (!is_held_up[upgrade.layer]) left -= upgrade.squared_error;
-      (is_held_up[upgrade.layer] ? misfits : fitting).push_back(upgrade);
-    }
-    fitting.insert(fitting.end(), misfits.begin(), misfits.end());
-    return fitting;
-  }
-
-  // Takes as many as are expected to fit, and corrects the expectation by each measurement.
-  Selection take_upgrades(const std::vector<Upgrade>& upgrades) {
-    std::vector<double> expected = {0};  // The squared error of the first so many.
-    for (const Upgrade& each : upgrades) expected.push_back(expected.back() + each.squared_error);
+  Selection try_choices() {
     Selection best{Choices(layers_.size(), exact)};
-    size_t passed = 0, failed = upgrades.size() + 1;
-    double correction = 1;
-    for (int trial = 0; trial < most_trials && passed + 1 < failed; ++trial) {
-      const double allowed = target() * target() / correction;
-      size_t count = std::ranges::upper_bound(expected, allowed) - expected.begin() - 1;
-      // A wrong expectation, as of results that jump, leaves only bisection.
-      const bool has_failed = failed <= upgrades.size();
-      if (count >= failed || !std::isfinite(correction)) count = (passed + failed) / 2;
-      if (count <= passed && (!has_failed || passed > 0)) break;
-      if (count <= passed) count = (passed + failed) / 2;
-      Choices choices(layers_.size(), exact);
-      for (size_t i = 0; i < count; ++i) choices[upgrades[i].layer] = upgrades[i].precision;
-      const Measurement measured = measure(choices);
-      // A little more than was measured, so that the next trial is likely to pass.
-      if (expected[count] > 0) correction = 1.2 * measured.error * measured.error / expected[count];
-      if (measured.error > target()) {
-        failed = count;
-        continue;
+    const auto consider = [&](const Choices& choices, const Measurement& measured) {
+      if (measured.error <= target() && model_.saving(choices) > model_.saving(best.choices)) {
+        best = {choices, measured};
       }
-      passed = count;
-      best = {std::move(choices), measured};
-      if (elements_ < fewest_telling_elements || measured.error == 0) break;
+    };
+    double caution = 1;  // Falls with each failure, for the squares add up only roughly.
+    for (int trial = 0; trial < most_trials; ++trial) {
+      const Choices choices = model_.best_within(caution * target());
+      if (model_.saving(choices) <= model_.saving(best.choices)) break;
+      const Measurement measured = measure(choices);
+      consider(choices, measured);
+      if (measured.error > target()) caution *= 0.85;
+      // With few elements, the best of many runs would be merely the luckiest.
+      if (measured.error <= target() && elements_ < fewest_telling_elements) return best;
     }
+    if (elements_ < fewest_telling_elements) return best;
+    for (const auto& [choices, measured] : measured_) consider(choices, measured);
     return best;
   }
 
@@ -352,10 +307,9 @@ class SpeedSearch {
   Meter& meter_;
   const Backend& backend_;
   double tolerance_;
-  std::vector<std::vector<Option>> options_;  // For each layer, those faster than exact.
   Choices fastest_;
   std::vector<std::string> notes_;
-  std::vector<Group> groups_;
+  ErrorModel model_;
   std::map<Choices, Measurement> measured_;
   int64_t elements_ = Measurement().elements;
 };

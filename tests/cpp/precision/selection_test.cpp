@@ -65,6 +65,24 @@ TEST(Selection, ADeepModelTakesFewRuns) {
   EXPECT_GT(std::ranges::count(selection.choices, exact), 10);
 }
 
+// Its one huge result hides the error of the others, which are all that the model goes on with.
+TEST(Selection, ALayerWithAMisleadingOwnErrorHoldsUpNoOther) {
+  Priced backend;
+  backend.costs = {{Accuracy::int8, 0.5}, {Accuracy::int16, 0.6}};
+  RandomGraph g;
+  const Tensor weight = g.values({96, 97});
+  for (int k = 0; k < 96; ++k) weight.data<float>()[97 * k + 96] = 1e6;
+  Value x = slice(matmul(apply(Fn::abs, g.input({4, 96})), constant(g.graph, weight)), 1, 0, 96);
+  for (int i = 0; i < 40; ++i) x = x + matmul(x, g.weight({96, 96})) * 0.002;
+  g.graph.add_output(x.id);
+  const Program program = program_of(g.graph, {});
+  Layers layers(program, 1);
+  Meter meter(program, {{g.inputs}}, backend, backend, 1);
+  const Choices choices = select_fastest(layers, meter, backend, 0.01).choices;
+  EXPECT_EQ(choices[0], int16);
+  EXPECT_GT(std::ranges::count(choices, int8), 30);
+}
+
 TEST(RelativeError, IsTheLargerOfTheTypicalAndTheLargest) {
   const auto error = [](const std::vector<double>& actual, const std::vector<double>& expected) {
     return relative_error(tensor_of(f32, {std::ssize(actual)}, actual),
