@@ -30,6 +30,7 @@ Graph optimise(const Graph& graph, const std::function<Graph(const Graph&)>& low
                            {"recognise_norms", recognise_norms},
                            {"sink_transposes", sink_transposes},
                            {"sink_reshapes", sink_reshapes},
+                           {"hoist_over_concat", hoist_over_concat},
                            {"simplify", simplify},
                            {"absorb_padding", absorb_padding},
                            {"canonicalise_weights", canonicalise_weights},

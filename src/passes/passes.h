@@ -29,6 +29,10 @@ Graph absorb_padding(const Graph& graph);
 // quantised_weights.h describes. The later passes keep that form.
 Graph canonicalise_weights(const Graph& graph);
 
+// Applies a batch norm or an activation to each product whose channels were joined before it, so
+// that it can be folded into that product.
+Graph hoist_over_concat(const Graph& graph);
+
 // Folds constant scales and shifts of a product's channels, such as a batch norm, into its
 // weight and one bias.
 Graph fold_scales(const Graph& graph);

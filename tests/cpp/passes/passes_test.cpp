@@ -112,6 +112,27 @@ TEST(SinkTransposes, KeepsResultsThroughAnyTransposeAndReshape) {
   } while (std::ranges::next_permutation(order).found);
 }
 
+TEST(HoistOverConcat, GivesEachProductItsPartOfAScaleAndAnActivation) {
+  const auto hoisted = [](std::string_view second, std::string_view results) {
+    return after(hoist_over_concat, graph_of(cat(R"(%x = input() label="x" type=float32[3, 9]
+      %v = constant() value=float32[9, 2]@0
+      %w = constant() value=float32[9, 9]@1
+      %a = matmul(%x, %v)
+      %b = )",
+                                                 second, R"(
+      %joined = concat(%a, %b) axis=1
+      %scale = constant() value=float32[11]@2
+      %scaled = mul(%joined, %scale)
+      %y = silu(%scaled)
+      return )",
+                                                 results),
+                                             {{9, 2}, {9, 9}, {11}}));
+  };
+  EXPECT_EQ(hoisted("matmul(%x, %w)", "%y"), "matmul matmul mul mul silu silu concat");
+  EXPECT_EQ(hoisted("matmul(%x, %w)", "%y, %joined"), "matmul matmul concat mul silu");
+  EXPECT_EQ(hoisted("neg(%x)", "%y"), "matmul neg concat mul silu");
+}
+
 TEST(FoldScales, GatesWeightsThatAreSmallerThanTheImage) {
   for (const int side : {2, 6}) {
     const Graph graph = graph_of(cat(R"(symbol n
