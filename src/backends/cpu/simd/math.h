@@ -316,14 +316,18 @@ FUSEE_INLINE Vecs<n> silu(const Vecs<n>& x) {
   return x / one_plus_exp_of_minus(x);
 }
 
-// The polynomial is log2 of the normal distribution's tail, and keeps falling beyond the range of
-// its fit. As with 1 + erf, the error for negative x is small beside x, not beside the result.
+// The normal distribution's tail is 1 / (2 (1 + q)^8), for a polynomial q that keeps rising beyond
+// the range of its fit. Squaring (1 + q) as q (2 + q) + 1 keeps the digits of a small q. As with
+// 1 + erf, the error for negative x is small beside x, not beside the result.
 template <int n>
 FUSEE_INLINE Vecs<n> gelu(const Vecs<n>& x) {
-  const auto tail = exp2_flushed(polynomial(abs(x), -1.0F, -1.15110624F, -0.459195346F,
-                                            -0.0525445826F, 0.00714542391F, -0.000207812409F,
-                                            -0.000153885587F, 3.20292638e-05F, -2.18008131e-06F));
-  return x * select(x < 0.0F, tail, 1.0F - tail);
+  const auto a = abs(x);
+  auto q = a * polynomial(a, 0.0997348353F, 0.0447711349F, 0.00864054542F, 0.000914173317F,
+                          0.000160304F, 7.77662863e-05F, -1.26182676e-05F, 2.58793284e-06F);
+  q = q * (q + 2.0F);
+  q = q * (q + 2.0F);
+  const auto half = copysign(0.5F, x);
+  return x * ((half + 0.5F) - half / fma(q, q + 2.0F, 1.0F));
 }
 
 // x (1 + tanh u) / 2 is x / (1 + e^(-2u)).
