@@ -27,7 +27,7 @@ void plan_direct(Planner& planner, const Conv& conv, const View& input, const Vi
               .batch = {.shape = {groups}, .a = {patches.channels}, .is_side_by_side = true},
               .result = result,
               .epilogue = conv.epilogue.plan(planner, result)};
-  if (is_pointwise(patches)) job.rows = MatrixStrides{.row = patches.pixel_stride, .column = 1};
+  if (is_pointwise(patches)) job.rows = MatrixStrides{.row = pixel_stride(input), .column = 1};
   if (conv.weights) {
     job.packed = conv.weights->packed->matrix(0);
     job.batch.b = {conv.weights->packed->stride()};
@@ -42,35 +42,59 @@ void plan_direct(Planner& planner, const Conv& conv, const View& input, const Vi
 }
 
 void plan_winograd(Planner& planner, const Conv& conv, const View& input, const View& result) {
-  const TiledWinograd winograd(conv.isa,
-                               {.side = conv.side,
-                                .images = result.shape[0],
-                                .patches = describe_patches(planner, *conv.node),
-                                .filters = result.shape.back()},
-                               planner.threads());
+  const int64_t groups = conv.node->as<op::Conv>()->groups;
+  const WinogradShape shape{.side = conv.side,
+                            .images = result.shape[0],
+                            .patches = describe_patches(planner, *conv.node),
+                            .filters = result.shape.back() / groups,
+                            .groups = groups};
+  const TiledWinograd winograd(conv.isa, shape, planner.threads());
   const PlannedEpilogue epilogue = conv.epilogue.plan(planner, result);
-  planner.emit(
-      {.kernel = cat("winograd ", conv.side, 'x', conv.side),
-       .tiles = winograd.grid().size(),
-       .scratch_bytes = winograd.scratch_floats() * int64_t{sizeof(float)},
-       .flops = 2 * static_cast<double>(result.numel() / result.shape.back()) *
-                static_cast<double>(planner.shape(conv.node->inputs[1]).product()),
-       .bytes =
-           static_cast<double>(input.bytes() + conv.weights->packed->bytes() + result.bytes()) +
-           epilogue.operand_bytes(),
-       .run = [winograd, epilogue, a = input.ref, c = result.ref,
-               packed = conv.weights->packed->matrix(0), transformed = conv.transformed->matrix(0)](
-                  const Frame& frame, int64_t tile, std::byte* scratch) {
-         winograd.run(
-             {frame.at<float>(a), packed, frame.at<float>(c), epilogue.in_registers(frame)},
-             transformed, tile, reinterpret_cast<float*>(scratch));
-         if (!epilogue.has_rest()) return;
-         const auto run_rest = [&](const Region& run) { epilogue.run_rest(frame, run); };
-         winograd.for_each_run(winograd.grid()[tile], std::cref(run_rest));
-       }});
+  const auto run = [winograd, shape, epilogue, a = input.ref, c = result.ref,
+                    packed = conv.weights->packed.get(), transformed = conv.transformed.get()](
+                       const Frame& frame, int64_t index, std::byte* scratch) {
+    const int64_t group = index / winograd.grid().size(), tile = index % winograd.grid().size();
+    const int64_t column = group * shape.filters;
+    winograd.run({frame.at<float>(a) + group * shape.patches.channels, packed->matrix(group),
+                  frame.at<float>(c) + column, offset(epilogue.in_registers(frame), 0, column)},
+                 transformed->matrix(group * (shape.side + 2) * (shape.side + 2)), tile,
+                 reinterpret_cast<float*>(scratch));
+    if (!epilogue.has_rest()) return;
+    const auto run_rest = [&](const Region& pixels) {
+      epilogue.run_rest(frame, {pixels.row, pixels.rows, column + pixels.column, pixels.columns});
+    };
+    winograd.for_each_run(winograd.grid()[tile], std::cref(run_rest));
+  };
+  const int64_t pixels = result.numel() / result.shape.back();
+  planner.emit({.kernel = cat("winograd ", conv.side, 'x', conv.side),
+                .tiles = groups * winograd.grid().size(),
+                .scratch_bytes = winograd.scratch_floats() * int64_t{sizeof(float)},
+                .flops = 2 * static_cast<double>(pixels) *
+                         static_cast<double>(planner.shape(conv.node->inputs[1]).product()),
+                .bytes = static_cast<double>(input.bytes() + conv.weights->packed->bytes() +
+                                             result.bytes()) +
+                         epilogue.operand_bytes(),
+                .run = run});
 }
 
 }  // namespace
+
+View evenly_spaced(Planner& planner, const View& image) {
+  const int64_t channels = image.shape.back();
+  if (image.numel() == 0 || image.is_dense()) return planner.dense(image);
+  const auto strides =
+      reshaped_strides(image.shape, image.strides, {image.numel() / channels, channels});
+  const bool is_slice =
+      image.numel() > channels && strides && (*strides)[1] == 1 && (*strides)[0] > channels;
+  return is_slice ? image : planner.dense(image);
+}
+
+int64_t pixel_stride(const View& image) {
+  if (image.numel() == 0 || image.is_dense()) return image.shape.back();
+  size_t axis = image.shape.size() - 2;
+  while (image.shape[axis] == 1) --axis;
+  return image.strides[axis];
+}
 
 Patches describe_patches(const Planner& planner, const Node& conv) {
   return describe_patches(planner.graph(), conv,
@@ -126,7 +150,11 @@ Step conv_step(const Context& context, const Group& group) {
   }
   step.reads.push_back(input);
   step.plan = [conv = std::move(conv), input](Planner& planner) {
-    conv.plan(planner, planner.dense(planner.read(input)), planner.result());
+    const View image = planner.read(input);
+    const bool takes_slice =
+        image.dtype == f32 && is_pointwise(describe_patches(planner, *conv.node));
+    conv.plan(planner, takes_slice ? evenly_spaced(planner, image) : planner.dense(image),
+              planner.result());
   };
   return step;
 }

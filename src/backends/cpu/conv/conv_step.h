@@ -7,6 +7,10 @@
 
 namespace fusee::detail::cpu {
 
+// The image itself if it is dense or some neighbouring channels of a dense one, or else a copy.
+View evenly_spaced(Planner& planner, const View& image);
+int64_t pixel_stride(const View& image);  // Of such an image.
+
 // With the sizes of a plan.
 Patches describe_patches(const Planner& planner, const Node& conv);
 
@@ -22,7 +26,7 @@ struct Conv {
   // What it reads as its image, which is not its operand if it does a `quantise` itself.
   ValueId input() const { return weights && weights->input ? *weights->input : node->inputs[0]; }
 
-  // Both views are dense.
+  // Both views are dense, but that a pointwise conv's input need only be `evenly_spaced`.
   void plan(Planner& planner, const View& input, const View& result) const;
 
   Isa isa;

@@ -109,13 +109,22 @@ class IndirectTask {
     auto* pixels = reinterpret_cast<IndirectPixel*>(scratch);
     auto* runs = reinterpret_cast<TapRun*>(pixels + grid_.max_rows());
     Lookahead ahead = look_ahead(frame.at<float>(input_), tile);
-    for_each_box(region, [&](const Box& box) {
+    const auto compute = [&](const Box& box, bool fetches_weights) {
       const int64_t count = list_pixels(box, region, pixels);
       if (count == 0) return;
       multiply(
           frame, region,
           {.pixels = pixels, .pixel_count = count, .runs = runs, .run_count = list_runs(box, runs)},
-          ahead);
+          fetches_weights, ahead);
+    };
+    // The largest box comes first, as it has the time to fetch each panel's weights ahead.
+    Box largest{};
+    for_each_box(region, [&](const Box& box) {
+      if (work_of(box) > work_of(largest)) largest = box;
+    });
+    if (work_of(largest) > 0) compute(largest, true);
+    for_each_box(region, [&](const Box& box) {
+      if (box != largest) compute(box, false);
     });
     const int64_t column = panels_.first_filter(region.column);
     const int64_t end = panels_.first_filter(region.column + region.columns);
@@ -125,6 +134,13 @@ class IndirectTask {
  private:
   // Pixels of every image whose windows have the same taps inside the input.
   using Box = std::array<WindowSpan, 3>;
+
+  static double work_of(const Box& box) {
+    double work = 1;
+    for (const WindowSpan& span : box)
+      work *= static_cast<double>(span.end - span.begin) * static_cast<double>(span.taps);
+    return work;
+  }
 
   double cycles(int64_t rows, int64_t panels, int lanes) const {
     const auto& [d, h, w] = patches_.axes;
@@ -142,18 +158,11 @@ class IndirectTask {
            spill_cycles(2 * (rows * (columns + channels) + depth_ * columns));
   }
 
-  // What the thread's next tile reads and this one does not: other weights, or more of the input.
+  // The input that the thread's next tile reads and this one does not.
   Lookahead look_ahead(const float* input, int64_t tile) const {
-    if (tile + 1 == grid_.size()) return {};
-    const Region now = grid_[tile], next = grid_[tile + 1];
-    Lookahead ahead;
-    if (next.column != now.column) {
-      ahead.next = weights_ + next.column * depth_ * panels_.width;
-      ahead.end = ahead.next + next.columns * depth_ * panels_.width;
-    } else {
-      ahead.next = input + read_by(next.row - 1);
-      ahead.end = input + read_by(next.row + next.rows - 1);
-    }
+    const Region now = grid_[tile], next = grid_[(tile + 1) % grid_.size()];
+    if (next.row <= now.row) return {};
+    Lookahead ahead{input + read_by(next.row - 1), input + read_by(next.row + next.rows - 1)};
     const int64_t strips = ceil_div(now.rows, panels_.kernel.strip_height) * now.columns;
     ahead.step = round_up(std::max<int64_t>(ahead.end - ahead.next, 0) / strips + 1, kLineFloats);
     return ahead;
@@ -251,19 +260,45 @@ class IndirectTask {
     return out - runs;
   }
 
-  void multiply(const Frame& frame, const Region& region, IndirectBlock block,
+  // At the next line of each pixel if the tile goes on to other groups, or else a few strips on.
+  void aim_prefetches(const Region& region, IndirectBlock& block) const {
+    constexpr int64_t kPixelsAhead = 32;
+    const auto& [d, h, w] = patches_.axes;
+    block.output_ahead =
+        region.columns > 1 ? std::max(panels_.width, kLineFloats) : kPixelsAhead * filters_;
+    if (patches_.channels == patches_.pixel_stride || block.run_count == 0) return;
+    // Of a window's taps, the last are those that no earlier window has read.
+    const int64_t last =
+        block.runs[block.run_count - 1].offset + std::max(patches_.channels, kLineFloats);
+    for (int64_t up = 0; up < std::min({h.stride, h.input, int64_t{2}}); ++up) {
+      for (int64_t back = 0; back < std::min<int64_t>(w.stride, 2); ++back) {
+        block.input_ahead[block.input_ahead_count++] =
+            last - (up * w.input + back) * patches_.pixel_stride;
+      }
+    }
+  }
+
+  void multiply(const Frame& frame, const Region& region, IndirectBlock block, bool fetches_weights,
                 Lookahead& ahead) const {
+    const int64_t panel_floats = depth_ * panels_.width;
+    const int64_t strips = ceil_div(block.pixel_count, panels_.kernel.strip_height);
     const RegisterEpilogue epilogue = epilogue_.in_registers(frame);
     block.c_stride = filters_;
+    aim_prefetches(region, block);
     for (int64_t panel = region.column; panel < region.column + region.columns; ++panel) {
       const int64_t group = panel / panels_.count, within = panel % panels_.count * panels_.width;
       const int64_t column = group * panels_.filters + within;
       block.input = frame.at<float>(input_) + (block.run_count > 0 ? group * patches_.channels : 0);
-      block.weights = weights_ + panel * depth_ * panels_.width;
+      block.weights = weights_ + panel * panel_floats;
       block.columns = std::min(panels_.width, panels_.filters - within);
       block.c = frame.at<float>(result_) + column;
       block.epilogue = offset(epilogue, 0, column);
-      panels_.kernel.multiply(block, ahead);
+      Lookahead weights;
+      if (fetches_weights && panel + 1 < filters_ / panels_.filters * panels_.count) {
+        weights = {block.weights + panel_floats, block.weights + 2 * panel_floats,
+                   round_up(ceil_div(panel_floats, strips), kLineFloats)};
+      }
+      panels_.kernel.multiply(block, ahead, weights);
     }
   }
 

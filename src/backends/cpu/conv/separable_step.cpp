@@ -14,6 +14,7 @@ namespace {
 
 constexpr int64_t kMostTaps = 16;   // down the image
 constexpr int64_t kUsualRows = 48;  // of a product in one pass
+constexpr int64_t kLeastPatchFilters = 32;
 
 // Rough cycles.
 constexpr double kPassCycles = 1000;
@@ -190,6 +191,7 @@ struct SeparableTask {
         .end = g.width.output,
         .channels = line.columns,
         .pixel_stride = g.channels,
+        .input_stride = g.channels,
         .width = g.width.input,
         .extent = g.width.taps,
         .stride = g.width.stride,
@@ -357,6 +359,10 @@ size_t count_groups(const Context& context, std::span<const Group> chain) {
       graph[graph[chain[1].first()].inputs[1]].type.shape[2].range().max > kMostTaps) {
     return 1;
   }
+  // So few filters do not pay for a copy of the patches, and their image is small anyway.
+  const Node& first = graph[chain[0].first()];
+  if (!is_pointwise(graph, first) && first.type.shape.back().range().max < kLeastPatchFilters)
+    return 1;
   // The last product does its own `quantise`.
   const size_t last = chain.size() > 2 && graph[chain[2].first()].is<op::Quantise>() ? 3 : 2;
   const bool projects = continues(last) && is_direct(context, chain[last]) &&

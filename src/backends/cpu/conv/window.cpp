@@ -11,12 +11,14 @@ namespace {
 // The kernels slide along the last spatial axis. This finds the rows that the other axes select.
 class Window {
  public:
-  // `x` and `result` are dense.
+  // `x` is `evenly_spaced`, and `result` is dense.
   Window(const View& x, const View& result, const Dims& extents, const op::Sliding& sliding,
          Bindings symbols)
       : in_(x.ref), out_(result.ref), rows_(result.numel() / result.shape.back()) {
     const size_t last = extents.size() - 1;
-    const Dims before = evaluate(sliding.before, symbols), steps = dense_strides(x.shape);
+    Dims whole = x.shape;
+    whole.back() = pixel_stride(x);
+    const Dims before = evaluate(sliding.before, symbols), steps = dense_strides(whole);
     int64_t taps = extents.product();
     for (size_t i = 0; i < last; ++i) {
       taps /= extents[i];
@@ -29,6 +31,7 @@ class Window {
     rows_ /= positions_;
     geometry_ = {.channels = x.shape.back(),
                  .pixel_stride = x.shape.back(),
+                 .input_stride = whole.back(),
                  .width = x.shape[last + 1],
                  .extent = extents[last],
                  .stride = sliding.stride[last],
@@ -131,7 +134,7 @@ PlanFunction plan_pool(Isa isa, const Node& node, const op::Pool& op) {
   const bool largest = op.kind == Reduction::max;
   return [&node, &op, largest,
           kernel = largest ? family.max_pool : family.sum_pool](Planner& planner) {
-    const Window window(planner.dense(planner.read(node.inputs[0])), planner.result(),
+    const Window window(evenly_spaced(planner, planner.read(node.inputs[0])), planner.result(),
                         Dims(op.extent), op.sliding, planner.symbols());
     window.emit(planner, largest ? "max pool" : "sum pool", 1,
                 [kernel](const Frame&, const WindowRow& row, int64_t) { kernel(row); });
@@ -180,7 +183,7 @@ Step depthwise_step(const Context& context, const Group& group) {
     const Dims shape = planner.shape(weight);
     const Dims extents(std::span(shape.begin() + 2, shape.end()));
     const View result = planner.result();
-    const Window window(planner.dense(planner.read(node.inputs[0])), result, extents,
+    const Window window(evenly_spaced(planner, planner.read(node.inputs[0])), result, extents,
                         node.as<op::Conv>()->sliding, planner.symbols());
     window.emit(planner, cat("depthwise ", join(extents, "x")), 2,
                 [kernel = family.depthwise(window.geometry()),

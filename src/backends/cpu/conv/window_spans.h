@@ -14,6 +14,8 @@ struct WindowSpan {
   int64_t end;
   int64_t first_tap;
   int64_t taps;
+
+  bool operator==(const WindowSpan&) const = default;
 };
 
 // The longest span that starts at output `begin`.

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "backends/cpu/conv/window_spans.h"
+#include "backends/cpu/gemm/kernels/small_gemm.h"
 #include "backends/cpu/machine/cache_model.h"
 #include "passes/weight_values.h"
 
@@ -16,7 +17,7 @@ constexpr double kInputCycles = 4.5;   // to transform a vector of one point
 constexpr double kOutputCycles = 4;    // and back
 constexpr double kMemoryCycles = 0.8;  // for a weight that comes from memory
 constexpr double kSharedCycles = 0.3;  // for one that comes from the shared cache
-constexpr double kPointCycles = 150;   // to start a point's product
+constexpr double kPointCycles = 200;   // to start a point's product
 
 // The check of a square needs many terms in a sum, and fewer filters do not pay for the transforms.
 constexpr int kLeastChannels = 8;
@@ -38,8 +39,7 @@ bool is_plain_3x3(const Patches& patches) {
   };
   const bool is_flat = d.taps == 1 && d.padding == 0 && d.input == d.output;
   const bool is_deep = d.taps > 1 && d.taps <= kMostDepth && d.dilation == 1;
-  return (is_flat || is_deep) && d.stride == 1 && d.output > 0 && plain(h) && plain(w) &&
-         patches.channels == patches.pixel_stride;
+  return (is_flat || is_deep) && d.stride == 1 && d.output > 0 && plain(h) && plain(w);
 }
 
 // The check of each square's sums relies on filters that add up many terms, from every place in the
@@ -77,7 +77,10 @@ const WinogradTransforms& winograd_transforms(Isa isa, int side) {
 Gemm point_gemm(Isa isa, const TileGrid& grid, int64_t rows, int64_t channels, int64_t depth) {
   const GemmShape shape{
       .rows = rows, .columns = grid.max_columns(), .depth = depth, .c_stride = grid.max_columns()};
-  const Microkernel kernel = float32_kernel(isa, rows, depth);
+  constexpr int64_t kFewWeights = 1024;
+  Microkernel kernel = float32_kernel(isa, rows, depth);
+  if (depth * shape.columns <= kFewWeights)
+    kernel.multiply = kernels<SmallGemmKernels>(isa).multiply;
   const int64_t block_columns = round_up(ceil_div(l2_floats() / 32, depth), kernel.panel_width);
   return {shape, strided_rows({channels, 1}), kernel, Tiling{depth, block_columns, grid}};
 }
@@ -108,15 +111,15 @@ int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_
   };
   const auto planes = static_cast<double>(d.output),
              slots = planes + static_cast<double>(d.taps - 1);
-  // The direct method may leave out the padding, at some cost.
-  const double inside = std::min(1.25 * share_inside(patches), 1.0);
+  const double inside = share_inside(patches);  // The direct method can leave out the padding.
   int best_side = 0;
   double best = 9 * weights * overlapped(count(1) * planes * inside / (2 * lanes), kMemoryCycles);
   for (const int side : {2, 4}) {
     const double rows = count(side) * slots;
-    const double cycles = (side + 2) * (side + 2) *
-                          (weights * overlapped(rows / (2 * lanes), kMemoryCycles) +
-                           rows * transform_cycles(patches.channels, filters) / lanes);
+    const double cycles =
+        (side + 2) * (side + 2) *
+        (weights * overlapped(rows / (2 * lanes), kMemoryCycles) +
+         rows * transform_cycles(patches.channels, filters) / lanes + kPointCycles);
     if (cycles < best) {
       best = cycles;
       best_side = side;
@@ -128,21 +131,22 @@ int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_
 PackedWeights pack_winograd(Isa isa, int threads, const FloatWeights& filters, int side) {
   const int64_t depth = filters.depth() / 9, channels = filters.values().shape()[1];
   const int64_t planes = depth / channels, width = filters.panel_width();
-  const PackedWeights packed((side + 2) * (side + 2),
+  const int64_t points = (side + 2) * (side + 2);
+  const PackedWeights packed(filters.matrices() * points,
                              winograd_point_stride(isa, depth, filters.columns()), threads);
   const WinogradWeights layout{.channels = channels,
                                .channel_stride = planes * 9 * width,
                                .width = width,
                                .point_stride = packed.stride()};
-  filters.for_each_panel(filters.panel_words(),
-                         [&](int64_t, int64_t column, int64_t, float* panel) {
-                           filters.read_filters(0, column, panel);
-                           for (int64_t plane = 0; plane < planes; ++plane) {
-                             winograd_transforms(isa, side).weights(
-                                 layout, panel + plane * 9 * width,
-                                 packed.matrix(0) + column * depth + plane * channels * width);
-                           }
-                         });
+  filters.for_each_panel(
+      filters.panel_words(), [&](int64_t group, int64_t column, int64_t, float* panel) {
+        filters.read_filters(group, column, panel);
+        for (int64_t plane = 0; plane < planes; ++plane) {
+          winograd_transforms(isa, side).weights(
+              layout, panel + plane * 9 * width,
+              packed.matrix(group * points) + column * depth + plane * channels * width);
+        }
+      });
   return packed;
 }
 
@@ -153,7 +157,7 @@ TiledWinograd::TiledWinograd(Isa isa, const WinogradShape& shape, int threads)
       squares_(shape.patches, shape.images, shape.side),
       weight_stride_(winograd_point_stride(isa, point_depth(), shape.filters)),
       grid_(
-          {.matrices = 1,
+          {.matrices = shape.groups,
            .rows = squares_.count(),
            .columns = shape.filters,
            // The transforms need a whole vector, so a narrower last tile must not arise.
@@ -170,7 +174,7 @@ TiledWinograd::TiledWinograd(Isa isa, const WinogradShape& shape, int threads)
       direct_({.rows = shape.side,
                .columns = shape.filters,
                .depth = 9 * point_depth(),
-               .c_stride = shape.filters},
+               .c_stride = c_stride()},
               patch_rows(isa, shape.patches), float32_kernel(isa, shape.side, 9 * point_depth()),
               1) {}
 
@@ -234,10 +238,11 @@ void TiledWinograd::transform_inputs(const float* input, const Region& region, f
                        .width = width().input,
                        .y_step = height().dilation,
                        .x_step = width().dilation,
-                       .pixel_stride = channels,
+                       .pixel_stride = shape_.patches.pixel_stride,
                        .channels = channels,
                        .point_stride = input_stride_},
-                      input + std::max<int64_t>(plane, 0) * channels, zeros, out);
+                      input + std::max<int64_t>(plane, 0) * shape_.patches.pixel_stride, zeros,
+                      out);
     slot = squares_.next_slot(slot);
     out += channels;
   }
@@ -266,9 +271,11 @@ void TiledWinograd::transform_outputs(const GemmOperands& operands, const Region
   WinogradSquare out{.width = width().output,
                      .y_step = height().dilation,
                      .x_step = width().dilation,
-                     .pixel_stride = shape_.filters,
+                     .pixel_stride = c_stride(),
                      .channels = region.columns,
                      .point_stride = sum_stride_};
+  out.ahead =
+      2 * c_stride() * (squares_.planes() > 1 ? height().output * width().output : shape_.side);
   Place square = squares_.place(region.row);
   for (int64_t i = 0; i < region.rows; ++i) {
     const int64_t top = (square.image * squares_.planes() + square.plane) * height().output;
@@ -307,7 +314,7 @@ void TiledWinograd::recompute(const GemmOperands& operands, const Place& square,
       if ((inaccurate[first] >> line & 1) == 0) continue;
       for_each_run(square, 1, line, [&](int64_t pixel, int64_t pixels) {
         GemmOperands from_row = operands;
-        from_row.c += pixel * shape_.filters;
+        from_row.c += pixel * c_stride();
         direct_.run_region(from_row, {pixel, pixels, region.column + skipped, columns}, nullptr,
                            scratch);
       });

@@ -17,7 +17,8 @@ struct WinogradShape {
   int side;  // of a square of outputs: 2 or 4
   int64_t images;
   Patches patches;
-  int64_t filters;
+  int64_t filters;  // in one group
+  int64_t groups = 1;
 };
 
 // The side that is estimated to be fastest, or 0 if the direct convolution is, or if the method
@@ -27,19 +28,19 @@ int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_
 // Whether every filter of [filters, ..., 3, 3] is one whose rounding the method may change.
 bool suits_winograd(const Tensor& filters);
 
-// A matrix for each of Winograd's points.
+// A matrix for each group and each of Winograd's points.
 PackedWeights pack_winograd(Isa isa, int threads, const FloatWeights& filters, int side);
 
-// The rows of its grid are squares. A tile transforms its squares' inputs, multiplies and
-// transforms back, all within one thread's scratch memory. Lines of a square that come out less
-// accurate than their own inputs allow are computed again directly.
+// Its grid is that of one group, and its rows are squares. A tile transforms its squares' inputs,
+// multiplies and transforms back, all within one thread's scratch memory. Lines of a square that
+// come out less accurate than their own inputs allow are computed again directly.
 class TiledWinograd {
  public:
   TiledWinograd(Isa isa, const WinogradShape& shape, int threads);
 
   const TileGrid& grid() const { return grid_; }
   int64_t scratch_floats() const;
-  // `operands.b` is the filters as the direct method takes them.
+  // All lead to the group's part. `operands.b` is the filters as the direct method takes them.
   void run(const GemmOperands& operands, const float* transformed, int64_t tile,
            float* scratch) const;
   // Visits the runs of output pixels that a region of squares covers.
@@ -52,6 +53,7 @@ class TiledWinograd {
   const WindowAxis& height() const { return shape_.patches.axes[1]; }
   const WindowAxis& width() const { return shape_.patches.axes[2]; }
   int64_t points() const { return (shape_.side + 2) * (shape_.side + 2); }
+  int64_t c_stride() const { return shape_.groups * shape_.filters; }
   int64_t point_depth() const { return depth().taps * shape_.patches.channels; }
   int64_t spare_floats() const;
   double tile_cycles(int64_t squares, int64_t filters) const;

@@ -91,6 +91,20 @@ TEST(Conv, ReadsAChannelsFirstImage) {
   }
 }
 
+TEST(Conv, ReadsSomeOfAnImagesChannelsWithoutACopy) {
+  for (const Dims& image : {Dims{2, 5, 17, 50}, Dims{3, 1, 1, 50}, Dims{1, 9, 1, 50}}) {
+    for (const int64_t taps : {1, 3, 9}) {
+      RandomGraph g;
+      const Value x = slice(g.input(image), 3, 31, 19);
+      const op::Sliding sliding{{1, 1}, {1, 1}, {taps / 2, taps / 2}, {taps / 2, taps / 2}};
+      const Value y = taps == 1 ? conv2d(x, g.weight({20, 19, 1, 1}), 0, 0)
+                                : emit(op::Conv{sliding, 19}, {x, g.weight({19, 1, taps, taps})});
+      EXPECT_TRUE(g.check(y)) << taps << " taps";
+      EXPECT_FALSE(uses(g, "copy"));
+    }
+  }
+}
+
 TEST(Conv, SplitsALongSumWithinATap) {
   RandomGraph g;
   EXPECT_TRUE(g.check(conv2d(g.input({1, 5, 6, 203}), g.weight({17, 203, 5, 5}), 2, 2, 2)));
@@ -134,6 +148,34 @@ TEST(Winograd, TakesVolumesAndDilation) {
     EXPECT_TRUE(g.check(apply(Fn::max, sum, 0) * g.input({filters}), 3)) << "seed " << seed;
     EXPECT_TRUE(uses(g, "winograd")) << "seed " << seed;
     EXPECT_TRUE(g.ignores_threads());
+  }
+}
+
+TEST(Winograd, TakesGroups) {
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    RandomGraph g(seed);
+    const int64_t groups = seed % 2 + 2, channels = g.between(16, 25),
+                  filters = groups * g.between(16, 36);
+    const Value x = g.input({1, g.between(23, 24), g.between(21, 24), groups * channels});
+    const op::Conv conv{{{1, 1}, {1, 1}, {1, 1}, {1, 1}}, groups};
+    const Value y = emit(conv, {x, g.weight({filters, channels, 3, 3})});
+    g.inputs[0].data<float>()[g.inputs[0].numel() / 2] = NAN;
+    const Value sum = y + g.weight({filters}) + g.input(evaluate(y.shape(), {}));
+    EXPECT_TRUE(g.check(apply(Fn::max, sum, 0) * g.input({filters}), 3)) << "seed " << seed;
+    EXPECT_TRUE(uses(g, "winograd")) << "seed " << seed;
+    EXPECT_TRUE(g.ignores_threads());
+  }
+}
+
+TEST(Winograd, TakesAnyNumberOfSquaresWithFewWeights) {
+  for (int64_t squares = 1; squares <= 14; ++squares) {
+    RandomGraph g(squares);
+    const Value x =
+        input(g.graph, "x", {f32, {1, 4, g.graph.add_symbol({.range = {.min = 1}}), 16}});
+    g.graph.add_output(conv2d(x, g.weight({squares % 2 == 0 ? 32 : 40, 16, 3, 3}), 1, 1).id);
+    g.inputs = {g.values({1, 4, 4 * squares, 16})};
+    EXPECT_TRUE(matches_reference(g.graph, g.inputs)) << squares << " squares";
+    EXPECT_TRUE(uses(g, "winograd 4x4"));
   }
 }
 

@@ -45,9 +45,9 @@ TEST(Separable, TakesAnyWindowAndEpilogue) {
   for (unsigned seed = 0; seed < 60; ++seed) {
     RandomGraph g(seed);
     // Wide images take several passes, and go round the ring.
-    const int64_t channels = seed % 6 == 0 ? 130 : g.between(2, 20);
-    const Dims image{g.between(1, 3), g.between(1, 9), seed % 6 == 0 ? 60 : g.between(1, 12), 2};
     const int64_t stem = seed % 3 == 1 ? 3 : 1;
+    const int64_t channels = seed % 6 == 0 ? 130 : g.between(2, 20) + (stem > 1 ? 30 : 0);
+    const Dims image{g.between(1, 3), g.between(1, 9), seed % 6 == 0 ? 60 : g.between(1, 12), 2};
     Value y = conv2d(g.input(image), g.weight({channels, 2, stem, stem}), square(1, stem / 2));
     y = apply(Fn::tanh, y + g.input(evaluate(y.shape(), {}))) * g.input({image[2], 1});
     op::Sliding sliding;

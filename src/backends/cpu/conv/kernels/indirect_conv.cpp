@@ -1,6 +1,7 @@
 #include "backends/cpu/conv/kernels/indirect_conv.h"
 
 #include "backends/cpu/simd/pairs.h"
+#include "backends/cpu/simd/prefetch.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
@@ -77,9 +78,13 @@ template <int R, int V, bool kPaired>
   FUSEE_UNROLL
   for (int r = 0; r < R; ++r) {
     a[r] = g.input + pixels[r].source;
-    __builtin_prefetch(g.c + pixels[r].row * g.c_stride);
+    prefetch_to_write(g.c + pixels[r].row * g.c_stride + g.output_ahead);
     FUSEE_UNROLL
     for (int v = 0; v < V; ++v) sums[r][v] = zero();
+  }
+  for (int i = 0; i < g.input_ahead_count; ++i) {
+    FUSEE_UNROLL
+    for (int r = 0; r < R; ++r) __builtin_prefetch(a[r] + g.input_ahead[i], 0, 2);
   }
   for (const TapRun *run = g.runs, *last = run + g.run_count; run != last; ++run) {
     const float* b = g.weights + run->depth * (V * kLanes / kStep);
@@ -111,7 +116,7 @@ FUSEE_INLINE void fetch_some(Lookahead& ahead) {
 }
 
 template <int V, bool kPaired>
-void multiply(const IndirectBlock& g, Lookahead& ahead) {
+void multiply(const IndirectBlock& g, Lookahead& input, Lookahead& weights) {
   constexpr int kTall = strip_height(V);
   // Two FMA units with a latency of four take as long over fewer than eight sums.
   constexpr int kShort = (8 + V - 1) / V;
@@ -119,7 +124,8 @@ void multiply(const IndirectBlock& g, Lookahead& ahead) {
   int64_t left = g.pixel_count;
   for (; left >= kTall && (left - kTall >= kShort || left > 2 * kShort || left == kTall);
        left -= kTall, pixels += kTall) {
-    fetch_some(ahead);
+    fetch_some(input);
+    fetch_some(weights);
     multiply_strip<kTall, V, kPaired>(g, pixels);
   }
   while (left > 0) {
@@ -127,7 +133,8 @@ void multiply(const IndirectBlock& g, Lookahead& ahead) {
     IndirectPixel strip[kTall];
     for (int r = 0; r < kTall; ++r) strip[r] = pixels[r < left ? r : left - 1];
     const bool is_tall = left > kShort && left < kTall;
-    fetch_some(ahead);
+    fetch_some(input);
+    fetch_some(weights);
     (is_tall ? multiply_strip<kTall, V, kPaired> : multiply_strip<kShort, V, kPaired>)(g, strip);
     if (is_tall || left <= kShort) return;
     left -= kShort;

@@ -36,11 +36,16 @@ struct IndirectBlock {
   float* c;
   int64_t c_stride;
   RegisterEpilogue epilogue;
+  // What to fetch for later strips, as offsets from each pixel's source and from its results. The
+  // processor does not foresee reads that skip the other groups' channels.
+  int64_t input_ahead[4];
+  int input_ahead_count;
+  int64_t output_ahead;
 };
 
 struct IndirectKernel {
   int strip_height;
-  void (*multiply)(const IndirectBlock&, Lookahead&);
+  void (*multiply)(const IndirectBlock&, Lookahead& input, Lookahead& weights);
 };
 
 struct IndirectKernels {

@@ -1,6 +1,7 @@
 #include "backends/cpu/conv/kernels/window.h"
 
 #include "backends/cpu/simd/math.h"
+#include "backends/cpu/simd/prefetch.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
@@ -28,7 +29,7 @@ FUSEE_INLINE void one_position(const WindowRow& r, const Taps& taps, int64_t cha
   for (int64_t l = 0; l < r.line_count; ++l) {
     const WindowLine line = r.lines[l];
     for (int64_t t = taps.first; t < taps.last; ++t) {
-      const Vecs<n> x = get(line.in + (taps.origin + t * r.dilation) * r.pixel_stride + channel);
+      const Vecs<n> x = get(line.in + (taps.origin + t * r.dilation) * r.input_stride + channel);
       if constexpr (kind == Kind::convolution) {
         total = fma(x, get(r.weights + (line.tap + t) * r.pixel_stride + channel), total);
       } else if constexpr (kind == Kind::sum) {
@@ -115,11 +116,34 @@ void one_channel(const WindowRow& row) {
 
 constexpr int kPositions = kWindowPositions;
 
+template <bool edge>
+FUSEE_INLINE void finish_positions(const WindowRow& r, Vec (&totals)[kPositions], int64_t x,
+                                   int64_t c, int count) {
+  const int64_t step = r.pixel_stride;
+  if (r.epilogue.residual != nullptr) [[unlikely]] {
+    const float* residual = r.epilogue.residual + x * r.epilogue.residual_stride + c;
+    FUSEE_UNROLL
+    for (int p = 0; p < kPositions; ++p, residual += r.epilogue.residual_stride) {
+      if (!edge || p < count) totals[p] = totals[p] + load(residual);
+    }
+  }
+  if (r.epilogue.clamp) {
+    const Vec low = broadcast(r.epilogue.low), high = broadcast(r.epilogue.high);
+    FUSEE_UNROLL
+    for (int p = 0; p < kPositions; ++p) totals[p] = min(high, max(low, totals[p]));
+  }
+  float* out = r.out + x * step + c;
+  FUSEE_UNROLL
+  for (int p = 0; p < kPositions; ++p, out += step) {
+    if (!edge || p < count) store(out, totals[p]);
+  }
+}
+
 // All the channels of `count` positions from `x`. Only an `edge` may reach outside the input.
 template <int extent, int stride, bool edge>
 [[gnu::noinline]] void positions(const WindowRow& r, int64_t x, int count) {
   constexpr int kSpan = (kPositions - 1) * stride + extent;
-  const int64_t channels = r.channels, step = r.pixel_stride;
+  const int64_t channels = r.channels, step = r.pixel_stride, in_step = r.input_stride;
   const int64_t origin = x * stride - r.before;
   uint32_t inside = 0;
   for (int i = 0; edge && i < kSpan; ++i) {
@@ -132,13 +156,13 @@ template <int extent, int stride, bool edge>
       // The loads below jump from position to position, which the processor cannot foresee. This
       // fetches, in order, what the next call needs of the rows that no earlier row has read.
       for (int64_t l = r.line_count > stride ? r.line_count - stride : 0; l < r.line_count; ++l) {
-        const float* ahead = r.lines[l].in + (origin + kSpan) * step + c * kPositions * stride;
+        const float* ahead = r.lines[l].in + (origin + kSpan) * in_step + c * kPositions * stride;
         FUSEE_UNROLL
         for (int i = 0; i < kPositions * stride * kLanes; i += 16) __builtin_prefetch(ahead + i);
       }
       FUSEE_UNROLL
       for (int i = 0; i < kPositions * kLanes; i += 16) {
-        __builtin_prefetch(r.out + (x + kPositions) * step + c * kPositions + i);
+        prefetch_to_write(r.out + (x + kPositions) * step + c * kPositions + i);
       }
     }
     Vec totals[kPositions];
@@ -150,9 +174,9 @@ template <int extent, int stride, bool edge>
       Vec weights[extent];
       FUSEE_UNROLL
       for (int t = 0; t < extent; ++t, filter += step) weights[t] = load(filter);
-      const float* in = r.lines[l].in + origin * step + c;
+      const float* in = r.lines[l].in + origin * in_step + c;
       FUSEE_UNROLL
-      for (int i = 0; i < kSpan; ++i, in += step) {
+      for (int i = 0; i < kSpan; ++i, in += in_step) {
         // Keeps the compiler from holding an offset for each load, more than there are registers.
         asm("" : "+r"(in));
         if (edge && (inside >> i & 1) == 0) [[unlikely]] {
@@ -166,23 +190,7 @@ template <int extent, int stride, bool edge>
         }
       }
     }
-    if (r.epilogue.residual != nullptr) [[unlikely]] {
-      const float* residual = r.epilogue.residual + x * r.epilogue.residual_stride + c;
-      FUSEE_UNROLL
-      for (int p = 0; p < kPositions; ++p, residual += r.epilogue.residual_stride) {
-        if (!edge || p < count) totals[p] = totals[p] + load(residual);
-      }
-    }
-    if (r.epilogue.clamp) {
-      const Vec low = broadcast(r.epilogue.low), high = broadcast(r.epilogue.high);
-      FUSEE_UNROLL
-      for (int p = 0; p < kPositions; ++p) totals[p] = min(high, max(low, totals[p]));
-    }
-    float* out = r.out + x * step + c;
-    FUSEE_UNROLL
-    for (int p = 0; p < kPositions; ++p, out += step) {
-      if (!edge || p < count) store(out, totals[p]);
-    }
+    finish_positions<edge>(r, totals, x, c, count);
   }
 }
 
@@ -200,14 +208,64 @@ void fixed_window(const WindowRow& r) {
   }
 }
 
+// ---- Other extents, strides and dilations: neighbouring positions share each load of a weight.
+
+// For `count` positions from `x`. Only an `edge` may reach outside the input.
+template <bool edge>
+[[gnu::noinline]] void any_positions(const WindowRow& r, int64_t x, int count) {
+  const int64_t channels = r.channels, stride = r.stride, step = stride * r.input_stride;
+  const int64_t origin = x * stride - r.before, span = (count - 1) * stride;
+  const auto width = static_cast<uint64_t>(r.width);
+  for (int64_t next = 0; next < channels; next += kLanes) {
+    const int64_t c = next + kLanes <= channels ? next : channels - kLanes;
+    Vec totals[kPositions];
+    const Vec bias = r.epilogue.bias != nullptr ? load(r.epilogue.bias + c) : zero();
+    FUSEE_UNROLL
+    for (Vec& total : totals) total = bias;
+    for (int64_t l = 0; l < r.line_count; ++l) {
+      const float* filter = r.weights + r.lines[l].tap * r.pixel_stride + c;
+      int64_t at = origin;
+      for (int64_t t = 0; t < r.extent; ++t, at += r.dilation, filter += r.pixel_stride) {
+        const Vec weight = load(filter);
+        const float* in = r.lines[l].in + c;
+        if (!edge || (count == kPositions && at >= 0 && at + span < r.width)) {
+          in += at * r.input_stride;
+          FUSEE_UNROLL
+          for (int p = 0; p < kPositions; ++p)
+            totals[p] = fma(load(in + p * step), weight, totals[p]);
+          continue;
+        }
+        FUSEE_UNROLL
+        for (int p = 0; p < kPositions; ++p) {
+          if (p >= count || static_cast<uint64_t>(at + p * stride) >= width) continue;
+          totals[p] = fma(load(in + (at * r.input_stride + p * step)), weight, totals[p]);
+        }
+      }
+    }
+    finish_positions<edge>(r, totals, x, c, count);
+  }
+}
+
+void other_window(const WindowRow& r) {
+  for (int64_t x = r.begin; x < r.end; x += kPositions) {
+    const int count = r.end - x < kPositions ? static_cast<int>(r.end - x) : kPositions;
+    const int64_t origin = x * r.stride - r.before;
+    const bool inside =
+        count == kPositions && origin >= 0 &&
+        origin + (kPositions - 1) * r.stride + (r.extent - 1) * r.dilation < r.width;
+    (inside ? any_positions<false> : any_positions<true>)(r, x, count);
+  }
+}
+
 WindowKernel depthwise(const WindowRow& r) {
-  if (r.pixel_stride == 1 && r.stride == 1) return one_channel;
+  if (r.pixel_stride == 1 && r.input_stride == 1 && r.stride == 1) return one_channel;
   if (r.dilation == 1 && r.channels >= kLanes && r.stride <= 2) {
     if (r.extent == 3) return r.stride == 1 ? fixed_window<3, 1> : fixed_window<3, 2>;
     if (r.extent == 5) return r.stride == 1 ? fixed_window<5, 1> : fixed_window<5, 2>;
-    if (r.extent == 7 && r.stride == 1) return fixed_window<7, 1>;
+    if (r.extent == 7) return r.stride == 1 ? fixed_window<7, 1> : fixed_window<7, 2>;
   }
-  return any_window<Kind::convolution>;
+  // A longer stride could overflow in a row that is too short to take a step.
+  return r.channels >= kLanes && r.stride <= r.width ? other_window : any_window<Kind::convolution>;
 }
 
 constexpr WindowKernels kTable{depthwise, any_window<Kind::sum>, any_window<Kind::max>};

@@ -21,8 +21,9 @@ struct WindowRow {
   int64_t begin;
   int64_t end;
   int64_t channels;
-  int64_t pixel_stride;  // Of the input, the output and the weights.
-  int64_t width;         // Of the input.
+  int64_t pixel_stride;  // Of the output and the weights.
+  int64_t input_stride;
+  int64_t width;  // Of the input.
   int64_t extent;
   int64_t stride;
   int64_t dilation;

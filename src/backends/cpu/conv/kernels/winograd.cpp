@@ -1,9 +1,11 @@
 #include "backends/cpu/conv/kernels/winograd.h"
 
-#include "backends/cpu/simd/vec.h"
+#include "backends/cpu/simd/prefetch.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
+
+constexpr int kLine = 16;  // floats in a cache line
 
 // The transforms along one axis, for two outputs: polynomials evaluated at 0, 1, -1 and infinity.
 struct Two {
@@ -281,6 +283,10 @@ FUSEE_INLINE void write_square(const WinogradSquare& s, int64_t rows, int64_t co
           }
         }
         float* out = image + pixel * s.pixel_stride + c;
+        if (c % kLine == 0) {
+          FUSEE_UNROLL
+          for (int j = 0; j < kM; ++j) prefetch_to_write(out + j * across + s.ahead);
+        }
         FUSEE_UNROLL
         for (int j = 0; j < kM; ++j) {
           if (j < columns) store(out + j * across, min(high, max(low, sums[j])));

@@ -27,6 +27,7 @@ struct WinogradSquare {
   int64_t pixel_stride;
   int64_t channels;
   int64_t point_stride;
+  int64_t ahead = 0;  // From its outputs to those of a later square, which are fetched meanwhile.
 };
 
 struct WinogradTransforms {

@@ -1,7 +1,7 @@
 #include "backends/cpu/movement/kernels/copy.h"
 
 #include "backends/cpu/simd/loops.h"
-#include "backends/cpu/simd/vec.h"
+#include "backends/cpu/simd/prefetch.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
@@ -108,7 +108,13 @@ void copy_plane(const PlaneCopy& plane) {
   }
   if (c.to_column_step != 1) return copy_elements<T>(c);
   if (c.from_column_step == 1 && bytes >= 16) {
+    // The processor does not foresee writes to part of each row, as in joining channels.
+    const int64_t ahead =
+        c.to_row_step > c.columns && bytes <= 1024 ? 2048 / bytes * c.to_row_step : 0;
     return each_row([&](T* out, const T* in) {
+      for (int64_t i = 0; ahead > 0 && i < bytes; i += 64) {
+        prefetch_to_write(reinterpret_cast<const char*>(out + ahead) + i);
+      }
       copy_bytes(reinterpret_cast<char*>(out), reinterpret_cast<const char*>(in), bytes);
     });
   }
