@@ -189,7 +189,7 @@ const Path paths[] = {
     {"InvertedBlock", "", {1, 15, 14, 32}, {32, 32}, inverted_block},
     inexact({"GatedConv", "gemm unpacked", {1, 15, 14, 24}, {20, 24, 1, 1}, gated_conv}),
     {"Product", "gemm", {8, 14, 40}, {40, 24}, matmul},
-    {"PairedProduct", "gemm", {4, 10, 128}, {128, 256}, matmul},
+    {"PairedProduct", "gemm", {4, 7, 256}, {256, 256}, matmul},
     {"RowProduct", "", {1, 1, 40}, {40, 70}, matmul},
     {"UnpackedProduct", "gemm unpacked", {8, 14, 40}, {24, 14}, [](Value x, Value w) { return matmul(w, x); }},
     {"ColumnProduct", "gemv", {8, 40, 1}, {24, 40}, [](Value x, Value w) { return matmul(w, x); }},

@@ -14,6 +14,9 @@ constexpr double kPackCycles = 0.5;   // transposed
 constexpr double kRunCycles = 50;     // for each run of a row-major b
 constexpr double kHalvesGain = 0.97;  // that pays for cutting panels
 
+// Of a block. A plain sum of more floats would have over twice the error of eager's product.
+constexpr int64_t kMostRowWords = 768;
+
 double real(int64_t count) { return static_cast<double>(count); }
 
 class CostModel {
@@ -58,9 +61,9 @@ class CostModel {
     const DepthLayout& layout = kernel_.layout;
     const int64_t depth = std::max<int64_t>(shape_.depth, 1);
     if (!kernel_.wants_blocks) return depth;
-    if (kernel_.block_depth > 0) return kernel_.block_depth;
     int64_t limit =
         std::max<int64_t>(ceil_div(l2_floats() / 8, layout.panel_words), 1) * layout.unit;
+    limit = std::min(limit, ceil_div(kMostRowWords, layout.row_words) * layout.unit);
     if (packs_rows()) limit = std::min(limit, std::max<int64_t>(shape_.rows, 128));
     if (depth <= limit) return depth;
     return round_up(ceil_div(depth, ceil_div(depth, limit)), std::max(layout.unit, kLineFloats));
@@ -83,7 +86,8 @@ class CostModel {
     const double words = real(rows * row_words_);
     if (copies_) return real(rows) * copy_cycles_;
     if (rows * row_words_ <= l2_floats() / 2) return words * kReadCycles / 4;
-    return words * kReadCycles * real(ceil_div(columns, block_columns_));
+    const bool block_stays = rows * kernel_.layout.row_size(block_depth_) <= l2_floats() / 2;
+    return words * kReadCycles * (block_stays ? 1 : real(ceil_div(columns, block_columns_)));
   }
 
   double weight_cycles(int64_t columns) const {

@@ -56,7 +56,6 @@ struct Microkernel {
   bool takes_half_panels = false;
   // Whether the driver cuts a tile into blocks for L2. If not, the kernel orders its own reads.
   bool wants_blocks = false;
-  int64_t block_depth = 0;  // If the kernel decides it.
   DepthLayout layout;
   std::optional<RowEncoding> encoding;
   std::shared_ptr<const ByteInput> bytes;  // If its rows are statically quantised.

@@ -28,6 +28,15 @@ struct Product {
   float& input(int64_t row, int64_t k) const { return x.data<float>()[row * depth() + k]; }
   float& weight(int64_t k, int64_t column) const { return w.data<float>()[k * columns() + column]; }
 
+  // With its rows again and again, until there are enough for pairs.
+  Product repeated() const {
+    Product more = *this;
+    more.x = Tensor::empty(f32, {rows() + cpu::kFewestPairedRows, depth()});
+    for (int64_t i = 0; i < more.x.numel(); ++i)
+      more.x.data<float>()[i] = x.data<float>()[i % x.numel()];
+    return more;
+  }
+
   // Its rows are left open, as they are where the weights serve many sizes.
   Graph graph() const {
     Graph graph;
@@ -46,9 +55,10 @@ struct Product {
     double largest = 0;
     for (int64_t i = 0; i < y.numel(); ++i) {
       double sum = 0, magnitude = 0;
-      for (int64_t k = 0; k < depth(); ++k) {
-        const double term = double{input(i / columns(), k)} * weight(k, i % columns());
-        sum += term, magnitude += std::abs(term);
+      const float *a = &input(i / columns(), 0), *b = &weight(0, i % columns());
+      for (int64_t k = 0, end = depth(), stride = columns(); k < end; ++k) {
+        const double term = double{a[k]} * b[k * stride];
+        sum += term, magnitude += term < 0 ? -term : term;
       }
       const double off = std::abs(y.data<float>()[i] - sum);
       if (off != 0) largest = std::isnan(off) ? INFINITY : std::max(largest, off / magnitude);
@@ -67,7 +77,9 @@ class Paired : public ::testing::Test {
  protected:
   static void expect_accurate(const Product& product) {
     for (const Isa isa : wide_isas()) {
-      EXPECT_EQ(product.kernel(isa), "gemm paired");
+      const Product many = product.repeated();
+      EXPECT_EQ(many.kernel(isa), "gemm paired");
+      EXPECT_LT(many.error(many.run(isa)), 0x1p-21) << name(isa);
       EXPECT_LT(product.error(product.run(isa)), 0x1p-21) << name(isa);
     }
   }
@@ -76,17 +88,27 @@ class Paired : public ::testing::Test {
 };
 
 TEST_F(Paired, CoversEveryRegisterTileAndTail) {
-  for (int64_t rows = 1; rows <= 9; ++rows) expect_accurate({rows, 127 + 3 * rows, 256 + 7 * rows});
+  // Rows with an outlier are multiplied plainly, in strips of their own.
+  for (int64_t rows = 1; rows <= 9; ++rows) {
+    const Product few(rows, 253 + 19 * rows, 256 + 7 * rows);
+    expect_accurate(few);
+    for (const bool are_plain : {false, true}) {
+      const Product p = few.repeated();
+      for (int64_t row = 0; row < p.rows(); ++row)
+        p.input(row, 5) += (row < rows) == are_plain ? 1e4F : 0;
+      for (const Isa isa : wide_isas()) EXPECT_LT(p.error(p.run(isa)), 0x1p-19) << rows;
+    }
+  }
   expect_accurate({11, 1300, 257});
 }
 
 TEST_F(Paired, TakesAnyEpilogueAndConvolutions) {
   RandomGraph g;
-  const Value y = matmul(swap_axes(g.input({700, 19}), 0, 1), g.weight({700, 260}));
+  const Value y = matmul(swap_axes(g.input({700, 29}), 0, 1), g.weight({700, 260}));
   EXPECT_TRUE(
-      g.check(apply(Fn::tanh, apply(Fn::max, y + g.weight({260}) + g.input({19, 260}), 0) / 30)));
+      g.check(apply(Fn::tanh, apply(Fn::max, y + g.weight({260}) + g.input({29, 260}), 0) / 30)));
   const op::Conv conv{{{2, 2}, {1, 1}, {1, 1}, {1, 1}}};
-  EXPECT_TRUE(g.check(emit(conv, {g.input({1, 7, 5, 20}), g.weight({256, 20, 3, 3})})));
+  EXPECT_TRUE(g.check(emit(conv, {g.input({1, 11, 9, 30}), g.weight({256, 30, 3, 3})})));
   for (const Isa isa : wide_isas()) {
     EXPECT_EQ(std::ranges::count(cpu_kernels(g.graph, g.inputs, isa), "conv gemm paired"), 1);
   }
@@ -131,7 +153,7 @@ TEST_F(Paired, KeepsExactSumsInTheColumnsAndRowsThatHaveThem) {
   }
   expect_accurate(p);
   for (const Isa isa : wide_isas()) {
-    const Tensor y = p.run(isa);
+    const Tensor y = p.repeated().run(isa);
     const auto at = [&](int row, int j) { return y.data<float>()[row * 272 + j]; };
     for (int row = 0; row < 6; ++row) {
       for (const int j : {40, 100}) {
@@ -145,9 +167,9 @@ TEST_F(Paired, KeepsExactSumsInTheColumnsAndRowsThatHaveThem) {
 }
 
 TEST_F(Paired, KeepsNaNAndInfinityAsThePlainProductDoes) {
-  const Product p(9, 130, 256);
-  p.input(1, 3) = NAN, p.input(4, 129) = INFINITY;
-  std::fill_n(&p.input(6, 0), 130, 0);
+  const Product p(30, 260, 256);
+  p.input(1, 3) = NAN, p.input(4, 259) = INFINITY;
+  std::fill_n(&p.input(6, 0), 260, 0);
   p.weight(5, 200) = -INFINITY, p.weight(77, 30) = NAN;
   const Tensor expected = run_on_reference(p.graph(), std::vector{p.x})[0];
   for (const Isa isa : wide_isas()) {
@@ -157,8 +179,9 @@ TEST_F(Paired, KeepsNaNAndInfinityAsThePlainProductDoes) {
 }
 
 TEST_F(Paired, IsLeftOutForPrunedWeightsAndByTheEnvironment) {
-  const Product p(8, 128, 256);
+  const Product p(30, 256, 256);
   for (const Isa isa : wide_isas()) {
+    EXPECT_EQ(p.kernel(isa), "gemm paired");
     const Setting off("FUSEE_PAIRED", "0");
     EXPECT_EQ(p.kernel(isa), "gemm");
   }
@@ -169,14 +192,14 @@ TEST_F(Paired, IsLeftOutForPrunedWeightsAndByTheEnvironment) {
 // Some rows have an outlier, and one panel too, so that both ways of multiplying are mixed.
 TEST_F(Paired, GivesARowTheSameBitsWhateverIsBesideIt) {
   for (const Accuracy accuracy : {Accuracy::exact, Accuracy::int16}) {
-    Product all(23, 700, 270);
+    Product all(40, 700, 270);
     all.accuracy = accuracy;
     for (const int row : {2, 3, 11, 22}) all.input(row, 30 * row) = 1e6F;
     for (int k = 0; k < 300; ++k) all.weight(k, 90) = 0;
     for (const Isa isa : wide_isas()) {
       const Tensor together = all.run(isa, 1);
       EXPECT_TRUE(agrees(all.run(isa, 5), together, 0));
-      for (const auto& [first, rows] : {std::pair(0, 1), {2, 1}, {10, 2}, {20, 3}}) {
+      for (const auto& [first, rows] : {std::pair(0, 28), {3, 29}, {9, 31}}) {
         const auto part = [first = first, rows = rows](const Tensor& whole) {
           const int64_t width = whole.shape()[1];
           return Tensor(f32, {rows, width}, {width, 1}, whole.data<float>() + first * width);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/cpu/gemm/kernels/gemm.h"
-#include "backends/cpu/simd/vec.h"
+#include "backends/cpu/simd/prefetch.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 
@@ -53,6 +53,20 @@ FUSEE_INLINE void prefetch_tile(const float* p, int64_t stride) {
   for (int r = 0; r < R; ++r, p += stride) {
     FUSEE_UNROLL
     for (int j = 0; j < V * kLanes; j += kLine) __builtin_prefetch(p + j);
+  }
+}
+
+// Fetches what the epilogue of a tile will write and read. Another core often holds those lines.
+template <int R, int V>
+FUSEE_INLINE void prefetch_results(const GemmBlock& g, int64_t row, int64_t column) {
+  const float* c = g.c + row * g.c_stride + column;
+  FUSEE_UNROLL
+  for (int r = 0; r < R; ++r, c += g.c_stride) {
+    FUSEE_UNROLL
+    for (int j = 0; j < V * kLanes; j += kLine) prefetch_to_write(c + j);
+  }
+  if (const RegisterEpilogue& f = g.epilogue; f.residual != nullptr) {
+    prefetch_tile<R, V>(f.residual + row * f.residual_stride + column, f.residual_stride);
   }
 }
 

@@ -44,10 +44,9 @@ void multiply_tiles(const GemmBlock& g, const Strip& strip, int64_t begin, int64
   const int64_t a_step = kTall ? (2 * kHeight + panels - 1) / panels : 0;
   const float* next_a = a[R - 1] + g.a_stride;
   for (int64_t column = begin; column < end; column += V * kLanes) {
-    prefetch_tile<R, V>(g.c + strip.row * g.c_stride + column, g.c_stride);
-    if (const RegisterEpilogue& f = g.epilogue; f.residual != nullptr) {
-      prefetch_tile<R, V>(f.residual + strip.row * f.residual_stride + column, f.residual_stride);
-    }
+    // A shallow strip is over before a line can come from another core, so it fetches the next's.
+    const bool looks_ahead = g.depth <= 64 && strip.row + 2 * R <= g.rows;
+    prefetch_results<R, V>(g, strip.row + (looks_ahead ? R : 0), column);
     Vec sums[R][V];
     FUSEE_UNROLL
     for (int r = 0; r < R; ++r) {

@@ -188,68 +188,36 @@ FUSEE_INLINE void add_words(IVec (&sums)[R][2], const float* const (&a)[R], int6
 struct Int16 {
   // 4 x 2 sums, 4 vectors of weights and 4 operands fill 16 registers.
   static constexpr int kHeight = kIsVnni ? 8 : 4;
+  static constexpr bool kTakesSeveralPanels = true;
+  static constexpr int kBlock = kInt16Block;
+  static constexpr int kInWord = 2;
+  static constexpr int kHeader = kInt16Header;
   static constexpr int kWordsPerPrefetch = 4 * kWidth;
 
-  static int64_t panel_words(int64_t depth) {
-    return (depth * kPanelHeaderLines / kInt16Block + depth / 2) * kWidth;
-  }
-  static bool is_plain(const float* /*row*/) { return false; }
+  static bool is_plain(const float* /*row*/, int64_t /*depth*/) { return false; }
 
-  template <int R, int P, class Store>
-  FUSEE_INLINE static void multiply(const float* const (&rows)[R], const TilePanels& panels,
-                                    const Store& store) {
-    Vec totals[P][R][2];
-    const float* a[R];
-    FUSEE_UNROLL
-    for (int r = 0; r < R; ++r) {
-      a[r] = rows[r];
-      FUSEE_UNROLL
-      for (int p = 0; p < P; ++p) totals[p][r][0] = totals[p][r][1] = zero();
-    }
-    TilePanels rest = panels;
-    for (; rest.depth > 0; rest.depth -= kInt16Block) {
-      Vec(*kept)[R][2] = totals;
-      asm volatile("" : "+r"(kept) : : "memory");  // They would not fit in the registers too.
-      add_block<R, P>(kept, a, rest);
-    }
-    FUSEE_UNROLL
-    for (int p = 0; p < P; ++p) {
-      Vec sums[R][2];
-      FUSEE_UNROLL
-      for (int i = 0; i < 2 * R; ++i) sums[i / 2][i % 2] = totals[p][i / 2][i % 2];
-      store(p, sums);
-    }
-  }
-
-  // Moves the rows and the panels past the block.
   template <int R, int P>
-  FUSEE_INLINE static void add_block(Vec (*totals)[R][2], const float* (&a)[R],
-                                     TilePanels& panels) {
-    const float *const header = panels.b, *b = header + kPanelHeaderLines * kWidth;
-    const int64_t words = least(panels.depth, kInt16Block) / 2;
+  FUSEE_INLINE static void multiply(Vec (&floats)[P][R][2], const float* (&a)[R],
+                                    PanelBlock& block) {
     IVec sums[P][R][2];
     FUSEE_UNROLL
     for (int i = 0; i < 2 * P * R; ++i) {
       const int p = i / 2 / R, r = i / 2 % R, v = i % 2;
-      const float* starts = header + p * panels.stride + kWidth + v * kLanes;
-      sums[p][r][v] = bits(broadcast(a[r][1])) + bits(load(starts));
+      sums[p][r][v] = bits(broadcast(a[r][1])) + bits(load(block.starts(p) + v * kLanes));
     }
-    for (const float* const end = b + words * kWidth; b != end; advance(a, kScaledStep / 2)) {
+    for (const float *b = block.begin(), *end = block.end(); b != end;
+         advance(a, kScaledStep / 2)) {
       FUSEE_UNROLL
       for (int k = 0; k < kScaledStep / 2; k += 2, b += 2 * kWidth) {
-        if (P == 1 && k % 4 == 0) prefetch_and_step(panels.ahead, panels.ahead_step);
+        if (P == 1 && k % 4 == 0) prefetch_and_step(block.ahead, block.ahead_step);
         FUSEE_UNROLL
-        for (int p = 0; p < P; ++p) add_words(sums[p], a, kInt16Header + k, b + p * panels.stride);
+        for (int p = 0; p < P; ++p) add_words(sums[p], a, kHeader + k, b + p * block.stride);
       }
     }
     FUSEE_UNROLL
     for (int i = 0; i < 2 * P * R; ++i) {
-      const int p = i / 2 / R, r = i / 2 % R, v = i % 2;
-      totals[p][r][v] = fma(to_float(sums[p][r][v]) * broadcast(a[r][-words]),
-                            load(header + p * panels.stride + v * kLanes), totals[p][r][v]);
+      floats[i / 2 / R][i / 2 % R][i % 2] = to_float(sums[i / 2 / R][i / 2 % R][i % 2]);
     }
-    advance(a, kInt16Header);
-    panels.b = b;
   }
 };
 

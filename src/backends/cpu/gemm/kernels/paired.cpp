@@ -81,10 +81,24 @@ void encode_block(const float* x, const float* next, const float* factors, int64
   for (int v = 0; v < 2; ++v) header[1 + v] = starts[v] * first_lane(inverse * inverse);
 }
 
-void encode(const EncodingBlock& job, const float* factors) {
+void encode_plain_block(const float* x, const float* /*next*/, const float* factors, int64_t depth,
+                        float* header) {
+  header[0] = 1;
+  for (int64_t k = 0; k < padded(depth); k += kLanes) {
+    store(header + kPairedHeader + k, load_within(x, k, depth) * load(factors + k));
+  }
+}
+
+template <auto kEncodeBlock>
+void encode(const EncodingBlock& block, const float* factors) {
+  const EncodingBlock job = block;  // A copy cannot alias the stores.
   for (int64_t row = 0; row < job.rows; ++row) {
     const float* x = job.x + row * job.x_stride;
-    encode_block(x, x + job.x_stride, factors, job.depth, job.out + row * job.out_stride);
+    float* out = job.out + row * job.out_stride;
+    for (int64_t k = 0; k < job.depth; k += kPairedBlock, out += kPairedHeader + kPairedBlock) {
+      kEncodeBlock(x + k, x + k + job.x_stride, factors + job.first + k,
+                   least(kPairedBlock, job.depth - k), out);
+    }
   }
 }
 
@@ -140,7 +154,7 @@ bool pack_columns(const ScaledPacking& job, int v) {
   return !any(is_used & (select(suits, one, zero()) == zero()));
 }
 
-bool pack(const ScaledPacking& job) {
+bool pack_block(const ScaledPacking& job) {
   if (pack_columns(job, 0) && pack_columns(job, 1)) return true;
   for (int v = 0; v < 2; ++v) {
     write_columns(job, v, broadcast(kSize), job.panel + v * kLanes);
@@ -148,6 +162,18 @@ bool pack(const ScaledPacking& job) {
     store(job.panel + kWidth + v * kLanes, broadcast(kNan));
   }
   return false;
+}
+
+int64_t pack(const ScaledPacking& job) {
+  int64_t paired = 0;
+  float* out = job.panel;
+  for (int64_t k = 0; k < job.depth; k += kPairedBlock) {
+    const int64_t depth = least(kPairedBlock, job.depth - k);
+    paired +=
+        pack_block({job.source + k * job.stride, job.stride, depth, job.factors + k, out}) ? 1 : 0;
+    out += (kPanelHeaderLines + kPairedBlock) * kWidth;
+  }
+  return paired;
 }
 
 // Two depths, which vector V multiplies as a pair, and the other plainly. Subtracted, the pair's
@@ -186,95 +212,92 @@ FUSEE_INLINE void add_pair(Vec (&sums)[R][2], const float* const (&a)[R], int64_
   }
 }
 
-struct Paired {
-  // 5 x 2 sums, 4 vectors of weights and 2 broadcasts fill 16 registers.
-  static constexpr int kHeight = kRegisters == 16 ? 5 : 8;
-  static constexpr int kWordsPerPrefetch = 4 * kWidth;
-
-  static int64_t panel_words(int64_t depth) { return (kPanelHeaderLines + depth) * kWidth; }
-  static bool is_plain(const float* row) { return __builtin_isnan(row[1]); }
-
-  template <int R, int P, class Store>
-  FUSEE_INLINE static void multiply(const float* const (&a)[R], const TilePanels& panels,
-                                    const Store& store) {
-    int plain = 0;
-    for (int p = 0; p < P; ++p) {
-      plain += panels.is_plain || __builtin_isnan(panels.b[p * panels.stride + kWidth]) ? 1 : 0;
-    }
-    if (plain == 0) return multiply_as<true, R, P>(a, panels, store);
-    if (plain == P) return multiply_as<false, R, P>(a, panels, store);
-    if constexpr (P > 1) {
-      TilePanels one = panels;
-      for (int p = 0; p < P; ++p, one.b += one.stride) {
-        multiply<R, 1>(a, one, [&](int, Vec(&sums)[R][2]) { store(p, sums); });
+// It issues a prefetch for every `kLinesPerPrefetch` of a panel.
+template <int kLinesPerPrefetch, int R, int P>
+FUSEE_INLINE void multiply_plainly(Vec (&sums)[P][R][2], const float* (&a)[R], PanelBlock& block) {
+  constexpr int kUnroll = 8;
+  FUSEE_UNROLL
+  for (int i = 0; i < P * R; ++i) sums[i / R][i % R][0] = sums[i / R][i % R][1] = zero();
+  for (const float *b = block.begin(), *end = block.end(); b != end; advance(a, kUnroll)) {
+    FUSEE_UNROLL
+    for (int k = 0; k < kUnroll; ++k, b += kWidth) {
+      if (P == 1 && k % kLinesPerPrefetch == 0) prefetch_and_step(block.ahead, block.ahead_step);
+      FUSEE_UNROLL
+      for (int p = 0; p < P; ++p) {
+        const Vec weights[2] = {load(b + p * block.stride), load(b + p * block.stride + kLanes)};
+        FUSEE_UNROLL
+        for (int r = 0; r < R; ++r) {
+          const Vec x = broadcast(a[r][kPairedHeader + k]);
+          accumulate(sums[p][r][0], x, weights[0]), accumulate(sums[p][r][1], x, weights[1]);
+        }
       }
     }
   }
+}
 
-  template <bool kPairs, int R, int P, class Store>
-  FUSEE_INLINE static void multiply_as(const float* const (&rows)[R], const TilePanels& panels,
-                                       const Store& store) {
-    const float* a[R];
-    Vec sums[P][R][2];
-    FUSEE_UNROLL
-    for (int r = 0; r < R; ++r) {
-      a[r] = rows[r] + kPairedHeader;
-      FUSEE_UNROLL
-      for (int i = 0; i < 2 * P; ++i) {
-        const int p = i / 2, v = i % 2;
-        const float* starts = panels.b + p * panels.stride + kWidth + v * kLanes;
-        sums[p][r][v] = kPairs ? broadcast(rows[r][1 + v]) + load(starts) : zero();
-      }
+struct FloatBlocks {
+  static constexpr int kBlock = kPairedBlock;
+  static constexpr int kInWord = 1;
+  static constexpr int kHeader = kPairedHeader;
+};
+
+struct Plain : FloatBlocks {
+  static constexpr int kHeight = kRegisters == 16 ? 6 : 8;
+  static constexpr bool kTakesSeveralPanels = true;
+  static constexpr int kWordsPerPrefetch = 2 * kWidth;
+
+  static bool is_plain(const float* /*row*/, int64_t /*depth*/) { return true; }
+
+  template <int R, int P>
+  FUSEE_INLINE static void multiply(Vec (&sums)[P][R][2], const float* (&a)[R], PanelBlock& block) {
+    multiply_plainly<kWordsPerPrefetch / kWidth>(sums, a, block);
+  }
+};
+
+struct Paired : FloatBlocks {
+  // 5 x 2 sums, 4 vectors of weights and 2 broadcasts fill 16 registers.
+  static constexpr int kHeight = kRegisters == 16 ? 5 : 8;
+  static constexpr bool kTakesSeveralPanels = false;
+  static constexpr int kWordsPerPrefetch = 4 * kWidth;
+
+  static bool is_plain(const float* row, int64_t depth) {
+    for (; depth > 0; depth -= kBlock, row += kHeader + kBlock) {
+      if (__builtin_isnan(row[1])) return true;
     }
-    constexpr int kStep = !kPairs ? 4 : P == 1 ? kScaledStep : 8;
-    const float *ahead = panels.ahead, *b = panels.b + kPanelHeaderLines * kWidth;
-    for (const float* const end = b + panels.depth * kWidth; b != end;) {
-      FUSEE_UNROLL
-      for (int k = 0; k < kStep; k += 2, b += 2 * kWidth) {
-        // Weights leave L2 half again as fast as for the plain tile, too fast to be left to wait.
-        if (P == 1) prefetch_tile<1, 4>(b + 8 * kWidth, 0);
-        if (P == 1 && k % 4 == 0) prefetch_and_step(ahead, panels.ahead_step);
-        FUSEE_UNROLL
-        for (int p = 0; p < P; ++p) {
-          const float* weights = b + p * panels.stride;
-          if (!kPairs) add_plain_pair(sums[p], a, k, weights);
-          if (kPairs && k % 8 == 0) add_pair<0, false>(sums[p], a, k, weights);
-          if (kPairs && k % 8 == 2) add_pair<1, false>(sums[p], a, k, weights);
-          if (kPairs && k % 8 == 4) add_pair<0, true>(sums[p], a, k, weights);
-          if (kPairs && k % 8 == 6) add_pair<1, true>(sums[p], a, k, weights);
-        }
-      }
-      advance(a, kStep);
-    }
-    FUSEE_UNROLL
-    for (int p = 0; p < P; ++p) {
-      const float* scales = panels.b + p * panels.stride;
-      FUSEE_UNROLL
-      for (int i = 0; i < 2 * R; ++i) {
-        Vec& sum = sums[p][i / 2][i % 2];
-        sum = sum * broadcast(*rows[i / 2]) * load(scales + i % 2 * kLanes);
-      }
-      store(p, sums[p]);
-    }
+    return false;
   }
 
   template <int R>
-  FUSEE_INLINE static void add_plain_pair(Vec (&sums)[R][2], const float* const (&a)[R], int64_t k,
-                                          const float* b) {
+  FUSEE_INLINE static void multiply(Vec (&tile)[1][R][2], const float* (&a)[R], PanelBlock& block) {
+    if (block.is_plain || __builtin_isnan(*block.starts(0))) {
+      return multiply_plainly<kWordsPerPrefetch / kWidth>(tile, a, block);
+    }
+    Vec(&sums)[R][2] = tile[0];
     FUSEE_UNROLL
-    for (int i = 0; i < 2; ++i) {
-      const Vec weights[2] = {load(b + i * kWidth), load(b + i * kWidth + kLanes)};
+    for (int i = 0; i < 2 * R; ++i) {
+      sums[i / 2][i % 2] = broadcast(a[i / 2][1 + i % 2]) + load(block.starts(0) + i % 2 * kLanes);
+    }
+    for (const float *b = block.begin(), *end = block.end(); b != end; advance(a, kScaledStep)) {
       FUSEE_UNROLL
-      for (int r = 0; r < R; ++r) {
-        const Vec x = broadcast(a[r][k + i]);
-        accumulate(sums[r][0], x, weights[0]), accumulate(sums[r][1], x, weights[1]);
+      for (int k = 0; k < kScaledStep; k += 2, b += 2 * kWidth) {
+        // Weights leave L2 half again as fast as for the plain tile, too fast to be waited for.
+        prefetch_tile<1, 4>(b + 8 * kWidth, 0);
+        if (k % 4 == 0) prefetch_and_step(block.ahead, block.ahead_step);
+        if (k % 8 == 0) add_pair<0, false>(sums, a, kHeader + k, b);
+        if (k % 8 == 2) add_pair<1, false>(sums, a, kHeader + k, b);
+        if (k % 8 == 4) add_pair<0, true>(sums, a, kHeader + k, b);
+        if (k % 8 == 6) add_pair<1, true>(sums, a, kHeader + k, b);
       }
     }
   }
 };
 
-constexpr PairedKernels kKernels{
-    .panel_width = kWidth, .pack = pack, .encode = encode, .multiply = multiply_scaled<Paired>};
+constexpr PairedKernels kKernels{.panel_width = kWidth,
+                                 .pack = pack,
+                                 .encode = encode<encode_block>,
+                                 .multiply = multiply_scaled<Paired>,
+                                 .encode_plainly = encode<encode_plain_block>,
+                                 .multiply_plainly = multiply_scaled<Plain>};
 
 #else
 

@@ -44,11 +44,7 @@ class Fetcher {
 
 template <int R>
 FUSEE_INLINE void prefetch_results(const GemmBlock& g, const Tile& tile) {
-  const int64_t column = tile.panel * kWidth;
-  prefetch_tile<R, 2>(g.c + tile.row * g.c_stride + column, g.c_stride);
-  if (const RegisterEpilogue& f = g.epilogue; f.residual != nullptr) {
-    prefetch_tile<R, 2>(f.residual + tile.row * f.residual_stride + column, f.residual_stride);
-  }
+  prefetch_results<R, 2>(g, tile.row, tile.panel * kWidth);
 }
 
 template <int R>

@@ -20,7 +20,8 @@ inline constexpr int kPanelHeaderLines = 2;
 // power of two, and each depth by a factor that evens the weights out. A block whose magnitudes are
 // still uneven, or that must give exact sums, has starts of NaN and is multiplied plainly.
 //
-// The kernels take one block at a time, of any depth.
+// Deeper blocks would have over twice the error of eager's product.
+inline constexpr int kPairedBlock = 384;
 inline constexpr int kPairedHeader = 8;  // The scale, a start for each vector, and padding.
 
 // 16-bit integers, as large as lets no sum of a block's products overflow 32 bits, nor the sum of
@@ -40,9 +41,12 @@ struct ScaledPacking {
 // All are null unless the set is AVX2 or AVX-512. With AVX-512, int16 needs VNNI.
 struct PairedKernels {
   int panel_width;
-  bool (*pack)(const ScaledPacking&);  // Gives whether the block may be multiplied in pairs.
+  int64_t (*pack)(const ScaledPacking&);  // Gives how many blocks may be multiplied in pairs.
   void (*encode)(const EncodingBlock&, const float* factors);  // Filled up to a whole vector.
   void (*multiply)(const GemmBlock&);
+  // The same two for a product that takes no pairs at all.
+  void (*encode_plainly)(const EncodingBlock&, const float* factors);
+  void (*multiply_plainly)(const GemmBlock&);
 };
 
 struct Int16Kernels {

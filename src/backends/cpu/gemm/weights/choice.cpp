@@ -8,12 +8,12 @@ Accuracy accuracy_of(const Node& node) {
   return conv != nullptr ? conv->accuracy : node.as<op::Matmul>()->accuracy;
 }
 
-// A few rows times small weights take as long as reading those, and encoding the rows would only
-// add to that. Large weights keep one format for any rows, so that a program's methods share them.
-bool waits_for_cache(const Node& node, const FloatWeights& floats) {
-  constexpr int64_t kFewRows = 4, kLargestCached = 1 << 18;
+// Encoding the rows would only slow down a product that never has enough for pairs. Large weights
+// keep one format all the same, so that a program's methods share them.
+bool is_small(const Node& node, const FloatWeights& floats) {
+  constexpr int64_t kLargestCached = 1 << 18;
   const Shape& shape = node.type.shape;
-  return product(std::span(shape).first(shape.size() - 1)).range().max <= kFewRows &&
+  return product(std::span(shape).first(shape.size() - 1)).range().max < kFewestPairedRows &&
          floats.depth() * floats.columns() <= kLargestCached;
 }
 
@@ -27,10 +27,8 @@ Weights choose_weights(const Context& context, const Node& node) {
 
 Weights choose_float_weights(const Context& context, const Node& node, const FloatWeights& floats) {
   std::optional<Weights> weights;
-  if (!waits_for_cache(node, floats)) {
-    if (accuracy_of(node) == Accuracy::int16) weights = int16_weights(context, floats);
-    if (!weights) weights = paired_weights(context, floats);
-  }
+  if (accuracy_of(node) == Accuracy::int16) weights = int16_weights(context, floats);
+  if (!weights && !is_small(node, floats)) weights = paired_weights(context, floats);
   return weights ? *weights : float32_weights(context, floats);
 }
 

@@ -58,20 +58,6 @@ std::vector<float> choose_factors(const FloatWeights& floats,
   return factors;
 }
 
-// Gives how many of the panel's blocks may be multiplied in pairs.
-int64_t pack_panel(const PairedKernels& family, const ScaledFormat& format, ScaledPacking panel,
-                   const float* factors) {
-  int64_t paired = 0;
-  for (int64_t k = 0; k < panel.depth; k += format.block) {
-    paired += family.pack({.source = panel.source + k * panel.stride,
-                           .stride = panel.stride,
-                           .depth = std::min(format.block, panel.depth - k),
-                           .factors = factors + k,
-                           .panel = panel.panel + format.panel_stride(k)});
-  }
-  return paired;
-}
-
 // Gives nothing if most of a sample's blocks would be multiplied plainly.
 std::optional<PairedPanels> pack(const Context& context, const FloatWeights& floats,
                                  const ScaledFormat& format) {
@@ -81,13 +67,13 @@ std::optional<PairedPanels> pack(const Context& context, const FloatWeights& flo
   std::vector<float> trial(format.panel_stride(floats.depth()));
   int64_t paired = 0;
   for (const std::vector<float>& panel : sample) {
-    paired += pack_panel(
-        family, format, {panel.data(), floats.panel_width(), floats.depth(), nullptr, trial.data()},
-        factors.data());
+    paired += family.pack(
+        {panel.data(), floats.panel_width(), floats.depth(), factors.data(), trial.data()});
   }
   if (2 * paired < std::ssize(sample) * ceil_div(floats.depth(), format.block)) return std::nullopt;
   const PackedWeights panels = format.pack(floats, context.threads, [&](ScaledPacking panel) {
-    pack_panel(family, format, panel, factors.data());
+    panel.factors = factors.data();
+    family.pack(panel);
   });
   return PairedPanels{panels, std::move(factors)};
 }
@@ -95,19 +81,14 @@ std::optional<PairedPanels> pack(const Context& context, const FloatWeights& flo
 Microkernel paired_kernel(const PairedKernels& family, const ScaledFormat& format,
                           const float* factors, int64_t rows, int64_t depth) {
   Microkernel kernel = format.microkernel(rows, depth);
-  kernel.name = " paired";
-  kernel.multiply = family.multiply;
-  kernel.block_depth = format.block;
-  kernel.costs = {.rate = 1.13 * family.panel_width};
-  const auto encode = [&family, factors, layout = kernel.layout](const EncodingBlock& all) {
-    EncodingBlock block = all;
-    for (int64_t k = 0; k < all.depth; k += layout.unit) {
-      block.depth = std::min(layout.unit, all.depth - k);
-      family.encode(block, factors + all.first + k);
-      block.x += layout.unit, block.out += layout.row_words;
-    }
-  };
-  kernel.encoding = {.name = "scale rows", .cycles = 0.6, .encode = encode};
+  const bool pairs = rows >= kFewestPairedRows;
+  kernel.name = pairs ? " paired" : "";
+  kernel.multiply = pairs ? family.multiply : family.multiply_plainly;
+  kernel.costs = {.rate = (pairs ? 1.13 : 1) * family.panel_width,
+                  .read_cycles = pairs ? 0.2 : 0.08};
+  const auto encode = [encode = pairs ? family.encode : family.encode_plainly,
+                       factors](const EncodingBlock& block) { encode(block, factors); };
+  kernel.encoding = {.name = "scale rows", .cycles = pairs ? 0.6 : 0.2, .encode = encode};
   return kernel;
 }
 
@@ -115,16 +96,13 @@ Microkernel paired_kernel(const PairedKernels& family, const ScaledFormat& forma
 
 std::optional<Weights> paired_weights(const Context& context, const FloatWeights& floats) {
   // Below these, scaling the rows and the sums takes what the pairs save.
-  constexpr int64_t kLeastDepth = 128, kLeastColumns = 256;
+  constexpr int64_t kLeastDepth = 256, kLeastColumns = 256;
   if (!extensions(context.isa).adders || !floats.is_one_matrix() || floats.depth() < kLeastDepth ||
       floats.columns() < kLeastColumns) {
     return std::nullopt;
   }
   const auto& family = kernels<PairedKernels>(context.isa);
-  // Deeper blocks would round more than a library's plain product does.
-  constexpr int64_t kDeepestBlock = 640;
-  const int64_t block = ceil_div(floats.depth(), ceil_div(floats.depth(), kDeepestBlock));
-  const ScaledFormat format{round_up(block, kScaledStep), kPairedHeader, 1, family.panel_width};
+  const ScaledFormat format{kPairedBlock, kPairedHeader, 1, family.panel_width};
   const auto packed = floats.derive<std::optional<PairedPanels>>(
       "paired", [&] { return pack(context, floats, format); });
   if (!*packed) return std::nullopt;

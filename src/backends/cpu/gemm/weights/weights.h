@@ -20,6 +20,9 @@ Weights choose_weights(const Context& context, const Node& node);
 // For float32 weights, in the fastest format that the node's accuracy allows.
 Weights choose_float_weights(const Context& context, const Node& node, const FloatWeights& floats);
 
+// Fewer rows mostly wait for their weights, and the plain tile reads those less often.
+inline constexpr int64_t kFewestPairedRows = 28;
+
 // The formats, each in a file of its own. One that does not suit the node gives nothing.
 std::optional<Weights> quantised_weights(const Context& context, const Node& node);
 std::optional<Weights> int16_weights(const Context& context, const FloatWeights& floats);
