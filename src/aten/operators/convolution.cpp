@@ -56,15 +56,22 @@ class PhaseConvolution {
   // Whether each phase has taps and a padding that is not negative, and most of the products are
   // with the input and not with the padding at its rim.
   bool suits() const {
-    Size computed = 1, pixels = 1;
     for (const WindowAxis& axis : windows_) {
       const int64_t fewest = axis.extent / axis.stride;
       if (fewest == 0 || (axis.stride > 1 && axis.dilation > 1)) return false;
       if (!always(less_equal(0, min(before(axis, fewest), after(axis))))) return false;
+    }
+    return !rim_adds(1, 1);
+  }
+
+  // Whether the rim surely adds more than `part / whole` to the products.
+  bool rim_adds(const Size& part, const Size& whole) const {
+    Size computed = 1, pixels = 1;
+    for (const WindowAxis& axis : windows_) {
       computed = computed * (steps_end(axis) - floor_div(axis.before, axis.stride));
       pixels = pixels * axis.count;
     }
-    return !always(less(pixels * 2, computed));
+    return always(less(pixels * (whole + part), computed * whole));
   }
 
   Value operator()(Value x, Value weight) const {
@@ -189,7 +196,13 @@ Value transposed(const Call& call, const op::Conv& conv, Value x, Value weight) 
   }
   const PhaseConvolution by_phases(windows, conv.groups);
   const bool products_are_few = always(less_equal(products, (results + x.size(-1)) * 2));
-  if ((keeps_size || !products_are_few) && by_phases.suits()) return by_phases(x, weight);
+  // Adding a product to the result takes about as long as 24 of its terms. The products of an image
+  // whose rim counts for an eighth are also few enough to keep.
+  const bool has_costly_rim = !always(less(results * 16, products)) && by_phases.rim_adds(1, 8) &&
+                              by_phases.rim_adds(24, floor_div(weight.size(0), conv.groups));
+  if ((keeps_size || !products_are_few) && !has_costly_rim && by_phases.suits()) {
+    return by_phases(x, weight);
+  }
   if (always(less(results * 16, products))) {
     if (const auto result = by_spreading(x, weight, windows, conv.groups)) return *result;
   }

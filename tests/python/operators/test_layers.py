@@ -51,6 +51,10 @@ def definite(x):
 
 VARYING = {
     "transposed": (nn.ConvTranspose2d(4, 6, 4, 2, 1), IMAGES),
+    "transposed with many channels": (
+        nn.Sequential(nn.Conv2d(4, 256, 1, 2), nn.ConvTranspose2d(256, 96, 4, 2, 1)),
+        IMAGES,
+    ),
     "transposed in groups": (nn.ConvTranspose2d(4, 6, 3, (3, 2), 2, 1, 2, dilation=2), IMAGES),
     "transposed depthwise": (nn.ConvTranspose2d(4, 4, 2, 2, groups=4), IMAGES),
     "unpool": (pool_and_unpool, IMAGES),
