@@ -173,6 +173,12 @@ bool reads_stored_value(const Graph& graph, ValueId conversion) {
          is_read(conversion, [&](ValueId reader) { return !graph[reader].is_elementwise(); });
 }
 
+// Whether `shape` broadcasts to `whole`, which is at least as long.
+bool repeats_to(const Shape& shape, const Shape& whole) {
+  return std::equal(shape.rbegin(), shape.rend(), whole.rbegin(),
+                    [](const Size& size, const Size& wanted) { return size == 1 || size == wanted; });
+}
+
 std::optional<WideTerms> wide_terms(const Graph& graph, const Node& sum) {
   ValueId at = sum.inputs[0];
   const Shape& shape = graph[at].type.shape;
@@ -183,7 +189,7 @@ std::optional<WideTerms> wide_terms(const Graph& graph, const Node& sum) {
     at = deviation.inputs[0];
     centres = deviation.inputs[1];
     // A value of another shape than its readers' is not fused into them.
-    if (graph[*centres].type.shape != sum.type.shape || sum.type.shape == shape)
+    if (!repeats_to(graph[*centres].type.shape, sum.type.shape) || sum.type.shape == shape)
       return std::nullopt;
   }
   if (!graph[at].is<op::Convert>() || graph[at].type.shape != shape) return std::nullopt;
@@ -207,7 +213,7 @@ View plan_wide_chunks(Planner& planner, const ReduceKernels& family, const WideT
   std::optional<Ref> centres;
   if (terms.centres) {
     View spread = planner.read(*terms.centres);
-    for (const int axis : axes) spread.strides[axis] = 0;
+    spread.strides = broadcast_strides(spread.shape, spread.strides, shape);
     spread.shape = shape;
     centres = planner.dense(spread).ref;
   }

@@ -51,6 +51,15 @@ TEST(CpuBlend, SumsManyTapsOfWideRows) {
   }
 }
 
+TEST(CpuWideSum, TakesCentresThatSeveralSumsShare) {
+  for (const Dims& centres : {Dims{2, 1, 1}, Dims{37}, Dims{1}}) {
+    RandomGraph g;
+    const Value deviation = convert(g.input({2, 140, 37}), f64) - convert(g.input(centres), f64);
+    EXPECT_TRUE(g.check(reduce(deviation * deviation, Reduction::sum, {1})));
+    EXPECT_EQ(std::ranges::count(cpu_kernels(g.graph, g.inputs, cpu::best_isa()), "wide sum"), 1);
+  }
+}
+
 TEST(CpuComplex, ConvertsAndConjugates) {
   RandomGraph g;
   const Value z = convert(swap_axes(g.input({5, 12}), 0, 1), c64);
