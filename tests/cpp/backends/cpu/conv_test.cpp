@@ -69,6 +69,21 @@ TEST(Conv, FillsVectorsWithAnyNumberOfFilters) {
   }
 }
 
+TEST(Conv, TakesManyNarrowGroups) {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    RandomGraph g(seed);
+    const int64_t groups = g.between(5, 21), channels = seed % 6 + 2,
+                  filters = groups * g.between(1, 9);
+    const op::Conv conv{{{seed % 2 + 1, seed % 2 + 1}, {1, 1}, {1, 1}, {1, 1}}, groups};
+    const Value y =
+        emit(conv, {g.input({1, 9, 13, groups * channels}), g.weight({filters, channels, 3, 3})});
+    EXPECT_TRUE(
+        g.check(apply(Fn::silu, y + g.weight({filters}) + g.input(evaluate(y.shape(), {})))));
+    EXPECT_TRUE(uses(g, "indirect conv"));
+    EXPECT_TRUE(g.ignores_threads());
+  }
+}
+
 TEST(Conv, LeavesOutTapsThatLieInThePadding) {
   for (const int64_t dilation : {3, 6, 11}) {
     RandomGraph g;
