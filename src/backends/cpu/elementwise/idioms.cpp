@@ -53,7 +53,7 @@ struct Matcher {
       for (size_t i = 0; i < inputs.size(); ++i) {
         if (!match(formula.parts[i], inputs[i], found)) return false;
       }
-      operands = found;
+      operands = std::move(found);
       return true;
     };
     const bool commutes = formula.fn == Fn::add || formula.fn == Fn::mul;

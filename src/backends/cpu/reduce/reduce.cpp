@@ -175,8 +175,9 @@ bool reads_stored_value(const Graph& graph, ValueId conversion) {
 
 // Whether `shape` broadcasts to `whole`, which is at least as long.
 bool repeats_to(const Shape& shape, const Shape& whole) {
-  return std::equal(shape.rbegin(), shape.rend(), whole.rbegin(),
-                    [](const Size& size, const Size& wanted) { return size == 1 || size == wanted; });
+  return std::equal(
+      shape.rbegin(), shape.rend(), whole.rbegin(),
+      [](const Size& size, const Size& wanted) { return size == 1 || size == wanted; });
 }
 
 std::optional<WideTerms> wide_terms(const Graph& graph, const Node& sum) {

@@ -120,25 +120,21 @@ void multiply(const IndirectBlock& g, Lookahead& input, Lookahead& weights) {
   constexpr int kTall = strip_height(V);
   // Two FMA units with a latency of four take as long over fewer than eight sums.
   constexpr int kShort = (8 + V - 1) / V;
-  const IndirectPixel* pixels = g.pixels;
-  int64_t left = g.pixel_count;
-  for (; left >= kTall && (left - kTall >= kShort || left > 2 * kShort || left == kTall);
-       left -= kTall, pixels += kTall) {
+  for (int64_t done = 0, rows = 0; done < g.pixel_count; done += rows) {
+    const int64_t left = g.pixel_count - done;
+    // Two short strips may waste less than a tall one and a short one.
+    rows = left <= (left > kTall ? 2 * kShort : kShort) ? kShort : kTall;
+    const IndirectPixel* pixels = g.pixels + done;
+    IndirectPixel filled[kTall];
+    if (left < rows) {
+      // The last pixel fills the strip up, and is stored several times.
+      for (int r = 0; r < kTall; ++r) filled[r] = pixels[r < left ? r : left - 1];
+      pixels = filled;
+    }
     fetch_some(input);
     fetch_some(weights);
-    multiply_strip<kTall, V, kPaired>(g, pixels);
-  }
-  while (left > 0) {
-    // The last pixel fills the strip up, and is stored several times.
-    IndirectPixel strip[kTall];
-    for (int r = 0; r < kTall; ++r) strip[r] = pixels[r < left ? r : left - 1];
-    const bool is_tall = left > kShort && left < kTall;
-    fetch_some(input);
-    fetch_some(weights);
-    (is_tall ? multiply_strip<kTall, V, kPaired> : multiply_strip<kShort, V, kPaired>)(g, strip);
-    if (is_tall || left <= kShort) return;
-    left -= kShort;
-    pixels += kShort;
+    (rows == kTall ? multiply_strip<kTall, V, kPaired>
+                   : multiply_strip<kShort, V, kPaired>)(g, pixels);
   }
 }
 
