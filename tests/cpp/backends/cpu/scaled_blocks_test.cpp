@@ -88,15 +88,17 @@ class Paired : public ::testing::Test {
 };
 
 TEST_F(Paired, CoversEveryRegisterTileAndTail) {
-  // Rows with an outlier are multiplied plainly, in strips of their own.
+  // Rows that are mostly zeros are multiplied plainly, in strips of their own.
   for (int64_t rows = 1; rows <= 9; ++rows) {
     const Product few(rows, 253 + 19 * rows, 256 + 7 * rows);
     expect_accurate(few);
     for (const bool are_plain : {false, true}) {
       const Product p = few.repeated();
-      for (int64_t row = 0; row < p.rows(); ++row)
-        p.input(row, 5) += (row < rows) == are_plain ? 1e4F : 0;
-      for (const Isa isa : wide_isas()) EXPECT_LT(p.error(p.run(isa)), 0x1p-19) << rows;
+      for (int64_t row = 0; row < p.rows(); ++row) {
+        if ((row < rows) != are_plain) continue;
+        for (int64_t k = 0; k < p.depth(); ++k) p.input(row, k) *= k % 10 == 0 ? 1 : 0;
+      }
+      for (const Isa isa : wide_isas()) EXPECT_LT(p.error(p.run(isa)), 0x1p-21) << rows;
     }
   }
   expect_accurate({11, 1300, 257});
@@ -107,8 +109,8 @@ TEST_F(Paired, TakesAnyEpilogueAndConvolutions) {
   const Value y = matmul(swap_axes(g.input({700, 29}), 0, 1), g.weight({700, 260}));
   EXPECT_TRUE(
       g.check(apply(Fn::tanh, apply(Fn::max, y + g.weight({260}) + g.input({29, 260}), 0) / 30)));
-  const op::Conv conv{{{2, 2}, {1, 1}, {1, 1}, {1, 1}}};
-  EXPECT_TRUE(g.check(emit(conv, {g.input({1, 11, 9, 30}), g.weight({256, 30, 3, 3})})));
+  const op::Conv conv{{{2, 2}, {1, 1}, {0, 0}, {0, 0}}};
+  EXPECT_TRUE(g.check(emit(conv, {g.input({1, 13, 11, 30}), g.weight({256, 30, 3, 3})})));
   for (const Isa isa : wide_isas()) {
     EXPECT_EQ(std::ranges::count(cpu_kernels(g.graph, g.inputs, isa), "conv gemm paired"), 1);
   }
