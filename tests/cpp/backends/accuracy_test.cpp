@@ -172,11 +172,13 @@ Path softmax(std::string name, int axis) {
           formula,         [=](Value x, Value w) { return formula(x, w) + 1e-30; }};
 }
 
+const int64_t kFewChannels = cpu::best_isa() > cpu::Isa::avx2 ? 16 : 8;
+
 // clang-format off
 const Path paths[] = {
     winograd("Winograd4x4", "winograd 4x4", {1, 15, 14, 32}, {35, 32, 3, 3}),
     winograd("Winograd2x2", "winograd 2x2", {1, 6, 10, 64}, {80, 64, 3, 3}),
-    winograd("WinogradOfFewChannels", "winograd", {1, 16, 16, cpu::best_isa() > cpu::Isa::avx2 ? 16 : 8}, {32, cpu::best_isa() > cpu::Isa::avx2 ? 16 : 8, 3, 3}),
+    winograd("WinogradOfFewChannels", "winograd", {1, 44, 48, kFewChannels}, {kFewChannels, kFewChannels, 3, 3}),
     winograd("DilatedWinograd", "winograd 4x4", {1, 16, 15, 16}, {32, 16, 3, 3}, dilated_conv),
     winograd("GroupedWinograd", "winograd 4x4", {1, 16, 24, 32}, {32, 16, 3, 3}, [](Value x, Value w) { return conv(x, w, 1, 2); }),
     winograd("VolumeWinograd", "winograd 4x4", {1, 4, 8, 12, 16}, {16, 16, 3, 3, 3}, volume_conv),

@@ -19,9 +19,8 @@ constexpr double kMemoryCycles = 0.8;  // for a weight that comes from memory
 constexpr double kSharedCycles = 0.3;  // for one that comes from the shared cache
 constexpr double kPointCycles = 200;   // to start a point's product
 
-// The check of a square needs many terms in a sum, and fewer filters do not pay for the transforms.
+// The check of a square needs many terms in a sum, and several filters to compare.
 constexpr int kLeastChannels = 8;
-constexpr int kLeastFilters = 16;
 
 // Prefetching overlaps most of the shorter with the longer.
 double overlapped(double a, double b) { return std::max(a, b) + 0.25 * std::min(a, b); }
@@ -97,9 +96,8 @@ bool suits_winograd(const Tensor& filters) {
 }
 
 int choose_winograd_side(Isa isa, int64_t images, const Patches& patches, int64_t filters) {
-  const int least_channels = std::max(kernels<GemmKernels>(isa).lanes, kLeastChannels);
-  if (!is_plain_3x3(patches) || patches.channels < least_channels || filters < kLeastFilters)
-    return 0;
+  const int least = std::max(kernels<GemmKernels>(isa).lanes, kLeastChannels);
+  if (!is_plain_3x3(patches) || std::min(patches.channels, filters) < least) return 0;
   const auto& [d, h, w] = patches.axes;
   const double lanes = kernels<GemmKernels>(isa).lanes;
   const double weights =
