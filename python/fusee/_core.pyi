@@ -192,6 +192,13 @@ def compile(
     precision: str,
     /,
 ) -> Model: ...
+def tuned_flat(
+    model: Model,
+    precision: str,
+    tolerance: float | None,
+    batches: Iterator[tuple[Any, ...]] | None,
+    /,
+) -> Model: ...
 def tuned(
     model: Model,
     device: str,

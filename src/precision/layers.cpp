@@ -147,6 +147,22 @@ std::vector<ValueId> leading_convolutions(const Graph& graph, const Constants& c
   return convs;
 }
 
+Program without_int16(Program program) {
+  const auto rule = [](Rewriter& /*out*/, const Node& node,
+                       std::span<const Value> operands) -> std::optional<Value> {
+    const auto* conv = node.as<op::Conv>();
+    const auto* matmul = node.as<op::Matmul>();
+    const bool rounds = (conv != nullptr && conv->accuracy == Accuracy::int16) ||
+                        (matmul != nullptr && matmul->accuracy == Accuracy::int16);
+    if (!rounds) return std::nullopt;
+    return emit(with_accuracy(node.op, Precision::exact), operands);
+  };
+  for (Method& method : program.methods) {
+    for (Variant& variant : method.variants) variant.graph = Rewriter::run(variant.graph, rule);
+  }
+  return program;
+}
+
 Precision Layer::nearest(Precision asked) const {
   using enum Precision;
   if (asked == int4 && takes_int4) return int4;
@@ -176,6 +192,11 @@ Layers::Layers(Program program, int threads)
     for (size_t variant = 0; variant < program_.methods[method].variants.size(); ++variant) {
       find_layers(method, variant, numbers, last, leading);
     }
+  }
+  // One module may have several weights, as a recurrent one does.
+  std::map<std::string, int> counts;
+  for (Layer& layer : layers_) {
+    if (const int count = ++counts[layer.name]; count > 1) layer.name += cat('#', count);
   }
 }
 

@@ -25,6 +25,9 @@ const void* identity(Constants& constants, const Weight& weight);
 // The first convolutions, which are never given integers.
 std::vector<ValueId> leading_convolutions(const Graph& graph, const Constants& constants);
 
+// A file that was saved with int16 layers holds their float32 weights, so they can be exact again.
+Program without_int16(Program program);
+
 // The nodes that use one weight in one way. A table that is tied to a product is two layers.
 struct Layer {
   struct Use {

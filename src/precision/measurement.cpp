@@ -12,13 +12,21 @@ namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
+// Models mask with -1e4 or less as often as with an infinity, and beside such an element no error
+// would show. This is 1e4 in bfloat16.
+constexpr double smallest_mask = 9984;
+
 // `Element` is float, or for any other dtype, a complex double.
 template <class Element>
 double relative_error(const Element* actual, const Element* exact, int64_t count) {
+  const auto is_mask = [&](int64_t i) {
+    const double size = std::abs(exact[i]);
+    return !std::isfinite(size) || (size >= smallest_mask && actual[i] == exact[i]);
+  };
   double largest = 0, largest_difference = 0;
   for (int64_t i = 0; i < count; ++i) {
+    if (is_mask(i)) continue;
     const double size = std::abs(exact[i]), difference = std::abs(actual[i] - exact[i]);
-    if (!std::isfinite(size)) continue;
     if (!std::isfinite(difference)) return infinity;
     largest = std::max(largest, size);
     largest_difference = std::max(largest_difference, difference);
@@ -28,7 +36,7 @@ double relative_error(const Element* actual, const Element* exact, int64_t count
   double squares = 0, squared_differences = 0;
   const auto square = [&](double x) { return (x / largest) * (x / largest); };
   for (int64_t i = 0; i < count; ++i) {
-    if (!std::isfinite(std::abs(exact[i]))) continue;
+    if (is_mask(i)) continue;
     squares += square(std::abs(exact[i]));
     squared_differences += square(std::abs(actual[i] - exact[i]));
   }
@@ -56,6 +64,33 @@ std::vector<ValueId> judged_values(const Graph& graph) {
     }
   }
   return judged;
+}
+
+// The nearest floats with enough elements from which the judged values with too few are computed.
+// Constants and conversions are passed over, so that a rewritten graph gives the same values.
+std::vector<ValueId> upstream_values(const Graph& graph, std::span<const ValueId> judged,
+                                     Bindings symbols, int64_t batches) {
+  const auto is_telling = [&](ValueId value) {
+    return product(graph[value].type.shape).evaluate(symbols) * batches >= fewest_telling_elements;
+  };
+  SharedConstants shared;
+  const Constants constants(graph, shared);
+  std::vector<ValueId> found, pending;
+  std::ranges::remove_copy_if(judged, std::back_inserter(pending), is_telling);
+  std::vector<bool> seen(graph.size());
+  while (!pending.empty()) {
+    const ValueId value = pending.back();
+    pending.pop_back();
+    const Node& node = graph[value];
+    if (seen[value] || constants.known(value) || node.is<op::Input>()) continue;
+    seen[value] = true;
+    if (is_floating(node.type.dtype) && !node.is<op::Convert>() && is_telling(value)) {
+      found.push_back(value);
+    } else if (!is_control(node.op)) {
+      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
+    }
+  }
+  return found;
 }
 
 // Makes `extra` the variant's last results, and what it wrote to its arguments plain results.
@@ -91,8 +126,8 @@ void in_batch(size_t index, const std::function<void()>& read) {
 }
 
 Meter::Meter(const Program& original, std::vector<Batch> batches, const Backend& exact,
-             const Backend& lossy, int threads)
-    : batches_(std::move(batches)), lossy_(lossy), threads_(threads) {
+             const Backend& lossy, int threads, MeterOptions options)
+    : batches_(std::move(batches)), lossy_(lossy), threads_(threads), options_(std::move(options)) {
   for (const auto& [arguments, method] : batches_) {
     in_batch(calls_.size(), [&] {
       Call call{static_cast<size_t>(method)};
@@ -102,48 +137,81 @@ Meter::Meter(const Program& original, std::vector<Batch> batches, const Backend&
     });
   }
   SharedConstants packed;
-  exact_ = run(original, exact, packed);
+  exact_ = run(original, exact, packed, options_.looks_upstream);
 }
 
-Meter::Results Meter::run(Program program, const Backend& backend, SharedConstants& packed) const {
-  std::map<std::pair<size_t, size_t>, size_t> counts;
+std::vector<Meter::Compared> Meter::run(Program program, const Backend& backend,
+                                        SharedConstants& packed, bool looks_upstream) const {
+  // For each variant, how many results and upstream values it gives.
+  std::map<std::pair<size_t, size_t>, std::pair<size_t, size_t>> counts;
   for (const Call& call : calls_) {
     if (counts.contains({call.method, call.variant})) continue;
     Variant& variant = program.methods[call.method].variants[call.variant];
-    const std::vector<ValueId> judged = judged_values(variant.graph);
-    add_results(variant, program.state.size(), judged);
-    counts[{call.method, call.variant}] = judged.size();
+    std::vector<ValueId> values = judged_values(variant.graph), upstream;
+    if (looks_upstream) {
+      upstream = upstream_values(variant.graph, values, call.symbols, std::ssize(calls_));
+    }
+    counts[{call.method, call.variant}] = {values.size(), upstream.size()};
+    values.insert(values.end(), upstream.begin(), upstream.end());
+    add_results(variant, program.state.size(), values);
   }
   Session session(std::move(program), backend, threads_, packed);
-  Results results;
+  std::vector<Compared> compared;
   for (size_t i = 0; i < batches_.size(); ++i) {
+    if (options_.poll) options_.poll();
     in_batch(i, [&] {
       const std::vector<Tensor> all = session.run(batches_[i].arguments, batches_[i].method, i);
-      const auto judged = std::span(all).last(counts[{calls_[i].method, calls_[i].variant}]);
-      results.emplace_back(judged.begin(), judged.end());
+      const auto [result_count, upstream_count] = counts[{calls_[i].method, calls_[i].variant}];
+      const auto added = std::span(all).last(result_count + upstream_count);
+      const auto results = added.first(result_count), upstream = added.last(upstream_count);
+      compared.push_back({{results.begin(), results.end()}, {upstream.begin(), upstream.end()}});
     });
   }
-  return results;
+  return compared;
 }
 
 Measurement Meter::measure(Program rewritten) {
-  Results results;
+  std::vector<Compared> actual;
   try {
-    results = run(std::move(rewritten), lossy_, packed_);
+    actual = run(std::move(rewritten), lossy_, packed_, options_.looks_upstream);
   } catch (const InputError&) {
     return {infinity};  // The errors have broken one of the model's own checks.
   }
   Measurement measured;
-  for (size_t batch = 0; batch < results.size(); ++batch) {
-    for (size_t i = 0; i < exact_[batch].size(); ++i) {
-      const double error = relative_error(results[batch].at(i), exact_[batch][i]);
-      if (error == 0) continue;
-      measured.error = std::max(measured.error, error);
-      measured.elements =
-          std::min(measured.elements, exact_[batch][i].numel() * std::ssize(results));
+  std::map<std::pair<size_t, size_t>, Measurement> by_result;  // By method and position.
+  for (size_t batch = 0; batch < actual.size(); ++batch) {
+    const auto& [results, upstream] = exact_[batch];
+    for (size_t i = 0; i < results.size(); ++i) {
+      Measurement& sum =
+          by_result.try_emplace({calls_[batch].method, i}, Measurement{.elements = 0})
+              .first->second;
+      sum.error = std::max(sum.error, relative_error(actual[batch].results.at(i), results[i]));
+      sum.elements += results[i].numel();
+    }
+    for (size_t i = 0; i < std::min(upstream.size(), actual[batch].upstream.size()); ++i) {
+      measured.upstream_error =
+          std::max(measured.upstream_error, relative_error(actual[batch].upstream[i], upstream[i]));
     }
   }
+  for (const auto& [which, result] : by_result) {
+    if (result.error == 0) continue;
+    measured.error = std::max(measured.error, result.error);
+    measured.elements = std::min(measured.elements, std::max<int64_t>(result.elements, 1));
+  }
   return measured;
+}
+
+bool Meter::is_blind() const {
+  bool has_results = false;
+  for (const Compared& batch : exact_) {
+    for (const Tensor& result : batch.results) {
+      has_results = true;
+      const Tensor real = eval::converted(result, f64);
+      const std::span elements(real.data<double>(), static_cast<size_t>(real.numel()));
+      if (std::ranges::any_of(elements, [](double x) { return std::isfinite(x); })) return false;
+    }
+  }
+  return has_results;
 }
 
 std::vector<std::optional<double>> Meter::own_errors(Layers& layers, const Choices& choices) const {
@@ -159,12 +227,12 @@ std::vector<std::optional<double>> Meter::own_errors(Layers& layers, const Choic
   if (probed.empty()) return errors;
   SharedConstants packed;
   // A probe's sums are its first outputs, and so the first values that are judged.
-  const Results results = run(layers.probe(choices), lossy_, packed);
-  for (size_t batch = 0; batch < results.size(); ++batch) {
+  const std::vector<Compared> probes = run(layers.probe(choices), lossy_, packed, false);
+  for (size_t batch = 0; batch < probes.size(); ++batch) {
     size_t next = 0;
     for (const auto& [value, layer] : probed[{calls_[batch].method, calls_[batch].variant}]) {
-      const double difference = *results[batch].at(next++).data<float>();
-      const double exact = *results[batch].at(next++).data<float>();
+      const double difference = *probes[batch].results.at(next++).data<float>();
+      const double exact = *probes[batch].results.at(next++).data<float>();
       if (!(exact > 0 && exact < infinity)) continue;
       const double error = std::isnan(difference) ? infinity : std::sqrt(difference / exact);
       errors[layer] = std::max(errors[layer].value_or(0), error);

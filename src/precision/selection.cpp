@@ -12,8 +12,8 @@ namespace {
 using enum Precision;
 using Members = std::vector<size_t>;  // Layers, in the order in which they run.
 
-// With fewer elements, the results' error says little of what other arguments will give.
-constexpr int64_t fewest_telling_elements = 32;
+// Other arguments give other errors, so the aim is the tolerance divided by at least this.
+constexpr double least_margin = 2;
 
 // Limits on the runs over the batches.
 constexpr int most_blocks = 8;
@@ -125,6 +125,7 @@ class SpeedSearch {
             option->own_error ? cat("own error ", format_error(*option->own_error)) : "";
       }
     }
+    result.measured.error = result_errors_[result.choices];
     result.notes = std::move(notes_);
     return result;
   }
@@ -202,7 +203,8 @@ class SpeedSearch {
 
   Measurement measure(const Choices& choices) {
     if (const auto found = measured_.find(choices); found != measured_.end()) return found->second;
-    const Measurement measured = meter_.measure(layers_.rewrite(choices));
+    Measurement measured = meter_.measure(layers_.rewrite(choices));
+    result_errors_[choices] = measured.error;
     debug("precision", [&] {
       std::string text;
       for (const Precision choice : choices)
@@ -210,6 +212,9 @@ class SpeedSearch {
       return cat(text, ' ', format_error(measured.error), '\n');
     });
     elements_ = std::min(elements_, measured.elements);
+    // A few elements may be right by luck, so what they come from has to keep the usual margin.
+    const double share = target() / (tolerance_ / least_margin);
+    measured.error = std::max(measured.error, share * measured.upstream_error);
     model_.observe(choices, measured.error);
     return measured_[choices] = measured;
   }
@@ -240,8 +245,10 @@ class SpeedSearch {
     return groups;
   }
 
-  // Other arguments give other errors, the more so the fewer elements were seen.
-  double target() const { return tolerance_ / (2 + 4 / std::sqrt(static_cast<double>(elements_))); }
+  // The fewer elements were seen, the more the errors of other arguments will differ.
+  double target() const {
+    return tolerance_ / (least_margin + 4 / std::sqrt(static_cast<double>(elements_)));
+  }
 
   // Whether the groups fit together, so that there is no need to tell their layers apart.
   bool is_settled_by(const std::vector<Group>& groups) const {
@@ -310,7 +317,8 @@ class SpeedSearch {
   Choices fastest_;
   std::vector<std::string> notes_;
   ErrorModel model_;
-  std::map<Choices, Measurement> measured_;
+  std::map<Choices, Measurement> measured_;  // With what is upstream of small results.
+  std::map<Choices, double> result_errors_;  // Without it.
   int64_t elements_ = Measurement().elements;
 };
 

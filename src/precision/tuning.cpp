@@ -1,5 +1,6 @@
 #include "precision/tuning.h"
 
+#include "eval/conversion.h"
 #include "fusee/error.h"
 #include "precision/calibration.h"
 #include "precision/selection.h"
@@ -12,23 +13,49 @@ namespace {
 // memory that a long calibration takes.
 constexpr size_t most_reported_batches = 16;
 
+// A placeholder, which says nothing of how a model rounds on data.
+bool is_all_zeros(const Batch& batch) {
+  bool has_arrays = false;
+  for (const Tensor& argument : batch.arguments) {
+    if (argument.rank() == 0) continue;
+    has_arrays = true;
+    const Tensor nonzero = eval::converted(argument, DType::boolean);
+    if (std::ranges::any_of(std::span(nonzero.data<bool>(), nonzero.numel()), std::identity())) {
+      return false;
+    }
+  }
+  return has_arrays;
+}
+
 class Tuner {
  public:
   Tuner(Program program, const Tuning& tuning, const TuningBackends& backends, int threads)
       : program_(std::move(program)), tuning_(tuning), backends_(backends), threads_(threads) {}
 
   std::unique_ptr<Session> run() && {
-    if (!tuning_.next_batch) return unmeasured("there were no arguments to measure on");
+    if (!tuning_.next_batch) {
+      return unmeasured(tuning_.is_example ? "the example's elements cannot be used"
+                                           : "there were no arguments to measure on");
+    }
+    program_ = without_int16(std::move(program_));
     std::optional<Meter> meter;
     std::optional<Program> calibrated;
     try {
       std::vector<Batch> batches = read_batches(calibrated);
+      if (tuning_.is_example && is_all_zeros(batches[0])) {
+        return unmeasured("the example holds only zeros");
+      }
       const size_t count = batches.size();
       source_ = tuning_.is_example ? "the example" : cat(count, count == 1 ? " batch" : " batches");
-      meter.emplace(program_, std::move(batches), backends_.exact, backends_.measured, threads_);
+      meter.emplace(program_, std::move(batches), backends_.exact, backends_.measured, threads_,
+                    MeterOptions{tuning_.tolerance.has_value(), tuning_.poll});
     } catch (const BatchError& error) {
       if (!tuning_.is_example) throw;
       return unmeasured(cat("the model fails on the example's elements: ", error.cause));
+    }
+    if (meter->is_blind()) {
+      if (calibrated) program_ = std::move(*calibrated);
+      return unmeasured(cat("no result is finite on ", source_));
     }
     const double floor = calibrated ? meter->measure(*calibrated).error : 0;
     Layers layers(calibrated.value_or(program_), threads_);
@@ -62,7 +89,11 @@ class Tuner {
       if (!batch) break;
       if (keeps) batches.push_back(std::move(*batch));
     }
-    if (batches.empty()) throw InputError("calibration has no batch. It needs at least one.");
+    if (batches.empty()) {
+      throw InputError(
+          "calibration has no batch. It needs at least one, and an iterator can be read only "
+          "once.");
+    }
     probe.reset();
     if (calibration) calibrated = calibration->finish(threads_);
     return batches;
@@ -87,6 +118,9 @@ class Tuner {
     if (tuning_.tolerance) text += cat(", for a tolerance of ", *tuning_.tolerance);
     text +=
         cat("\nerror: ", format_error(selection.measured.error), ", measured on ", source_, '\n');
+    if (layers.size() == 0 && selection.measured.error == 0) {
+      return text + "  No weight is lowered: each is too small, float64, or quantised already.\n";
+    }
     std::vector<std::vector<std::string>> rows = {{"layer", "precision", ""}};
     for (size_t layer = 0; layer < layers.size(); ++layer) {
       if (!tuning_.tolerance && selection.notes[layer].empty()) continue;

@@ -17,6 +17,9 @@ struct Tuning {
 
   // An example need not have usable elements, and does not calibrate static quantisation.
   bool is_example = false;
+
+  // If set, it is called between runs, and may throw to stop them.
+  std::function<void()> poll;
 };
 
 struct TuningBackends {

@@ -48,10 +48,22 @@ Batch batch_of(nb::handle model, nb::handle call) {
 nb::object tuned(nb::handle model, const std::string& device, int threads,
                  const std::string& precision, std::optional<double> tolerance, nb::handle calls,
                  bool is_example) {
-  const Program& program = session_of(model).program();
-  const Tuning tuning{precision_named(precision), tolerance,
+  return tuned_model(model, device, threads,
+                     {precision_named(precision), tolerance,
                       batches_from(calls, [&](nb::handle call) { return batch_of(model, call); }),
-                      is_example};
+                      is_example, check_signals});
+}
+
+}  // namespace
+
+void check_signals() {
+  const nb::gil_scoped_acquire locked;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+nb::object tuned_model(nb::handle model, const std::string& device, int threads,
+                       const Tuning& tuning) {
+  const Program& program = session_of(model).program();
   std::unique_ptr<Session> session;
   {
     const Unlocked unlocked;
@@ -63,18 +75,16 @@ nb::object tuned(nb::handle model, const std::string& device, int threads,
   interface->device = device;
   const bool chooses = tuning.precision == Precision::automatic ||
                        tuning.precision == Precision::int8 || tuning.precision == Precision::int4;
-  interface->precision = chooses ? "exact" : precision;
+  interface->precision = chooses ? "exact" : name(tuning.precision);
   return make_model(std::move(interface), std::move(session));
 }
-
-}  // namespace
 
 std::function<std::optional<Batch>()> batches_from(nb::handle iterator,
                                                    std::function<Batch(nb::handle)> convert) {
   if (iterator.is_none()) return nullptr;
   return [iterator, convert = std::move(convert)]() -> std::optional<Batch> {
+    check_signals();
     const nb::gil_scoped_acquire locked;
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
     const nb::object item = nb::steal(PyIter_Next(iterator.ptr()));
     if (item.is_valid()) return convert(item);
     if (PyErr_Occurred() != nullptr) throw nb::python_error();

@@ -11,8 +11,14 @@ namespace fusee::detail::python {
 std::function<std::optional<Batch>()> batches_from(nanobind::handle iterator,
                                                    std::function<Batch(nanobind::handle)> convert);
 
-// Defines `tuned`, which makes a model of a lower precision from an exact one and batches of its
-// arguments.
+// A `Tuning::poll` that lets Ctrl-C through. It takes the GIL itself.
+void check_signals();
+
+// A model of a lower precision, from an exact one.
+nanobind::object tuned_model(nanobind::handle model, const std::string& device, int threads,
+                             const Tuning& tuning);
+
+// Defines `tuned`, which is `tuned_model` with batches as the model is called.
 void bind_calibration(nanobind::module_& module);
 
 }  // namespace fusee::detail::python

@@ -1,8 +1,12 @@
 #include "python/flat_calls.h"
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
 #include "core/leaf_names.h"
 #include "fusee/error.h"
 #include "passes/separate_rows.h"
+#include "python/calibration.h"
 #include "python/model.h"
 #include "python/numpy_arrays.h"
 #include "python/saved_text.h"
@@ -99,6 +103,20 @@ nb::list run_flat(nb::handle model, const nb::tuple& arrays) {
   return results;
 }
 
+// `batches` is None, or an iterator over tuples of arrays.
+nb::object tuned_flat(nb::handle model, const std::string& precision,
+                      std::optional<double> tolerance, nb::handle batches) {
+  const Session& session = session_of(model);
+  const auto batch_of = [&](nb::handle arrays) {
+    Batch batch{tensors_of(session, nb::cast<nb::tuple>(arrays))};
+    for (Tensor& argument : batch.arguments) argument = argument.clone();
+    return batch;
+  };
+  return tuned_model(model, "cpu", session.threads(),
+                     {precision_named(precision), tolerance, batches_from(batches, batch_of), false,
+                      check_signals});
+}
+
 // As `row_axes`, for the arguments of two calls.
 nb::list result_row_axes(nb::handle model, const nb::tuple& whole, int64_t whole_rows,
                          const nb::tuple& part, int64_t part_rows) {
@@ -152,6 +170,7 @@ nb::tuple profile_flat(nb::handle model, const nb::tuple& arrays) {
 void bind_flat_calls(nb::module_& module) {
   module.def("ports", ports);
   module.def("run_flat", run_flat);
+  module.def("tuned_flat", tuned_flat, nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
   module.def("result_row_axes", result_row_axes);
   module.def("profile_flat", profile_flat);
   module.def("threads_of", [](nb::handle model) { return session_of(model).threads(); });

@@ -64,9 +64,11 @@ Tensor tensor_of(nb::handle object, const std::string& label) {
 // `prompts` is None, or an iterator over inputs of `generate`.
 Tuning tuning_of(const std::string& precision, std::optional<double> tolerance,
                  nb::handle prompts) {
-  return {precision_named(precision), tolerance, batches_from(prompts, [](nb::handle prompt) {
-            return Batch{{tensor_of(prompt, "A prompt").clone()}};
-          })};
+  return {precision_named(precision), tolerance,
+          batches_from(
+              prompts,
+              [](nb::handle prompt) { return Batch{{tensor_of(prompt, "A prompt").clone()}}; }),
+          false, check_signals};
 }
 
 BoundGenerator compile(const std::vector<std::pair<std::string, aten::Lowered>>& methods,

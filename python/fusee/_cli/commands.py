@@ -120,6 +120,9 @@ def compile_command(
     with progress(f"Writing {output}"):
         model.save(output)
     _print_description(output, model, as_json)
+    # The file does not hold the measurement, which follows the device and the threads.
+    if not as_json and (tolerance or precision not in (None, "exact")):
+        print(*model.explain().partition("\n\n")[0].splitlines()[2:], sep="\n")
 
 
 @app.command()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import fusee
+from fusee import _core
 from fusee._cli import inputs
 from fusee._core import Error, InputError
 from fusee._options import precision_name
@@ -34,10 +35,12 @@ def compile_source(
     if find_spec("torch") is None:
         raise Error("Compiling needs PyTorch: pip install 'fusee[torch]'.")
     positional, named = inputs.parse(words)
-    is_made_up = any(isinstance(x, inputs.Type) for x in (*positional, *named.values()))
-    if tolerance is not None and not calibration and (is_made_up or not (words or path.is_file())):
+    has_types = any(isinstance(x, inputs.Type) for x in (*positional, *named.values()))
+    is_made_up = has_types or not (words or path.is_file())
+    if tolerance is not None and not calibration and is_made_up:
         raise InputError("--tolerance needs typical inputs. Give them as files, or --calibration.")
-    batches = [_batch(each) for each in calibration] or None
+    if missing := [each for each in calibration if not each.is_file()]:
+        raise InputError(f"There is no file {missing[0]}.")
     args = tuple(_example(value, f"Input {at + 1}") for at, value in enumerate(positional))
     kwargs = {name: _example(value, name) for name, value in named.items()}
     module = _saved(path, bool(words) or dynamic) if path.is_file() else pretrained(source)
@@ -45,25 +48,22 @@ def compile_source(
         kwargs, dynamic = _usual_example(module, source), True
     outputs = [int(key) if key.isdecimal() else key for key in keep] or None
     # The file is the same for every device, so one that was exported on a GPU needs no plug-in.
-    return fusee.compile(
-        module,
-        args,
-        kwargs,
-        dynamic=dynamic,
-        device="cpu",
-        outputs=outputs,
-        precision=precision,
-        tolerance=tolerance,
-        calibration=batches,
-    )
+    options: dict[str, Any] = {"dynamic": dynamic, "device": "cpu", "outputs": outputs}
+    if precision == "exact" or not (calibration or is_made_up):
+        return fusee.compile(
+            module, args, kwargs, precision=precision, tolerance=tolerance, **options
+        )
+    # Batches are read as `run` reads its inputs. Made-up elements are not measured on.
+    exact = fusee.compile(module, args, kwargs, **options)
+    batches = (_batch(_core.ports(exact)[0], each) for each in calibration)
+    return _core.tuned_flat(exact, precision, tolerance, batches if calibration else None)
 
 
-def _batch(path: Path) -> Any:
-    """A file's arrays by their names, or in order if they have none."""
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    positional, named = inputs.parse([str(path)])
-    return named or tuple(positional)
+def _batch(ports: Sequence[inputs.Port], path: Path) -> tuple[Any, ...]:
+    try:
+        return inputs.for_model(ports, [str(path)], make_up=False)
+    except InputError as error:
+        raise InputError(f"In --calibration {path}: {error}") from None
 
 
 def _saved(path: Path, has_sizes: bool) -> Any:

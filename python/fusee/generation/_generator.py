@@ -194,8 +194,14 @@ def _options(
     precision = precision_name(precision, tolerance, calibration is not None)
     if tolerance is not None and calibration is None:
         raise _core.InputError("A tolerance needs typical prompts, so give them as calibration.")
-    prompts = None if calibration is None else (_array(x, "A prompt") for x in each_of(calibration))
+    prompts = None if calibration is None else map(_prompt, each_of(calibration))
     return device_name(device, precision), thread_count(threads), precision, tolerance, prompts
+
+
+def _prompt(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        raise _core.InputError("A prompt is a mapping. Give its input_ids or input_features alone.")
+    return _array(value, "A prompt")
 
 
 def _array(value: Any, name: str) -> Any:

@@ -83,6 +83,20 @@ TEST(Selection, ALayerWithAMisleadingOwnErrorHoldsUpNoOther) {
   EXPECT_GT(std::ranges::count(choices, int8), 30);
 }
 
+TEST(Meter, ACallerCanStopItBetweenRuns) {
+  const Priced backend;
+  RandomGraph g;
+  g.graph.add_output(matmul(g.input({4, 96}), g.weight({96, 96})).id);
+  const Program program = program_of(g.graph, {});
+  bool stops = false;
+  const auto poll = [&] {
+    if (stops) throw std::runtime_error("stop");
+  };
+  Meter meter(program, {{g.inputs}}, backend, backend, 1, {.poll = poll});
+  stops = true;
+  EXPECT_THROW(meter.measure(program), std::runtime_error);
+}
+
 TEST(RelativeError, IsTheLargerOfTheTypicalAndTheLargest) {
   const auto error = [](const std::vector<double>& actual, const std::vector<double>& expected) {
     return relative_error(tensor_of(f32, {std::ssize(actual)}, actual),
@@ -91,6 +105,7 @@ TEST(RelativeError, IsTheLargerOfTheTypicalAndTheLargest) {
   EXPECT_EQ(error({5, 4, 4, 4}, {4, 4, 4, 4}), 0.25);
   EXPECT_EQ(error({5, 1, 1, 1}, {4, 0, 0, 0}), 0.5);
   EXPECT_EQ(error({0, 7, 3}, {NAN, -INFINITY, 4}), 0.25);
+  EXPECT_EQ(error({-1e9, 3}, {-1e9, 4}), 0.25);
   EXPECT_EQ(error({0, 0}, {0, 0}), 0);
   EXPECT_EQ(error({}, {}), 0);
   EXPECT_EQ(error({1}, {0}), INFINITY);

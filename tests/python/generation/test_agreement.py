@@ -198,5 +198,7 @@ def test_a_tolerance_is_measured_on_prompts(tmp_path):
     assert (torch.cat(out.logits) - expected).abs().max() < 1e-3 * expected.abs().max()
     generator.save(path := tmp_path / "m.fusee")
     assert "gemm int8" in fusee.generation.load(path, tolerance=0.3, calibration=prompts).explain()
+    with pytest.raises(fusee.InputError, match="Give its input_ids"):
+        fusee.generation.load(path, tolerance=0.3, calibration=[{"input_ids": prompts[0]}])
     with pytest.raises(fusee.InputError, match="batch 1: input_ids has dtype"):
         fusee.generation.load(path, precision="int8", calibration=[prompts[0], torch.ones(1, 2)])

@@ -113,6 +113,47 @@ def test_an_integer_result_is_judged_by_the_floats_behind_it():
     assert shown_error(fusee.compile(lambda x: module(x).argmax(1), (x,), precision="int8")) > 1e-3
 
 
+@pytest.mark.parametrize("fill", [-1e4, -1e9, torch.finfo(torch.float32).min, -torch.inf])
+def test_a_mask_does_not_hide_the_error_of_the_other_elements(fill):
+    module, x, mask = stack(), torch.randn(8, 128), torch.arange(128) >= 100
+    model = fusee.compile(lambda x: module(x).masked_fill(mask, fill), (x,), tolerance=2e-3)
+    true = error(model(x)[:, :100], module(x)[:, :100])
+    assert true < 2e-3
+    assert shown_error(model) == pytest.approx(true, rel=0.06)
+
+
+def test_one_number_that_is_right_by_luck_buys_no_int8(tmp_path):
+    module, rows = nn.Sequential(stack(2), nn.Linear(128, 1)).eval(), torch.randn(200, 1, 128)
+    fusee.compile(module, (rows[0],)).save(path := tmp_path / "m.fusee")
+    int8 = fusee.load(path, precision="int8")
+    lucky = min(rows, key=lambda x: error(int8(x), module(x)))
+    assert error(int8(lucky), module(lucky)) < 1e-3
+    model = fusee.load(path, tolerance=0.01, calibration=[lucky])
+    assert "int8" not in choices(model).values()
+    assert shown_error(model) == pytest.approx(error(model(lucky), module(lucky)), 0.06, 1e-5)
+
+
+def test_a_small_last_batch_does_not_narrow_the_aim():
+    module, x = nn.Sequential(stack(2), nn.Linear(128, 1)).eval(), torch.randn(512, 128)
+    batches = [x, x[module(x).abs().argmax()][None]]
+    options = {"dynamic": True, "calibration": batches}
+    tolerance = 3.5 * shown_error(fusee.compile(module, (x,), precision="int8", **options))
+    model = fusee.compile(module, (x,), tolerance=tolerance, **options)
+    assert set(choices(model).values()) == {"int8"}
+
+
+def test_layers_of_one_module_have_different_names():
+    module = nn.Sequential(nn.GRUCell(128, 128)).eval()
+    model = fusee.compile(lambda x: module[0](x, x), (torch.randn(4, 128),), tolerance=0.1)
+    first, second = choices(model)
+    assert second == f"{first}#2"
+
+
+def test_explain_says_when_no_weight_is_lowered():
+    model = fusee.compile(nn.Linear(8, 8).eval(), (torch.randn(2, 8),), precision="int8")
+    assert "No weight is lowered" in model.explain()
+
+
 class Either(nn.Module):
     def __init__(self):
         super().__init__()
@@ -171,12 +212,32 @@ def test_a_loader_may_fill_one_tensor_again_and_keep_its_layout():
 
 def test_an_example_without_usable_elements_is_not_measured():
     module = nn.Sequential(nn.Embedding(9, 128), stack(1)).eval()
-    for example in (torch.tensor([99]), torch.empty(1, dtype=torch.int64, device="meta")):
+    zeros = torch.zeros(1, dtype=torch.int64)
+    for example in (zeros + 99, zeros.to("meta"), zeros):
         model = fusee.compile(module, (example,), precision="int8")
         assert "error: not measured" in model.explain()
         assert "gemm int8" in model.explain()
         with pytest.raises(fusee.InputError, match="needs typical arguments"):
             fusee.compile(module, (example,), tolerance=0.1)
+
+
+@pytest.mark.parametrize("batch", [torch.full((2, 128), torch.nan), torch.empty(0, 128)])
+def test_batches_without_a_finite_result_measure_nothing(batch):
+    arguments, options = (
+        (stack(1), (torch.randn(2, 128),)),
+        {"dynamic": True, "calibration": [batch]},
+    )
+    assert "not measured" in fusee.compile(*arguments, precision="int8", **options).explain()
+    with pytest.raises(fusee.InputError, match="no result is finite"):
+        fusee.compile(*arguments, tolerance=0.1, **options)
+
+
+def test_a_tighter_tolerance_makes_a_file_s_int16_layers_exact_again(tmp_path):
+    module, x = stack(), torch.randn(16, 128)
+    fusee.compile(module, (x,), precision="int16").save(path := tmp_path / "m.fusee")
+    model = fusee.load(path, tolerance=1e-5, calibration=[x])
+    assert set(choices(model).values()) == {"exact"}
+    assert error(model(x), module(x)) < 1e-5
 
 
 def test_load_measures_only_on_batches(tmp_path):
@@ -221,5 +282,26 @@ def test_the_command_line_takes_a_tolerance(tmp_path, monkeypatch, capsys):
     for words in (["x.npy"], ["float32[2,128]", "--calibration", "x.npy"]):
         assert main(["compile", "m.pt", *words, "--tolerance", "0.2"]) == 0
         assert "gemm int8" in fusee.load("m.fusee").explain()
+        assert re.search(r"^error: \S+, measured on", capsys.readouterr().out, re.MULTILINE)
+    assert main(["compile", "m.pt", "float32[2,128]", "--precision", "int8"]) == 0
+    assert "error: not measured" in capsys.readouterr().out
     assert main(["compile", "m.pt", "float32[2,128]", "--tolerance", "0.2"]) != 0
     assert "needs typical inputs" in capsys.readouterr().err
+
+
+def test_the_command_line_reads_batches_as_it_reads_inputs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    x = np.random.default_rng(0).standard_normal((2, 128), np.float32)
+    torch.jit.save(torch.jit.trace(stack(), torch.from_numpy(x)), "m.pt")
+    words = ["compile", "m.pt", "float32[2,128]", "--tolerance", "0.2", "--calibration"]
+    np.save("plain.npy", x)
+    np.save("double.npy", np.asfortranarray(x, ">f8"))
+    np.savez("named.npz", features=x)
+    printed = set()
+    for name in ("plain.npy", "double.npy", "named.npz"):
+        assert main([*words, name]) == 0
+        printed.add(capsys.readouterr().out)
+    assert len(printed) == 1
+    np.savez("labelled.npz", features=x, labels=np.arange(2))
+    assert main([*words, "labelled.npz"]) == 1
+    assert "labelled.npz: There is no input named" in capsys.readouterr().err
