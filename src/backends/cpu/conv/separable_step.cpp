@@ -62,6 +62,11 @@ struct Geometry {
             first + std::clamp<int64_t>(top + span(), 0, height.input)};
   }
 
+  // The rows of the two products. The threads decide how many a pass has, so it is these that
+  // choose the microkernels, which differ in their rounding.
+  int64_t input_pixels() const { return images * height.input * width.input; }
+  int64_t output_pixels() const { return images * height.output * width.output; }
+
   // How many of a tile's lines are computed together: as many as leave most of L2 to the weights,
   // but enough to pay for reading those.
   int64_t pass_lines(int64_t lines, int64_t columns) const {
@@ -230,7 +235,7 @@ struct Separable {
   bool takes_last(Geometry g, int threads) const {
     const auto& gemm = kernels<GemmKernels>(first.isa);
     const double joined = g.grid(gemm, threads).cycles();
-    const int64_t pixels = g.images * g.height.output * g.width.output;
+    const int64_t pixels = g.output_pixels();
     const Gemm product = last_gemm(g, pixels, threads);
     g.filters = 0;
     const double handed_over = static_cast<double>(pixels * g.channels) * kHandOverCycles / threads;
@@ -240,7 +245,7 @@ struct Separable {
   Gemm last_gemm(const Geometry& g, int64_t pixels, int threads) const {
     return {{.rows = pixels, .columns = g.filters, .depth = g.channels, .c_stride = g.filters},
             strided_rows({g.channels, 1}),
-            last->weights->microkernel(pixels),
+            last->weights->microkernel(g.output_pixels()),
             threads};
   }
 
@@ -293,7 +298,7 @@ struct Separable {
                        .ring_lines = ring_lines,
                        .input = input.ref,
                        .result = result.ref,
-                       .first = {Gemm(shape, rows, first.weights->microkernel(shape.rows), 1),
+                       .first = {Gemm(shape, rows, first.weights->microkernel(g.input_pixels()), 1),
                                  first.weights->packed->matrix(0),
                                  first.epilogue.plan(planner, shaped(*first.node))},
                        .windows = &kernels<WindowKernels>(first.isa),

@@ -1,6 +1,7 @@
 // Steps that take the place of several.
 
 #include "support/random_graph.h"
+#include "support/setting.h"
 
 namespace fusee::detail::testing {
 namespace {
@@ -39,6 +40,18 @@ TEST(Separable, SplitsTheChannelsOfASmallImage) {
   EXPECT_TRUE(g.check(inverted_residual(g, {1, 3, 4, 150}, 515)));
   EXPECT_EQ(kernels_of(g), "gemm, depthwise 3x3; gemm");
   EXPECT_TRUE(g.ignores_threads());
+}
+
+// On several threads, a pass has fewer rows than a product in pairs needs.
+TEST(Separable, GivesTheSameBitsHoweverFewRowsAPassHas) {
+  const Setting on_any_processor("FUSEE_PAIRED", "1");
+  for (const int64_t depth : {8, 256}) {
+    RandomGraph g;
+    Value y = conv2d(g.input({1, 8, 12, depth}), g.weight({256, depth, 1, 1}), square(1, 0));
+    y = conv2d(y, g.weight({256, 1, 3, 3}), square(1, 1), 256);
+    EXPECT_TRUE(g.check(conv2d(y, g.weight({256, 256, 1, 1}), square(1, 0))));
+    EXPECT_TRUE(g.ignores_threads());
+  }
 }
 
 TEST(Separable, TakesAnyWindowAndEpilogue) {
