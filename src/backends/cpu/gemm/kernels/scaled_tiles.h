@@ -31,11 +31,11 @@ FUSEE_INLINE IVec odd_lanes(IVec x) {
 }
 
 // Loads with an index are slower than a pointer for each row. Left to itself, GCC turns the
-// pointers into an index, or steps copies of them.
+// pointers into an index, or steps copies of them. Clang checks the constraints on Arm too.
 template <int R>
 FUSEE_INLINE void advance(const float* (&rows)[R], int64_t words) {
   FUSEE_UNROLL
-  for (const float*& row : rows) asm volatile("add %1, %0" : "+r"(row) : "re"(4 * words) : "cc");
+  for (const float*& row : rows) asm volatile("add %1, %0" : "+r"(row) : "ri"(4 * words) : "cc");
 }
 
 // One block of some neighbouring panels, as a tile reads it.
