@@ -142,6 +142,14 @@ TEST_F(Quantisation, AnIntegerProductReadsTheBytesAndNothingDequantisesThem) {
   EXPECT_TRUE(kernels[2].starts_with("gemm int8 fixed"));
 }
 
+TEST_F(Quantisation, WeightsThatAreArgumentsMayHaveAnySize) {
+  const Size columns = graph.add_symbol({});
+  const Value bytes = detail::input(graph, "bytes", {i8, {columns, 128}});
+  inputs.push_back(tensor_of(i8, {3, 128}, std::vector<double>(3 * 128, -5)));
+  const Value b = swap_axes(emit(op::Dequantise{}, {bytes, number(0.5), number(0)}), 0, 1);
+  EXPECT_TRUE(check(matmul(round_trip(input({9, 128}), number(0.03)), b)));
+}
+
 TEST_F(Quantisation, WeightsThatNoKernelReadsGiveTheirResults) {
   const Value x = input({3, 128});
   const auto dequantise = [&](Value scale, Value zero) {

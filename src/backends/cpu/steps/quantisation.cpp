@@ -1,5 +1,7 @@
 #include "backends/cpu/steps/quantisation.h"
 
+#include <cmath>
+
 #include "backends/cpu/steps/static_operand.h"
 #include "passes/dependence.h"
 #include "passes/quantisation.h"
@@ -8,15 +10,9 @@
 namespace fusee::detail::cpu {
 namespace {
 
-std::optional<float> number_in(const Node& node) {
-  const auto* held = node.as<op::Constant>();
-  if (held == nullptr || node.type.dtype != f32 || held->value.numel() != 1) return std::nullopt;
-  return *held->value.data<float>();
-}
-
 std::optional<WeightFormat> format_of(const Graph& graph, const Node& weight) {
   const op::Dequantise& op = *weight.as<op::Dequantise>();
-  const std::optional<float> zero = number_in(graph[weight.inputs[2]]);
+  const float zero = number_in(graph[weight.inputs[2]]);
   if (op.per_byte == 2 && op.group == kBlockDepth && zero == 8 &&
       graph[weight.inputs[1]].type.dtype == bf16) {
     return WeightFormat::int4;
@@ -30,10 +26,17 @@ std::optional<WeightFormat> format_of(const Graph& graph, const Node& weight) {
 
 }  // namespace
 
+float number_in(const Node& node) {
+  const auto* held = node.as<op::Constant>();
+  const bool is_number = held != nullptr && node.type.dtype == f32 && held->value.numel() == 1;
+  return is_number ? *held->value.data<float>() : NAN;
+}
+
 std::optional<QuantisedWeight> find_quantised_weight(const Graph& graph, const Node& product) {
   const std::optional<ValueId> found = quantised_weight(graph, product);
-  if (!found || detail::product(graph[*found].type.shape) == 0) return std::nullopt;
+  if (!found) return std::nullopt;
   const Node& weight = graph[*found];
+  if (!is_static(weight.type.shape) || detail::product(weight.type.shape) == 0) return std::nullopt;
   const std::optional<WeightFormat> format = format_of(graph, weight);
   // A convolution reuses each weight so often that Winograd's method is worth more than 16 bits.
   if (!format || (product.is<op::Conv>() && format != WeightFormat::int8)) return std::nullopt;

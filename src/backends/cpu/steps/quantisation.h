@@ -16,7 +16,11 @@ struct QuantisedWeight {
   ValueId scale;
 };
 
-// For a matmul or a conv whose weight is constant. Gives nothing unless a kernel reads its format.
+// NaN unless the node is a float32 constant of one element.
+float number_in(const Node& node);
+
+// Gives nothing unless the node is a matmul or a conv, and a kernel reads its weight's format. The
+// caller checks that the weight is constant.
 std::optional<QuantisedWeight> find_quantised_weight(const Graph& graph, const Node& product);
 
 // Spells out all other quantising and dequantising.

@@ -19,12 +19,6 @@ const Tensor* floats_in(const Node& node) {
   return held != nullptr && node.type.dtype == f32 ? &held->value : nullptr;
 }
 
-// NaN unless the node is a constant of one element.
-float number_in(const Node& node) {
-  const Tensor* held = floats_in(node);
-  return held != nullptr && held->numel() == 1 ? *held->data<float>() : NAN;
-}
-
 bool is_byte(DType dtype) { return dtype == u8 || dtype == i8; }
 
 bool fits(DType bytes, double number) {
@@ -36,9 +30,9 @@ bool has_static_weight(const Graph& graph, const Node& product) {
   const std::optional<QuantisedWeight> weight = find_quantised_weight(graph, product);
   if (!weight || weight->format != WeightFormat::int8) return false;
   const auto* conv = product.as<op::Conv>();
-  const Size elements = detail::product(graph[weight->values].type.shape);
+  const int64_t elements = evaluate(graph[weight->values].type.shape, {}).product();
   return (conv == nullptr || (conv->groups == 1 && conv->sliding.stride.size() <= 3)) &&
-         elements.constant() && *elements.constant() / weight->columns <= kDeepestStatic;
+         elements / weight->columns <= kDeepestStatic;
 }
 
 // Whether a scale that broadcasts to the first view's operand runs along the last one's last axis.
