@@ -17,8 +17,8 @@ constexpr int strip_height(int vectors) {
 }
 
 template <int R, class Get, class Put>
-FUSEE_INLINE void finish_vector(const IndirectBlock& g, Vec (&sums)[R], const int64_t (&rows)[R],
-                                int column, Get get, Put put) {
+FUSEE_INLINE void apply_epilogue(const IndirectBlock& g, Vec (&sums)[R], const int64_t (&rows)[R],
+                                 int column, Get get, Put put) {
   const RegisterEpilogue& f = g.epilogue;
   if (f.bias != nullptr) {
     const Vec bias = get(f.bias + column);
@@ -43,8 +43,8 @@ FUSEE_INLINE void finish_vector(const IndirectBlock& g, Vec (&sums)[R], const in
 }
 
 template <int R, int V, bool kPaired>
-FUSEE_INLINE void finish_strip(const IndirectBlock& g, const Vec (&sums)[R][V],
-                               const IndirectPixel* pixels) {
+FUSEE_INLINE void store_strip(const IndirectBlock& g, const Vec (&sums)[R][V],
+                              const IndirectPixel* pixels) {
   int64_t rows[R];
   FUSEE_UNROLL
   for (int r = 0; r < R; ++r) rows[r] = pixels[r].row;
@@ -59,11 +59,11 @@ FUSEE_INLINE void finish_strip(const IndirectBlock& g, const Vec (&sums)[R][V],
       totals[r] = kPaired ? sum_neighbours(sums[r][v], sums[r][v + 1 < V ? v + 1 : v]) : sums[r][v];
     }
     if (left >= kLanes) {
-      finish_vector(
+      apply_epilogue(
           g, totals, rows, column, [](const float* p) { return load(p); },
           [](float* p, Vec x) { store(p, x); });
     } else {
-      finish_vector(
+      apply_epilogue(
           g, totals, rows, column, [left](const float* p) { return load_first(p, left); },
           [left](float* p, Vec x) { store_first(p, x, left); });
     }
@@ -106,7 +106,7 @@ template <int R, int V, bool kPaired>
       k += kStep;
     } while (k != end);
   }
-  finish_strip<R, V, kPaired>(g, sums, pixels);
+  store_strip<R, V, kPaired>(g, sums, pixels);
 }
 
 FUSEE_INLINE void fetch_some(Lookahead& ahead) {

@@ -27,19 +27,19 @@ FUSEE_INLINE IVec multiply_halves(IVec x, IVec y) {
 #endif
 }
 
-// The step of a block with this sum of squares and this largest magnitude, or NaN if an element is
+// The scale of a block with this sum of squares and this largest magnitude, or NaN if an element is
 // not finite. Where the squares are out of range, the largest bounds their sum.
-FUSEE_INLINE Vec choose_step(Vec square, Vec largest) {
+FUSEE_INLINE Vec choose_scale(Vec square, Vec largest) {
   const Mask is_in_range = (largest > broadcast(0x1p-50F)) & (largest < broadcast(0x1p50F));
   const Vec bound = largest * broadcast(__builtin_sqrtf(kInt16Block) / kLength);
-  const Vec step = select(is_in_range, sqrt(square) * broadcast(1 / kLength), bound);
+  const Vec scale = select(is_in_range, sqrt(square) * broadcast(1 / kLength), bound);
   const Vec nan_unless_finite = select(is_nan(square), square, largest * zero());
-  return max(max(step, largest * broadcast(1 / kLargest)), broadcast(0x1p-125F)) +
+  return max(max(scale, largest * broadcast(1 / kLargest)), broadcast(0x1p-125F)) +
          nan_unless_finite;
 }
 
 // The lanes of two vectors as halves, in order.
-FUSEE_INLINE IVec narrowed(IVec first, IVec second) {
+FUSEE_INLINE IVec to_halves(IVec first, IVec second) {
 #if defined(__AVX512F__) || defined(FUSEE_TARGET_EMULATED)
   using Lanes = int32_t __attribute__((vector_size(4 * kLanes)));
   using Halves = int16_t __attribute__((vector_size(2 * kLanes)));
@@ -53,7 +53,7 @@ FUSEE_INLINE IVec narrowed(IVec first, IVec second) {
 #endif
 }
 
-// The blocks of kLanes rows are taken together, so that a lane finds each one's step.
+// The blocks of kLanes rows are taken together, so that a lane finds each one's scale.
 template <bool kWhole>
 FUSEE_INLINE void encode_blocks(const EncodingBlock& job, const float* x, int64_t rows,
                                 int64_t depth, float* out) {
@@ -77,15 +77,15 @@ FUSEE_INLINE void encode_blocks(const EncodingBlock& job, const float* x, int64_
   transpose(squares), transpose(peaks);
   for (int i = 1; i < kLanes; ++i)
     squares[0] = squares[0] + squares[i], peaks[0] = max(peaks[0], peaks[i]);
-  const Vec step = choose_step(squares[0], peaks[0]);
-  float steps[kLanes], inverses[kLanes], totals[kLanes];
-  store(steps, step), store(inverses, broadcast(1) / step);
+  const Vec scale = choose_scale(squares[0], peaks[0]);
+  float scales[kLanes], inverses[kLanes], totals[kLanes];
+  store(scales, scale), store(inverses, broadcast(1) / scale);
   for (int64_t row = 0; row < rows; ++row) {
     const Vec inverse = broadcast(inverses[row]);
     IVec start = broadcast_int(0);
     for (int64_t k = 0; k < depth; k += 2 * kLanes) {
       const IVec words =
-          narrowed(to_int(read(row, k) * inverse), to_int(read(row, k + kLanes) * inverse));
+          to_halves(to_int(read(row, k) * inverse), to_int(read(row, k + kLanes) * inverse));
       store(out + row * job.out_stride + kInt16Header + k / 2, from_bits(words));
       if (!kIsVnni) start = start - multiply_halves(odd_lanes(words), words);
     }
@@ -95,7 +95,7 @@ FUSEE_INLINE void encode_blocks(const EncodingBlock& job, const float* x, int64_
   for (int i = 1; i < kLanes; ++i) starts[0] = from_bits(bits(starts[0]) + bits(starts[i]));
   store(totals, starts[0]);
   for (int64_t row = 0; row < rows; ++row, out += job.out_stride) {
-    out[0] = steps[row];
+    out[0] = scales[row];
     __builtin_memcpy(out + 1, totals + row, sizeof(float));
   }
 }
@@ -121,7 +121,7 @@ void pack_columns(const float* source, int64_t stride, int64_t depth, float* out
     const Vec each = load(source + k * stride);
     square = fma(each, each, square), largest = max(largest, abs(each));
   }
-  const Vec step = choose_step(square, largest), inverse = broadcast(1) / step;
+  const Vec scale = choose_scale(square, largest), inverse = broadcast(1) / scale;
   const auto whole = [&](int64_t k) {
     return k < depth ? to_int(load(source + k * stride) * inverse) : broadcast_int(0);
   };
@@ -135,7 +135,7 @@ void pack_columns(const float* source, int64_t stride, int64_t depth, float* out
     store(words, from_bits(first)), store(words + kWidth, from_bits(second));
     if (!kIsVnni) start = start - multiply_halves(first, second);
   }
-  store(out, step), store(out + kWidth, from_bits(start));
+  store(out, scale), store(out + kWidth, from_bits(start));
 }
 
 void pack(const ScaledPacking& job) {

@@ -107,7 +107,7 @@ void multiply_halves(const GemmBlock& g, const Tile& tile) {
 
 // One vector of a block's weights, at the depths from 4 * quad on.
 template <WeightFormat kFormat>
-FUSEE_INLINE IVec load_codes(const float* b, int quad, int v) {
+FUSEE_INLINE IVec load_integers(const float* b, int quad, int v) {
   if constexpr (kFormat == int8) return bits(load(b + quad * kWidth + v * kLanes));
   const IVec both = bits(load(b + kLanes + quad / 2 * kWidth + v * kLanes));
   return (quad % 2 == 0 ? both : shift_right<4>(both)) & broadcast_int(0x0F0F0F0F);
@@ -122,8 +122,8 @@ FUSEE_INLINE void add_blocks(Vec (*sums)[R][2], const float* const (&a)[R], int6
   FUSEE_UNROLL
   for (int i = 0; i < kBlockDepth / 4 * P; ++i) {
     const int quad = i / P, p = i % P;
-    const IVec weights[2] = {load_codes<kFormat>(b + p * spacing, quad, 0),
-                             load_codes<kFormat>(b + p * spacing, quad, 1)};
+    const IVec weights[2] = {load_integers<kFormat>(b + p * spacing, quad, 0),
+                             load_integers<kFormat>(b + p * spacing, quad, 1)};
     FUSEE_UNROLL
     for (int r = 0; r < R; ++r) {
       IVec(&dot)[2] = dots[p][r];
@@ -144,19 +144,19 @@ FUSEE_INLINE void add_blocks(Vec (*sums)[R][2], const float* const (&a)[R], int6
     if constexpr (kFormat == int4) load_halves<bfloat16>(b + p * spacing, scales);
     FUSEE_UNROLL
     for (int r = 0; r < R; ++r) {
-      const Vec step = broadcast(a[r][at + kRecordStep]);
+      const Vec row_scale = broadcast(a[r][at + kRecordScale]);
       FUSEE_UNROLL
       for (int v = 0; v < 2; ++v) {
         Vec dot = to_float(kVnni ? dots[p][r][v] : join_halves(dots[p][r][v]));
         if constexpr (kFormat == int4) dot = dot * scales[v];
-        sums[p][r][v] = fma(dot, step, sums[p][r][v]);
+        sums[p][r][v] = fma(dot, row_scale, sums[p][r][v]);
       }
     }
   }
 }
 
 template <WeightFormat kFormat, bool kVnni, int R, int P>
-void multiply_codes(const GemmBlock& g, const Tile& tile) {
+void multiply_integers(const GemmBlock& g, const Tile& tile) {
   constexpr int kWords = kFormat == int8 ? 8 * kWidth : kLanes + 4 * kWidth;
   const float* a[R];
   Vec sums[P][R][2];
@@ -182,7 +182,7 @@ void multiply_codes(const GemmBlock& g, const Tile& tile) {
 template <WeightFormat kFormat, bool kVnni, int R, int P = 1>
 void multiply_tile(const GemmBlock& g, const Tile& tile) {
   if constexpr (kFormat == int8 || kFormat == int4) {
-    multiply_codes<kFormat, kVnni, R, P>(g, tile);
+    multiply_integers<kFormat, kVnni, R, P>(g, tile);
   } else {
     multiply_halves<kFormat, R, P>(g, tile);
   }

@@ -20,11 +20,11 @@ enum class WeightFormat : uint8_t {
 inline constexpr int kAmxWords = 16;
 
 // Integer weights multiply blocks of activations, each a record of 32-bit words: the signed bytes,
-// their step as a float, and what the sums start from to make up for the weights' offset. All
+// their scale as a float, and what the sums start from to make up for the weights' offset. All
 // zeros is a block of zeros.
 inline constexpr int kBlockDepth = 32;
-inline constexpr int kRecordStep = kBlockDepth / 4;
-inline constexpr int kRecordStart = kRecordStep + 1;
+inline constexpr int kRecordScale = kBlockDepth / 4;
+inline constexpr int kRecordStart = kRecordScale + 1;
 inline constexpr int kRecordWords = kRecordStart + 1;
 
 // The most scales that the magnitudes of the sixteen activations in one 16-bit sum may total. With

@@ -34,7 +34,7 @@ FUSEE_INLINE void load_blocks(const EncodingBlock& job, int64_t& row, int64_t& c
   }
 }
 
-FUSEE_INLINE Vec choose_step(const Blocks& x, float total) {
+FUSEE_INLINE Vec choose_scale(const Blocks& x, float total) {
   Vec peaks[2] = {zero(), zero()}, totals[2] = {zero(), zero()};
   for (int k = 0; k < kBlockDepth; k += 4) {
     FUSEE_UNROLL
@@ -44,21 +44,21 @@ FUSEE_INLINE Vec choose_step(const Blocks& x, float total) {
       totals[half] = totals[half] + (abs(a) + abs(b));
     }
   }
-  const Vec step =
+  const Vec scale =
       max(max(peaks[0], peaks[1]) / broadcast(127), max(totals[0], totals[1]) / broadcast(total));
   const Vec nan_unless_finite = totals[0] * zero() + totals[1] * zero();
-  return max(step, broadcast(0x1p-100F)) + nan_unless_finite;
+  return max(scale, broadcast(0x1p-100F)) + nan_unless_finite;
 }
 
-// `code(k)` gives each block's kth byte.
-template <bool kVnni, class Code>
-FUSEE_INLINE void store_records(WeightFormat format, Vec step, Code code, int count,
+// `whole(k)` gives each block's kth byte.
+template <bool kVnni, class Whole>
+FUSEE_INLINE void store_records(WeightFormat format, Vec scale, Whole whole, int count,
                                 float* records) {
   float words[kRecordWords][kLanes];
   const IVec none = broadcast_int(0), half = broadcast_int(0xFFFF), byte = broadcast_int(0xFF);
   IVec low = none, high = none;
   for (int k = 0; k < kBlockDepth; k += 4) {
-    const IVec a = code(k), b = code(k + 1), c = code(k + 2), d = code(k + 3);
+    const IVec a = whole(k), b = whole(k + 1), c = whole(k + 2), d = whole(k + 3);
     low = low - (a + b), high = high - (c + d);
     const IVec even = (a & byte) | shift_left<16>(c & byte);
     store(words[k / 4], from_bits(even | shift_left<8>((b & byte) | shift_left<16>(d))));
@@ -66,7 +66,7 @@ FUSEE_INLINE void store_records(WeightFormat format, Vec step, Code code, int co
   const auto offset = [&](IVec sum) {
     return format == WeightFormat::int8 ? shift_left<7>(sum) : shift_left<3>(sum);
   };
-  store(words[kRecordStep], step);
+  store(words[kRecordScale], scale);
   store(
       words[kRecordStart],
       from_bits(kVnni ? offset(low + high) : (offset(low) & half) | shift_left<16>(offset(high))));
@@ -85,9 +85,9 @@ void round_blocks(const EncodingBlock& rows, const BlockRounding& rounding) {
     const int count = blocks - first < kLanes ? static_cast<int>(blocks - first) : kLanes;
     Blocks x;
     load_blocks(job, row, column, count, x);
-    const Vec step = choose_step(x, how.total), inverse = broadcast(1) / step;
+    const Vec scale = choose_scale(x, how.total), inverse = broadcast(1) / scale;
     const auto whole = [&](int k) { return to_int(x[k] * inverse); };
-    store_records<kVnni>(how.format, step, whole, count, job.out + first * kRecordWords);
+    store_records<kVnni>(how.format, scale, whole, count, job.out + first * kRecordWords);
   }
 }
 

@@ -26,7 +26,7 @@ void add_up_columns(const float* panel, int64_t words, float* totals) {
 }
 
 // Of a panel of int4.
-void choose_steps(const float* panel, int64_t words, float* scales, float* factors) {
+void choose_scales(const float* panel, int64_t words, float* scales, float* factors) {
   constexpr int kBlockWords = kWidth * (kBlockDepth + 4) / 8;
   uint16_t largest[kWidth] = {}, halves[kWidth];
   for (int64_t done = 0; done < words; done += kBlockWords) {
@@ -36,10 +36,10 @@ void choose_steps(const float* panel, int64_t words, float* scales, float* facto
   }
   for (int i = 0; i < kWidth; ++i) {
     const int column = i / 2 + i % 2 * kWidth / 2;
-    const float scale = std::bit_cast<float>(uint32_t{largest[i]} << 16);
-    const float step = std::max(scale, 0x1p-100F) / kLargestBlockScale;
-    scales[column] *= step;
-    factors[column] = 256 / step;
+    const float block_scale = std::bit_cast<float>(uint32_t{largest[i]} << 16);
+    const float scale = std::max(block_scale, 0x1p-100F) / kLargestBlockScale;
+    scales[column] *= scale;
+    factors[column] = 256 / scale;
   }
 }
 
@@ -57,8 +57,8 @@ std::vector<float> survey_columns(const Context& context, const QuantisedPanels&
         const int64_t first = index * kWidth;
         if (is_int4) {
           auto* bytes = reinterpret_cast<float*>(scratch);
-          choose_steps(panel, weights.panels.stride(), &table[kTableScales * count + first],
-                       &table[kTableFactors * count + first]);
+          choose_scales(panel, weights.panels.stride(), &table[kTableScales * count + first],
+                        &table[kTableFactors * count + first]);
           amx_kernels(context.isa)
               .widen_nibbles(panel, depth, &table[kTableFactors * count + first], bytes);
           panel = bytes;

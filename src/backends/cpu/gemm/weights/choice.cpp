@@ -3,11 +3,6 @@
 namespace fusee::detail::cpu {
 namespace {
 
-Accuracy accuracy_of(const Node& node) {
-  const auto* conv = node.as<op::Conv>();
-  return conv != nullptr ? conv->accuracy : node.as<op::Matmul>()->accuracy;
-}
-
 // Encoding the rows would only slow down a product that never has enough for pairs. Large weights
 // keep one format all the same, so that a program's methods share them.
 bool is_small(const Node& node, const FloatWeights& floats) {
@@ -18,6 +13,11 @@ bool is_small(const Node& node, const FloatWeights& floats) {
 }
 
 }  // namespace
+
+Accuracy accuracy_of(const Node& product) {
+  const auto* conv = product.as<op::Conv>();
+  return conv != nullptr ? conv->accuracy : product.as<op::Matmul>()->accuracy;
+}
 
 Weights choose_weights(const Context& context, const Node& node) {
   if (node.type.dtype == f64) return float64_weights(context, node);

@@ -102,7 +102,7 @@ std::optional<Weights> quantised_weights(const Context& context, const Node& nod
   const Dims shape = evaluate(graph[operand].type.shape, {});
   const int64_t channels = shape[1 - axis], taps = shape.product() / weight->columns / channels;
 
-  const Accuracy accuracy = conv != nullptr ? conv->accuracy : node.as<op::Matmul>()->accuracy;
+  const Accuracy accuracy = accuracy_of(node);
   const bool is_int8 = weight->format == WeightFormat::int8;
   std::optional<BlockRounding> rounding;
   bool may_round = accuracy == Accuracy::bfloat16;

@@ -12,14 +12,14 @@ using enum WeightFormat;
 
 // The elements as [columns, channels, taps], or for int4, as dense bytes and scales.
 struct Source {
-  Tensor codes;
+  Tensor values;
   Tensor block_scales;
 };
 
 Source evaluate_source(const Constants& constants, const QuantisedWeight& weight) {
-  const Tensor codes = constants.evaluate(weight.values);
-  if (weight.format == int4) return {codes.dense(), constants.evaluate(weight.scale).dense()};
-  return {codes.rank() > 2 ? codes.dense() : codes};
+  const Tensor values = constants.evaluate(weight.values);
+  if (weight.format == int4) return {values.dense(), constants.evaluate(weight.scale).dense()};
+  return {values.rank() > 2 ? values.dense() : values};
 }
 
 constexpr uint32_t kOffsets = 0x80808080U;  // Of four int8 weights.
@@ -45,10 +45,10 @@ struct Layout {
   // Where a column's bfloat16 lies within a vector.
   int64_t half_at(int64_t lane) const { return lane % (width / 2) * 2 + lane / (width / 2); }
 
-  void pack_halves(const Tensor& codes, int64_t column, int64_t lane, std::byte* panel) const {
-    const uint16_t* in = codes.data<uint16_t>() + column * codes.strides()[0];
+  void pack_halves(const Tensor& values, int64_t column, int64_t lane, std::byte* panel) const {
+    const uint16_t* in = values.data<uint16_t>() + column * values.strides()[0];
     auto* out = reinterpret_cast<uint16_t*>(panel);
-    const int64_t step = codes.strides()[1];
+    const int64_t step = values.strides()[1];
     if (pairs_depths()) {
       for (int64_t k = 0; k < channels; ++k)
         out[(k & ~1) * width + 2 * lane + (k & 1)] = in[k * step];
@@ -58,10 +58,10 @@ struct Layout {
     for (int64_t k = 0; k < channels; ++k) out[k * width] = in[k * step];
   }
 
-  void pack_bytes(const Tensor& codes, int64_t column, int64_t lane, std::byte* panel) const {
-    const int64_t step = codes.strides()[1], count = channels, stride = 4 * width;
+  void pack_bytes(const Tensor& values, int64_t column, int64_t lane, std::byte* panel) const {
+    const int64_t step = values.strides()[1], count = channels, stride = 4 * width;
     for (int64_t tap = 0; tap < taps; ++tap) {
-      const uint8_t* in = codes.data<uint8_t>() + column * codes.strides()[0] + tap;
+      const uint8_t* in = values.data<uint8_t>() + column * values.strides()[0] + tap;
       auto* out =
           reinterpret_cast<uint8_t*>(panel) + tap * blocks() * kBlockDepth * width + 4 * lane;
       int64_t k = 0;
@@ -85,7 +85,7 @@ struct Layout {
       std::memcpy(panel + 2 * half_at(lane), source.block_scales.data<uint16_t>() + block, 2);
       panel += 2 * width;
       uint32_t in[4];
-      std::memcpy(in, source.codes.data<std::byte>() + block * sizeof in, sizeof in);
+      std::memcpy(in, source.values.data<std::byte>() + block * sizeof in, sizeof in);
       for (const uint32_t word : in) {
         const uint32_t both = one_to_a_byte(word & 0xFFFF) | one_to_a_byte(word >> 16) << 4;
         std::memcpy(panel + 4 * lane, &both, sizeof both);
@@ -96,8 +96,8 @@ struct Layout {
 
   void pack(const Source& source, int64_t column, int64_t lane, std::byte* panel) const {
     if (format == int4) return pack_nibbles(source, column, lane, panel);
-    if (format == int8) return pack_bytes(source.codes, column, lane, panel);
-    pack_halves(source.codes, column, lane, panel);
+    if (format == int8) return pack_bytes(source.values, column, lane, panel);
+    pack_halves(source.values, column, lane, panel);
   }
 };
 

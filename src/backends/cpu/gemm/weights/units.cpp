@@ -68,7 +68,7 @@ const AmxKernels& amx_kernels(Isa isa) {
 #ifdef FUSEE_EMULATE_AVX512
   if (isa == Isa::avx512_emulated) return kernel_table<AmxKernels, Isa::avx512_emulated>();
 #endif
-  throw Error(cat("The instruction set ", name(isa), " has no matrix unit."));
+  throw Error(cat("The instruction set ", name(isa), " has no AMX."));
 }
 
 }  // namespace fusee::detail::cpu

@@ -1,4 +1,4 @@
-// Which instructions multiply small weights.
+// Which instructions multiply quantised weights.
 #pragma once
 
 #include <string>
@@ -18,7 +18,7 @@ struct Offer {
 };
 
 // The best that the processor has and the environment allows. `may_round` says whether the
-// activations may be rounded as the unit needs: to bfloat16, or to one step for each row.
+// activations may be rounded as the unit needs: to bfloat16, or to one scale for each row.
 Offer offer_for(Isa isa, WeightFormat format, bool may_round);
 
 struct Arithmetic {

@@ -15,6 +15,8 @@ struct Weights {
   std::optional<ValueId> input;  // If the rows are not the node's first operand.
 };
 
+Accuracy accuracy_of(const Node& product);
+
 // For a matmul or a conv whose second operand is constant.
 Weights choose_weights(const Context& context, const Node& node);
 // For float32 weights, in the fastest format that the node's accuracy allows.

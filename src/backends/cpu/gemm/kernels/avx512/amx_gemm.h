@@ -1,6 +1,6 @@
 // Multiplies two strips of rows by a panel at a time. Tiles 0 to 3 are the sums, which stay there
 // over the whole depth, 4 and 5 are the strips, and 6 and 7 the two halves of the panel. Sums are
-// finished a few rows at a time while the next are being made.
+// stored a few rows at a time while the next are being made.
 #pragma once
 
 #include "backends/cpu/gemm/kernels/avx512/amx_rows.h"
@@ -65,7 +65,7 @@ class AmxGemm {
         row = lower.a != nullptr ? lower.end : upper.end;
       }
     }
-    while (finished_ < kGroups) finish_group({});
+    while (stored_ < kGroups) store_group({});
   }
 
  private:
@@ -121,14 +121,14 @@ class AmxGemm {
     for (int64_t step = 0; step < steps; ++step) {
       add_products<Rows::kDot>(upper.a, lower.a, rows_.offset(step), b + step * words);
       fetch();
-      for (int64_t i = 0; i < groups && finished_ < kGroups; ++i) {
-        finish_group({.row = upper.row, .panel = panel});
+      for (int64_t i = 0; i < groups && stored_ < kGroups; ++i) {
+        store_group({.row = upper.row, .panel = panel});
       }
     }
     store_sums(sums_);
     waiting_[0] = upper, waiting_[1] = lower;
     column_ = panel * kWidth;
-    finished_ = 0;
+    stored_ = 0;
     if constexpr (kHasHigh) {
       const uint64_t chunks = upper.high_chunks | lower.high_chunks;
       if (chunks == 0) return;
@@ -143,7 +143,7 @@ class AmxGemm {
   }
 
   template <int R, class Result>
-  FUSEE_INLINE void finish_rows(int64_t row, const Result& result) const {
+  FUSEE_INLINE void apply_row_epilogue(int64_t row, const Result& result) const {
     Vec results[R][2];
     FUSEE_UNROLL
     for (int r = 0; r < R; ++r) {
@@ -153,28 +153,28 @@ class AmxGemm {
   }
 
   // Also fetches what the same group of the next sums will touch.
-  FUSEE_INLINE void finish_group(Tile next) {
-    const int first = finished_++ * kGroupRows, half = first / kAmxRows;
+  FUSEE_INLINE void store_group(Tile next) {
+    const int first = stored_++ * kGroupRows, half = first / kAmxRows;
     const AmxStrip& strip = waiting_[half];
     next.row += first;
     prefetch_results<kGroupRows>(rows_.gemm, next);
     const auto sum = [&](const Sums& sums, int64_t row, int lane) FUSEE_INLINE_LAMBDA {
       return load(sums[half] + strip.places[row - strip.row] * kWidth + lane);
     };
-    const auto finish = [&](const auto& result) FUSEE_INLINE_LAMBDA {
+    const auto store_results = [&](const auto& result) FUSEE_INLINE_LAMBDA {
       int64_t row = strip.row + first % kAmxRows;
-      if (row + kGroupRows <= strip.end) return finish_rows<kGroupRows>(row, result);
-      for (; row < strip.end; ++row) finish_rows<1>(row, result);
+      if (row + kGroupRows <= strip.end) return apply_row_epilogue<kGroupRows>(row, result);
+      for (; row < strip.end; ++row) apply_row_epilogue<1>(row, result);
     };
     if constexpr (kHasHigh) {
       if (strip.high_chunks != 0) {
-        return finish([&](int64_t row, int lane) FUSEE_INLINE_LAMBDA {
+        return store_results([&](int64_t row, int lane) FUSEE_INLINE_LAMBDA {
           return rows_.result(sum(sums_, row, lane), sum(high_sums_, row, lane), row,
                               column_ + lane);
         });
       }
     }
-    finish([&](int64_t row, int lane) FUSEE_INLINE_LAMBDA {
+    store_results([&](int64_t row, int lane) FUSEE_INLINE_LAMBDA {
       return rows_.result(sum(sums_, row, lane), row, column_ + lane);
     });
   }
@@ -184,7 +184,7 @@ class AmxGemm {
   Rows rows_;
   AmxStrip waiting_[2];
   int64_t column_ = 0;
-  int finished_ = kGroups;
+  int stored_ = kGroups;
 };
 
 }  // namespace fusee::detail::cpu::FUSEE_TARGET

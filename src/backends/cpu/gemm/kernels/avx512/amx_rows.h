@@ -92,9 +92,9 @@ struct ByteRows : EvenRows {
   }
 
   FUSEE_INLINE Vec scaled(Vec sum, int64_t row, int64_t column) const {
-    const Vec steps_taken = fma(broadcast(words_of(row)[kRowBase]),
-                                load(gemm.table + kTableTotals * gemm.table_stride + column), sum);
-    return steps_taken * broadcast(words_of(row)[kRowStep]) * load(gemm.table + column);
+    const Vec unscaled = fma(broadcast(words_of(row)[kRowBase]),
+                             load(gemm.table + kTableTotals * gemm.table_stride + column), sum);
+    return unscaled * broadcast(words_of(row)[kRowScale]) * load(gemm.table + column);
   }
 };
 

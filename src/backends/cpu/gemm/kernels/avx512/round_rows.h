@@ -1,4 +1,4 @@
-// Turns activations into the rows that matrix_gemm.h describes.
+// Turns activations into the rows that amx.h describes.
 #pragma once
 
 #include "backends/cpu/gemm/kernels/avx512/amx.h"
@@ -52,15 +52,15 @@ FUSEE_INLINE Vec reduce_each(Vec (&rows)[kLanes], const Combine& combine) {
   return rows[kLanes - 1];
 }
 
-struct RowSteps {
-  float step[kLanes];
+struct RowScales {
+  float scale[kLanes];
   float inverse[kLanes];
   float base[kLanes];
   float span[kLanes];  // The steps from the least element to the largest, or to zero.
 };
 
 // For up to `kLanes` rows.
-inline RowSteps choose_steps(const EncodingBlock& job, int64_t first, int64_t count) {
+inline RowScales choose_scales(const EncodingBlock& job, int64_t first, int64_t count) {
   // Scaling each magnitude keeps the sum of finite ones finite.
   const auto blocks = static_cast<float>(parts(job.depth, kBlockDepth));
   const Vec share = broadcast(0.5F / kInt8Total / blocks);
@@ -83,16 +83,16 @@ inline RowSteps choose_steps(const EncodingBlock& job, int64_t first, int64_t co
   const Vec of_one_byte = high / broadcast(254) - low / broadcast(254);
   const Vec of_two_bytes = max(max(high, -low) / broadcast(32000), broadcast(0x1p-100F));
   // NaN unless the row is finite.
-  const Vec step = max(min(of_one_byte, mean), of_two_bytes) + mean * zero();
-  const Vec inverse = broadcast(1) / step;
+  const Vec scale = max(min(of_one_byte, mean), of_two_bytes) + mean * zero();
+  const Vec inverse = broadcast(1) / scale;
   const Vec least = round(low * inverse), most = round(high * inverse);
-  RowSteps steps;
-  store(steps.step, step);
-  store(steps.inverse, inverse);
+  RowScales scales;
+  store(scales.scale, scale);
+  store(scales.inverse, inverse);
   // Where a byte cannot span the row, it spans what lies around zero.
-  store(steps.base, max(least, min(most - broadcast(255), broadcast(-128))));
-  store(steps.span, most - least);
-  return steps;
+  store(scales.base, max(least, min(most - broadcast(255), broadcast(-128))));
+  store(scales.span, most - least);
+  return scales;
 }
 
 FUSEE_INLINE float offset_start(IVec sums) {
@@ -137,11 +137,11 @@ FUSEE_INLINE void round_row(const float* x, int64_t depth, Vec inverse, IVec bas
 
 // Whether some stretches of a row lie within a few steps of zero. It takes several elements that
 // are not zero, for in a sparse row a stretch often has a lone small one.
-inline bool is_uneven(const float* x, int64_t depth, float step) {
+inline bool is_uneven(const float* x, int64_t depth, float scale) {
   constexpr int kFewSteps = 4, kSeveral = 4;
   if (depth <= kBlockDepth) return false;
   const int64_t length = depth > 2 * kAmxBytes ? kAmxBytes : kBlockDepth;
-  const Vec limit = broadcast(kFewSteps * step);
+  const Vec limit = broadcast(kFewSteps * scale);
   int faint = 0;
   for (int64_t start = 0; start < depth && faint < kSeveral; start += length) {
     const float* stretch = x + smaller(start, depth - length);
@@ -157,15 +157,15 @@ inline void round_bytes(const EncodingBlock& rounding) {
   const EncodingBlock job = rounding;  // A copy cannot alias the stores.
   for (int64_t first = 0; first < job.rows; first += kLanes) {
     const int64_t count = smaller(kLanes, job.rows - first);
-    const RowSteps steps = choose_steps(job, first, count);
+    const RowScales scales = choose_scales(job, first, count);
     for (int i = 0; i < count; ++i) {
       const float* x = job.x + (first + i) * job.x_stride;
       float* row = job.out + (first + i) * job.out_stride;
-      const Vec inverse = broadcast(steps.inverse[i]);
-      const IVec base = to_int(broadcast(steps.base[i]));
-      row[kRowStep] = steps.step[i], row[kRowBase] = steps.base[i];
-      row[kRowIsUneven] = is_uneven(x, job.depth, steps.step[i]) ? 1 : 0;
-      if (steps.span[i] <= 255) {
+      const Vec inverse = broadcast(scales.inverse[i]);
+      const IVec base = to_int(broadcast(scales.base[i]));
+      row[kRowScale] = scales.scale[i], row[kRowBase] = scales.base[i];
+      row[kRowIsUneven] = is_uneven(x, job.depth, scales.scale[i]) ? 1 : 0;
+      if (scales.span[i] <= 255) {
         round_row<false>(x, job.depth, inverse, base, row);
       } else {
         round_row<true>(x, job.depth, inverse, base, row);

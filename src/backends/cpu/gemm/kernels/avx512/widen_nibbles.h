@@ -22,10 +22,10 @@ inline void widen_nibbles(const float* panel, int64_t depth, const float* factor
       const Halves plus = 0x8080 - times * 8;
       FUSEE_UNROLL
       for (int quad = 0; quad < kQuads; ++quad) {
-        const Halves codes = halves(bits(load(panel + quad / 2 * kColumns + v * kLanes)));
+        const Halves nibbles = halves(bits(load(panel + quad / 2 * kColumns + v * kLanes)));
         const int shift = quad % 2 * 4;
-        const Halves even = (codes >> shift & 15) * times + plus;
-        const Halves odd = (codes >> (shift + 8) & 15) * times + plus;
+        const Halves even = (nibbles >> shift & 15) * times + plus;
+        const Halves odd = (nibbles >> (shift + 8) & 15) * times + plus;
         const Halves pairs = even >> 8 | (odd & 0xFF00);
         __builtin_memcpy(bytes + quad * kColumns + v * kLanes, &pairs, sizeof pairs);
       }
