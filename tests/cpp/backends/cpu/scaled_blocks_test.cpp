@@ -146,6 +146,24 @@ TEST_F(Paired, TakesLargeInputsThatHaveSmallWeights) {
   }
 }
 
+// The faint weights are a run of a fifth of the depth, or every third one.
+TEST_F(Paired, TakesRowsThatMeetOnlyAColumnsFaintWeights) {
+  for (const bool is_run : {true, false}) {
+    const Product p(6, 384, 256);
+    for (int64_t k = 0; k < p.depth(); ++k) {
+      const bool is_faint = is_run ? k < 80 : k % 3 == 0;
+      for (int row = 0; row < 6; ++row) {
+        p.input(row, k) = is_faint ? std::copysign(1.0F, p.input(row, k)) + p.input(row, k) / 9 : 0;
+      }
+      for (const int j : {40, 41, 100}) {
+        float& weight = p.weight(k, j);
+        weight = (std::copysign(1.0F, weight) + weight / 50) * (is_faint ? 0.033F : 1);
+      }
+    }
+    expect_accurate(p);
+  }
+}
+
 TEST_F(Paired, KeepsExactSumsInTheColumnsAndRowsThatHaveThem) {
   const Product p(8, 256, 272);
   for (int64_t k = 0; k < p.depth(); ++k) {

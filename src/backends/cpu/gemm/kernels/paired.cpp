@@ -15,16 +15,19 @@ constexpr float kNan = __builtin_nanf("");
 // plain product would have kept finite.
 constexpr float kSize = 0x1p-8F;
 
-// What a block needs to be multiplied in pairs. Together they keep the error within a small
-// multiple of the rounding of the terms' magnitudes, whichever row meets whichever column.
+// What a block needs to be multiplied in pairs. The error follows the root mean squares of a row
+// and a column, so these see to it that the terms' magnitudes are not far below that.
 constexpr float kLeastSquare = 0x1p-80F;  // Of the mean square.
 constexpr float kMostSquare = 0x1p80F;
 // The mean magnitude squared, over the mean square. It is the share of a row that is not nearly
 // zero.
 constexpr float kLeastSpread = 1.0F / 6;
-// A column may have only so many weights under a share of its root mean square.
-constexpr float kMostSmall = 1.0F / 8;
-constexpr float kSmall = 1.0F / 32;
+// A row may meet only a column's smaller weights. So only so many of them may be under each of two
+// shares of its root mean square, and each run of them must have so large a mean magnitude.
+constexpr float kTiny = 1.0F / 32, kMostTiny = 1.0F / 8;
+constexpr float kSmall = 1.0F / 10, kMostSmall = 1.0F / 4;
+constexpr int kRun = 32;
+constexpr float kLeastRunMean = 1.0F / 6;
 // A start, over the usual size of a whole sum. A larger one comes from a pair of outliers.
 constexpr float kLargestStart = 3;
 
@@ -112,6 +115,21 @@ void write_columns(const ScaledPacking& job, int v, Vec inverse, float* out) {
   }
 }
 
+// `size` is each column's root mean square.
+Mask has_even_magnitudes(const float* weights, int64_t depth, Vec size) {
+  const Vec count = broadcast(static_cast<float>(depth)), one = broadcast(1);
+  Vec tiny = zero(), small = zero(), run = zero(), least_run = size * broadcast(kRun);
+  for (int64_t k = 0; k < depth; ++k) {
+    const Vec magnitude = abs(load(weights + k * kWidth));
+    tiny = tiny + select(magnitude < size * broadcast(kTiny), one, zero());
+    small = small + select(magnitude < size * broadcast(kSmall), one, zero());
+    run = run + magnitude;
+    if (k % kRun == kRun - 1) least_run = min(least_run, run), run = zero();
+  }
+  return (tiny <= count * broadcast(kMostTiny)) & (small <= count * broadcast(kMostSmall)) &
+         (least_run >= size * broadcast(kRun * kLeastRunMean));
+}
+
 // Gives whether every column of the vector may be multiplied in pairs.
 bool pack_columns(const ScaledPacking& job, int v) {
   const float* const source = job.source + v * kLanes;
@@ -129,17 +147,16 @@ bool pack_columns(const ScaledPacking& job, int v) {
   const Vec scale = select(is_in_range, nearest_root(mean_square) * broadcast(1 / kSize), one);
   write_columns(job, v, one / scale, out);
 
-  const Vec size = sqrt(mean_square) / scale, small = size * broadcast(kSmall);
+  const Vec size = sqrt(mean_square) / scale;
   // Integers and other numbers of up to 12 bits are multiples of this, and their sums must be
   // exact.
   const Vec unit = from_bits(bits(largest) & broadcast_int(0xFF << 23)) * broadcast(0x1p-12F);
   const Vec units = one / select(is_in_range, unit, one);
-  Vec smalls = zero(), fractions = zero(), starts[2] = {zero(), zero()};
+  Vec fractions = zero(), starts[2] = {zero(), zero()};
   const float* const weights = out + kPanelHeaderLines * kWidth;
   for (int64_t k = 0; k < job.depth; ++k) {
     const Vec multiple = load(source + k * job.stride) * units;
     fractions = fractions + abs(multiple - round(multiple));
-    smalls = smalls + select(abs(load(weights + k * kWidth)) < small, one, zero());
   }
   for (int64_t k = 2 * v; k < padded(job.depth); k += 4) {
     const Vec pair = load(weights + k * kWidth) * broadcast(k % 8 < 4 ? -1 : 1);
@@ -149,7 +166,7 @@ bool pack_columns(const ScaledPacking& job, int v) {
   store(out, select(is_used, scale, zero()));
   store(out + kWidth, start);
   const Mask suits = is_in_range & (fractions > zero()) &
-                     (smalls <= count * broadcast(kMostSmall)) &
+                     has_even_magnitudes(weights, job.depth, size) &
                      (abs(start) <= broadcast(kLargestStart) * sqrt(count) * size * size);
   return !any(is_used & (select(suits, one, zero()) == zero()));
 }
