@@ -24,6 +24,6 @@ float number_in(const Node& node);
 std::optional<QuantisedWeight> find_quantised_weight(const Graph& graph, const Node& product);
 
 // Spells out all other quantising and dequantising.
-Graph lower_quantisation(const Graph& graph);
+Graph lower_quantisation(const Graph& source);
 
 }  // namespace fusee::detail::cpu

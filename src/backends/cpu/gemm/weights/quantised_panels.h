@@ -1,4 +1,4 @@
-// Small weights in the order in which the kernels read them.
+// Quantised weights in the order in which the kernels read them.
 #pragma once
 
 #include "backends/cpu/gemm/weights/packed_weights.h"
