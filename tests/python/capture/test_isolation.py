@@ -132,6 +132,19 @@ def test_another_thread_draws_no_number_twice_and_sees_plain_pytorch():
     assert len(set(draws)) == len(draws) > 3
 
 
+@pytest.mark.parametrize("flag", [torch.compiler.is_compiling, torch.compiler.is_exporting])
+def test_a_flag_acts_as_a_bool_while_other_threads_run(flag):
+    def function(x):
+        tracing = flag()
+        tracing |= False  # As transformers does.
+        answers = [tracing, True & flag(), flag() ^ False, flag() == 1, flag() > 0, 2 - flag()]
+        return x * sum(answers) * [0, 1][flag()] * {True: 1}[flag()]
+
+    with in_background(lambda: None):
+        model = fusee.compile(function, (X,), check=False)
+    assert torch.equal(model(X), X * 6)
+
+
 def test_a_child_runs_beside_threads_that_are_busy_in_openmp_and_blas():
     big, array = torch.randn(300, 300), np.ones((300, 300))
 

@@ -1,5 +1,6 @@
 """The state that PyTorch is in while a model is captured. All of it is put back afterwards."""
 
+import operator
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,11 +39,33 @@ def _own_casts() -> Iterator[None]:
 
 
 class _TrueOnThisThread:
+    """Stands in for a `bool`, which its readers may also combine, compare or count with."""
+
     def __init__(self) -> None:
         self._thread = threading.get_ident()
 
     def __bool__(self) -> bool:
         return threading.get_ident() == self._thread
+
+    def __index__(self) -> int:
+        return int(bool(self))
+
+    def __hash__(self) -> int:
+        return hash(bool(self))
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+
+def _operate_as_bool(name: str) -> None:
+    apply = getattr(operator, f"__{name}__")
+    setattr(_TrueOnThisThread, f"__{name}__", lambda flag, other: apply(bool(flag), other))
+    if hasattr(bool, f"__r{name}__"):
+        setattr(_TrueOnThisThread, f"__r{name}__", lambda flag, other: apply(other, bool(flag)))
+
+
+for _name in ("and", "or", "xor", "add", "sub", "mul", "eq", "ne", "lt", "le", "gt", "ge"):
+    _operate_as_bool(_name)
 
 
 @contextmanager
