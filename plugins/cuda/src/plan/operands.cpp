@@ -91,9 +91,10 @@ bool has_aligned_rows(const Graph& graph, ValueId value, const Layout& layout) {
 bool suits_cudnn(const Graph& graph, const Node& attention) {
   const Shape& queries = graph[attention.inputs[0]].type.shape;
   const Shape& keys = graph[attention.inputs[1]].type.shape;
-  // It compiles a kernel for each set of sizes.
+  if (attention.as<op::Attention>()->causal) return false;
+  // It compiles a kernel for each set of sizes, which pays once that saves some 10 us in each call.
   if (attention.inputs.size() > 3 || !is_static(queries) || !is_static(keys)) return false;
-  return least(product(queries)) * least(keys[1]) >= tuned("cudnn_attention", 2000) * 1000000;
+  return least(product(queries)) * least(keys[1]) >= tuned("cudnn_attention", 400) * 1000000;
 }
 
 bool are_twins(const Graph& graph, const std::vector<bool>& constant, ValueId one, ValueId other) {
