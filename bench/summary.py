@@ -66,7 +66,8 @@ def memory(races: list[Race]) -> str:
     rows = []
     for race in races:
         ours = race.fusee
-        peers = [result for result in race.results if result is not ours and not result.failure]
+        others = [result for result in race.results if result is not ours]
+        peers = [result for result in others if result.is_peer and not result.failure]
         if ours and not ours.failure and peers:
             leanest = min(peers, key=peak)
             theirs = f"{peak(leanest):.0f} ({leanest.runtime})"
