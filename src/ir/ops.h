@@ -380,8 +380,8 @@ struct Dequantise {
 // (x), of float32: each block of 32 along the last axis, which is padded with zeros, rounded to
 // whole multiples of a step of its own. Before rounding, no element and no sum of a pair (0 and 1,
 // 2 and 3...) exceeds 127 steps, and the magnitudes of every other pair add up to at most `total`
-// steps. A product with 8-bit weights can then be summed in narrow integers. A block with an
-// element that is not finite becomes NaN.
+// steps. A block with an element that is not finite becomes NaN. Saved files may hold it, but
+// nothing emits it: a product's `accuracy` leaves the rounding to the backend.
 struct RoundBlocks {
   static constexpr std::string_view name = "round_blocks";
   int64_t total = 0;

@@ -4,6 +4,8 @@
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 
+inline constexpr int kLine = 16;  // floats in a cache line
+
 // A line that another core holds has to be taken from it, and not just shared. GCC writes the
 // instruction only for a named processor, but those with AVX2 that lack it ignore it.
 FUSEE_INLINE void prefetch_to_write(const void* p) {

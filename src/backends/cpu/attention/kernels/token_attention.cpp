@@ -1,11 +1,10 @@
 #include "backends/cpu/attention/kernels/token_attention.h"
 
 #include "backends/cpu/simd/math.h"
+#include "backends/cpu/simd/prefetch.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
-
-constexpr int kLine = 16;  // floats in a cache line
 
 int lanes_left(int64_t count) { return static_cast<int>(count < kLanes ? count : kLanes); }
 

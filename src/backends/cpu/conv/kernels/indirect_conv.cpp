@@ -6,7 +6,6 @@
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
 
-constexpr int kLine = 16;  // floats in a cache line
 constexpr int kMostVectors = kRegisters == 16 ? 3 : 4;
 
 // The sums leave a register for each vector of weights and one for the input. Each row also takes

@@ -5,8 +5,6 @@
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
 
-constexpr int kLine = 16;  // floats in a cache line
-
 // The transforms along one axis, for two outputs: polynomials evaluated at 0, 1, -1 and infinity.
 struct Two {
   static constexpr int kOutputs = 2;

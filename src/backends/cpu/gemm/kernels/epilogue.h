@@ -6,8 +6,6 @@
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 
-inline constexpr int kLine = 16;  // floats in a cache line
-
 // The slow way out of the registers, for a tile that ends within a vector.
 [[gnu::noinline]] inline void apply_ragged_epilogue(const GemmBlock& g, const float* sums,
                                                     int64_t row, int rows, int64_t column) {

@@ -1,12 +1,11 @@
 #include "backends/cpu/gemm/kernels/small_gemm.h"
 
-#include "backends/cpu/simd/vec.h"
+#include "backends/cpu/simd/prefetch.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
 
 constexpr int kWidth = kRegisters / 8 * kLanes;  // Of a panel, as fma.cpp packs it.
-constexpr int kLine = 16;
 
 // `count` strips of R rows from `row` on, times V vectors of a panel.
 template <int R, int V>

@@ -7,8 +7,8 @@ namespace fusee::detail::cpu {
 namespace {
 
 constexpr int64_t kSampledPanels = 4;
-constexpr int kFactorBits =
-    8;  // The least factor is 2^-8, which the kernel's scaling makes up for.
+// The least factor is 2^-8, which the kernel's scaling makes up for.
+constexpr int kFactorBits = 8;
 
 struct PairedPanels {
   PackedWeights panels;
