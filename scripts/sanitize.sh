@@ -35,7 +35,8 @@ for pass; do
     quick)
       cmake --build "$build" -j "$jobs" --target fusee_tests_address fusee_tests_thread
       # Left out are the long sweeps over kernels, which these two programs do not watch.
-      sweeps='Cpu*:Matmul.*:Conv.*:Winograd.*:Separable.*:Precision.*:*Arithmetic.*:FixedSteps.*'
+      sweeps='Cpu*:Matmul.*:Conv.*:Winograd.*:Separable.*:Precision.*:*Arithmetic.*'
+      sweeps+=':Paired.*:Int16.*:Static*'
       for name in address thread; do run "$build/fusee_tests_$name" "$sweeps:LargeGraph.*:Size.*"; done
       ;;
     # The fuzzers' build serves, so that the two share their objects.
