@@ -20,7 +20,7 @@ Bar = tuple[str, float, str]  # The case, the ratio and the fastest peer.
 def bars(figures: dict[str, Any]) -> Iterator[Bar]:
     threads = max(peak["threads"] for peak in figures["peaks"])
     for case in figures["cases"]:
-        raced = [each for each in case["results"] if each["is_peer"] and "median_s" in each]
+        raced = [each for each in case["results"] if "median_s" in each and each["is_peer"]]
         timed = {each["runtime"]: each for each in raced}
         ours = timed.pop("fusee", None)
         if ours and timed:

@@ -87,6 +87,17 @@ def test_the_chart_has_a_bar_for_each_case_with_a_ratio():
     assert {"3.00x", "1.50x", "<peer>"} <= {text.text for text in svg.findall("{*}text")}
 
 
+def test_fusee_at_other_settings_is_no_peer_in_the_summary_or_the_chart():
+    race = make_race(
+        timed("fusee", 1.0, serving_peak_mb=60),
+        timed("fusee-tolerance", 0.5, serving_peak_mb=30, is_peer=False),
+        timed("openvino", 2.0, serving_peak_mb=120),
+    )
+    assert "120 (openvino)" in summary.memory([race])
+    figures = report.as_json(report.Setting("", {2: PEAK}, Schedule(1, 0.1), []), [race])
+    assert list(chart.bars(figures)) == [("model", 2.0, "openvino")]
+
+
 def test_every_report_names_a_failed_peer():
     race = make_race(timed("fusee", 0.02), Result("broken", failure="no such operator"))
     assert "broken failed: no such operator" in report.table(race, PEAK)
