@@ -186,6 +186,25 @@ TEST_F(Paired, KeepsExactSumsInTheColumnsAndRowsThatHaveThem) {
   }
 }
 
+// Few rows are always multiplied plainly, so they show what that gives.
+TEST_F(Paired, MultipliesMasksAndWeightsOfOneSizePlainly) {
+  const Product few(3, 256, 256);
+  for (int k = 0; k < 256; ++k) {
+    few.input(0, k) = few.input(0, k) > 0 ? 1 : 0;
+    few.weight(k, 70) = 0.3F, few.weight(k, 170) = k % 2 == 0 ? 0.3F : -0.3F;
+  }
+  for (const Isa isa : wide_isas()) {
+    const Tensor plain = few.run(isa), paired = few.repeated().run(isa);
+    int others_that_differ = 0;
+    for (int i = 0; i < 3 * 256; ++i) {
+      const bool same = plain.data<float>()[i] == paired.data<float>()[i];
+      EXPECT_TRUE(same || (i >= 256 && i % 256 != 70 && i % 256 != 170)) << i;
+      others_that_differ += same ? 0 : 1;
+    }
+    EXPECT_GT(others_that_differ, 100);
+  }
+}
+
 TEST_F(Paired, KeepsNaNAndInfinityAsThePlainProductDoes) {
   const Product p(30, 260, 256);
   p.input(1, 3) = NAN, p.input(4, 259) = INFINITY;

@@ -28,6 +28,9 @@ constexpr float kTiny = 1.0F / 32, kMostTiny = 1.0F / 8;
 constexpr float kSmall = 1.0F / 10, kMostSmall = 1.0F / 4;
 constexpr int kRun = 32;
 constexpr float kLeastRunMean = 1.0F / 6;
+// A column's mean magnitude, over its root mean square. With all its weights of one size, the
+// roundings of their sums with a row would not cancel.
+constexpr float kMostMean = 0.97F;
 // A start, over the usual size of a whole sum. A larger one comes from a pair of outliers.
 constexpr float kLargestStart = 3;
 
@@ -38,6 +41,17 @@ FUSEE_INLINE Vec nearest_root(Vec square) {
 }
 
 FUSEE_INLINE float first_lane(Vec x) { return reinterpret_cast<const float*>(&x)[0]; }
+
+// As a mask or counts do. The plain product of those rounds far less than that of other numbers.
+FUSEE_INLINE bool starts_with_integers(const float* x, int64_t depth) {
+  Vec fractions = zero();
+  FUSEE_UNROLL
+  for (int k = 0; k < 2 * kScaledStep; k += kLanes) {
+    const Vec each = load_within(x, k, depth);
+    fractions = fractions + abs(each - round(each));
+  }
+  return !any(fractions != zero());
+}
 
 // `next` is fetched meanwhile, as it may lie in another core's cache.
 void encode_block(const float* x, const float* next, const float* factors, int64_t depth,
@@ -71,7 +85,7 @@ void encode_block(const float* x, const float* next, const float* factors, int64
   if (!(mean_square > kLeastSquare && mean_square < kMostSquare &&
         magnitude * magnitude >= kLeastSpread * count * square &&
         __builtin_fabsf(starts[0]) <= largest_start &&
-        __builtin_fabsf(starts[1]) <= largest_start)) {
+        __builtin_fabsf(starts[1]) <= largest_start && !starts_with_integers(x, depth))) {
     // A scale of zero makes the sums of zeros exact.
     header[0] = magnitude == 0 ? 0 : 1;
     header[1] = header[2] = magnitude == 0 ? 0 : kNan;
@@ -118,16 +132,18 @@ void write_columns(const ScaledPacking& job, int v, Vec inverse, float* out) {
 // `size` is each column's root mean square.
 Mask has_even_magnitudes(const float* weights, int64_t depth, Vec size) {
   const Vec count = broadcast(static_cast<float>(depth)), one = broadcast(1);
-  Vec tiny = zero(), small = zero(), run = zero(), least_run = size * broadcast(kRun);
+  Vec tiny = zero(), small = zero(), total = zero(), run = zero(),
+      least_run = size * broadcast(kRun);
   for (int64_t k = 0; k < depth; ++k) {
     const Vec magnitude = abs(load(weights + k * kWidth));
     tiny = tiny + select(magnitude < size * broadcast(kTiny), one, zero());
     small = small + select(magnitude < size * broadcast(kSmall), one, zero());
-    run = run + magnitude;
+    total = total + magnitude, run = run + magnitude;
     if (k % kRun == kRun - 1) least_run = min(least_run, run), run = zero();
   }
   return (tiny <= count * broadcast(kMostTiny)) & (small <= count * broadcast(kMostSmall)) &
-         (least_run >= size * broadcast(kRun * kLeastRunMean));
+         (least_run >= size * broadcast(kRun * kLeastRunMean)) &
+         (total <= count * size * broadcast(kMostMean));
 }
 
 // Gives whether every column of the vector may be multiplied in pairs.
