@@ -21,9 +21,8 @@ T nearest(T x) {
 //
 //   16 bits  values as the weight's shape, and no scales
 //   int8     values as the weight's shape, and a float32 scale for each row
-//   int4     values [rows, columns / 2] of uint8, with two neighbours plus 8 in each byte, the
-//   first
-//            in the low bits; and bfloat16 scales [rows, groups]
+//   int4     values [rows, columns / 2] of uint8, with two neighbours plus 8 in each byte,
+//            the first in the low bits; and bfloat16 scales [rows, groups]
 struct Codes {
   Tensor values;
   std::optional<Tensor> scales;

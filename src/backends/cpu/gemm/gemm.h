@@ -1,4 +1,4 @@
-// The driver of every product. It joins a source of rows, packed weights, a microkernel and an
+// The driver of tiled products. It joins a source of rows, packed weights, a microkernel and an
 // epilogue, and cuts the work into tiles for threads and blocks for caches.
 #pragma once
 

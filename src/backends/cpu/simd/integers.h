@@ -1,8 +1,7 @@
 // Arithmetic on the bytes and halves within the vector type's 32-bit lanes.
 //
-//   add_pairs(s, w, x)  adds to each 16-bit half of s the products of two unsigned bytes of w with
-//                       two signed bytes of x. Their sum must fit in 16 bits; the addition wraps.
-//   multiply_pairs      the same, added to nothing
+//   multiply_pairs      gives in each 16-bit half the sum of the products of two unsigned bytes of
+//                       w with two signed bytes of x. That sum must fit in 16 bits.
 //   add_int16(s, h)     adds the halves apart, and wraps
 //   add_int16_pairs     adds to each lane of s the products of the signed halves of the other two
 //   join_halves(s)      the sum of each lane's two signed halves
@@ -35,10 +34,6 @@ FUSEE_INLINE IVec multiply_pairs(IVec w, IVec x) {
 FUSEE_INLINE IVec add_int16(IVec sums, IVec halves) {
   asm volatile("vpaddw %2, %1, %0" : "=v"(sums.raw) : "v"(sums.raw), "v"(halves.raw));
   return sums;
-}
-
-FUSEE_INLINE IVec add_pairs(IVec sums, IVec w, IVec x) {
-  return add_int16(sums, multiply_pairs(w, x));
 }
 
 FUSEE_INLINE IVec add_int16_pairs(IVec sums, IVec a, IVec b) {
@@ -84,14 +79,14 @@ FUSEE_INLINE Vec load_float16(const void* p) {
 using Halves = uint16_t __attribute__((vector_size(4 * kLanes)));
 using SignedHalves = int16_t __attribute__((vector_size(4 * kLanes)));
 
-FUSEE_INLINE IVec add_pairs(IVec sums, IVec w, IVec x) {
+FUSEE_INLINE IVec multiply_pairs(IVec w, IVec x) {
   const auto high_byte = [](Halves both) {
     return reinterpret_cast<Halves>(reinterpret_cast<SignedHalves>(both) >> 8);
   };
   const auto weights = reinterpret_cast<Halves>(w.raw), values = reinterpret_cast<Halves>(x.raw);
   const Halves products =
       (weights & 0xFF) * high_byte(values << 8) + (weights >> 8) * high_byte(values);
-  return {reinterpret_cast<decltype(sums.raw)>(reinterpret_cast<Halves>(sums.raw) + products)};
+  return {reinterpret_cast<decltype(w.raw)>(products)};
 }
 
 FUSEE_INLINE IVec add_int16(IVec sums, IVec halves) {
@@ -108,8 +103,6 @@ FUSEE_INLINE IVec add_int16_pairs(IVec sums, IVec a, IVec b) {
   return sums + IVec{reinterpret_cast<decltype(sums.raw)>(low(a) * low(b))} +
          IVec{reinterpret_cast<decltype(sums.raw)>(high(a) * high(b))};
 }
-
-FUSEE_INLINE IVec multiply_pairs(IVec w, IVec x) { return add_pairs(broadcast_int(0), w, x); }
 
 FUSEE_INLINE IVec join_halves(IVec sums) {
   return shift_right<16>(shift_left<16>(sums)) + shift_right<16>(sums);

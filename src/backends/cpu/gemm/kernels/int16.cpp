@@ -1,4 +1,5 @@
 #include "backends/cpu/gemm/kernels/scaled_tiles.h"
+#include "backends/cpu/simd/integers.h"
 
 namespace fusee::detail::cpu::FUSEE_TARGET {
 namespace {
@@ -12,20 +13,6 @@ constexpr bool kIsVnni = kLanes == 16;
 // No product of two vectors that are at most this long exceeds 2^31, after rounding too.
 constexpr float kLength = 46300;
 constexpr float kLargest = 16380;
-
-// Each lane's two products of halves, added.
-FUSEE_INLINE IVec multiply_halves(IVec x, IVec y) {
-#ifdef FUSEE_TARGET_EMULATED
-  using Lanes = int32_t __attribute__((vector_size(4 * kLanes)));
-  const auto lanes = [](IVec both) { return reinterpret_cast<Lanes>(both.raw); };
-  const auto low = [&](IVec both) { return lanes(shift_right<16>(shift_left<16>(both))); };
-  const auto high = [&](IVec both) { return lanes(shift_right<16>(both)); };
-  return {reinterpret_cast<decltype(x.raw)>(low(x) * low(y) + high(x) * high(y))};
-#else
-  asm volatile("vpmaddwd %1, %0, %0" : "+v"(x.raw) : "v"(y.raw));
-  return x;
-#endif
-}
 
 // The scale of a block with this sum of squares and this largest magnitude, or NaN if an element is
 // not finite. Where the squares are out of range, the largest bounds their sum.
@@ -82,14 +69,14 @@ FUSEE_INLINE void encode_blocks(const EncodingBlock& job, const float* x, int64_
   store(scales, scale), store(inverses, broadcast(1) / scale);
   for (int64_t row = 0; row < rows; ++row) {
     const Vec inverse = broadcast(inverses[row]);
-    IVec start = broadcast_int(0);
+    IVec surplus = broadcast_int(0);
     for (int64_t k = 0; k < depth; k += 2 * kLanes) {
       const IVec words =
           to_halves(to_int(read(row, k) * inverse), to_int(read(row, k + kLanes) * inverse));
       store(out + row * job.out_stride + kInt16Header + k / 2, from_bits(words));
-      if (!kIsVnni) start = start - multiply_halves(odd_lanes(words), words);
+      if (!kIsVnni) surplus = add_int16_pairs(surplus, odd_lanes(words), words);
     }
-    starts[row] = from_bits(start);
+    starts[row] = from_bits(broadcast_int(0) - surplus);
   }
   transpose(starts);
   for (int i = 1; i < kLanes; ++i) starts[0] = from_bits(bits(starts[0]) + bits(starts[i]));
@@ -128,14 +115,14 @@ void pack_columns(const float* source, int64_t stride, int64_t depth, float* out
   const auto word = [&](int64_t k) {
     return (whole(k) & broadcast_int(0xFFFF)) | shift_left<16>(whole(k + 1));
   };
-  IVec start = broadcast_int(0);
+  IVec surplus = broadcast_int(0);
   float* words = out + kPanelHeaderLines * kWidth;
   for (int64_t k = 0; k < padded(depth); k += 4, words += 2 * kWidth) {
     const IVec first = word(k), second = word(k + 2);
     store(words, from_bits(first)), store(words + kWidth, from_bits(second));
-    if (!kIsVnni) start = start - multiply_halves(first, second);
+    if (!kIsVnni) surplus = add_int16_pairs(surplus, first, second);
   }
-  store(out, scale), store(out + kWidth, from_bits(start));
+  store(out, scale), store(out + kWidth, from_bits(broadcast_int(0) - surplus));
 }
 
 void pack(const ScaledPacking& job) {
@@ -161,7 +148,7 @@ FUSEE_INLINE void add_words(IVec (&sums)[R][2], const float* const (&a)[R], int6
     IVec(&sum)[2] = sums[r];
 #if defined(FUSEE_TARGET_EMULATED)
     for (int v = 0; v < 2; ++v) {
-      sum[v] = sum[v] + multiply_halves(x, first[v]) + multiply_halves(y, second[v]);
+      sum[v] = add_int16_pairs(add_int16_pairs(sum[v], x, first[v]), y, second[v]);
     }
 #elif defined(__AVX512F__)
     FUSEE_UNROLL

@@ -6,7 +6,6 @@ namespace {
 // Encoding the rows would only slow down a product that never has enough for pairs. Large weights
 // keep one format all the same, so that a program's methods share them.
 bool is_small(const Node& node, const FloatWeights& floats) {
-  constexpr int64_t kLargestCached = 1 << 18;
   const Shape& shape = node.type.shape;
   return product(std::span(shape).first(shape.size() - 1)).range().max < kFewestPairedRows &&
          floats.depth() * floats.columns() <= kLargestCached;

@@ -37,7 +37,6 @@ Microkernel float32_kernel(Isa isa, int64_t rows, int64_t depth) {
 Weights float32_weights(const Context& context, const FloatWeights& floats) {
   // One row reads weights that stay in L2 as a single stream. From memory, several panels at once
   // come sooner.
-  constexpr int64_t kLargestCached = 1 << 18;
   const bool is_cached =
       floats.is_one_matrix() && !floats.is_conv() &&
       floats.depth() * floats.columns() <= std::min(2 * l2_floats(), kLargestCached);

@@ -24,6 +24,8 @@ Weights choose_float_weights(const Context& context, const Node& node, const Flo
 
 // Fewer rows mostly wait for their weights, and the plain tile reads those less often.
 inline constexpr int64_t kFewestPairedRows = 28;
+// The most float32 weights that are expected to stay in L2 between calls.
+inline constexpr int64_t kLargestCached = 1 << 18;
 
 // The formats, each in a file of its own. One that does not suit the node gives nothing.
 std::optional<Weights> quantised_weights(const Context& context, const Node& node);
